@@ -1,0 +1,132 @@
+"""The catalogue's file format. docs/extending.md describes it for users."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from triage.errors import TriageError
+from triage.model import WaitKind
+
+Role = Literal[
+    "libc",  # part of the C library
+    "interpreter",  # part of CPython
+    "evaluator",  # runs Python code
+    "glue",  # a template that the program's own code is often inlined into
+    "awake",  # at the top of a stack, the thread is running
+    "forever",  # sleeps until a signal comes
+    "parking",  # CPython's parking lot
+    "main-root",
+    "thread-root",
+    "signal",  # the kernel's return path from a signal handler
+    "abort",
+    "crash-handler",
+    "static-init",
+    "loading",
+    "thread-exit",
+    "forced-exit",
+    "exiting",
+    "finalizing",
+    "before-finalizing",  # called by Py_Finalize while the interpreter still works
+    "thread-state",  # clears or deletes a Python thread state
+    "fork-handler",
+    "forked-child",
+    "dealloc",  # CPython frees an object, which it does with the GIL held
+    "callback",  # a destructor, hook or handler: code that its caller may not expect
+    "releases-gil",
+    "keeps-gil",
+    "reentrant",  # the lock that it `holds` may be taken again by the same thread
+    "retakes",  # a condition wait that was woken and wants its mutex back
+    "overrides",  # what it waits for replaces what the frames inside it say
+    "task",  # a pool's worker, running a task
+    "idle",  # a pool's worker with nothing to do; it holds no lock
+    "helper",  # a runtime's own thread, which never wakes the program's
+    "rank",  # only found in a rank of a distributed job
+    "gil-assertion",  # of a message: a blocking call was made with the GIL held
+    "recursive-init",  # of a message: a static's initialiser re-entered itself
+]
+
+
+class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Frames that meet every given condition, and what they mean."""
+
+    match: tuple[str, ...] = ()
+    module: tuple[str, ...] = ()
+    file: tuple[str, ...] = ()
+    python: tuple[str, ...] = ()
+    runtime: bool = True
+    roles: tuple[Role, ...] = ()
+    waits: WaitKind | None = None
+    sleeps: bool = False
+    timed: bool = False
+    address: tuple[str, ...] = ()
+    takes: str | None = None
+    holds: str | None = None
+    collective: str | None = None
+    label: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.match or self.module or self.file or self.python):
+            raise ValueError("An entry needs `match`, `module`, `file` or `python`")
+
+
+class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    text: str
+    role: Role
+
+
+class CatalogueFile(msgspec.Struct, forbid_unknown_fields=True):
+    frames: tuple[Entry, ...] = ()
+    messages: tuple[Message, ...] = ()
+
+
+def read_entries(path: Path) -> CatalogueFile:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.convert(tomllib.loads(text), CatalogueFile)
+    except OSError as error:
+        raise TriageError(f"Cannot read the catalogue {path}: {error.strerror}.") from error
+    except msgspec.ValidationError as error:
+        raise TriageError(f"{path}{_line_of(str(error), text)}: {error}") from error
+    except ValueError as error:
+        raise TriageError(f"{path} is not valid TOML: {error}") from error
+
+
+def _line_of(error: str, text: str) -> str:
+    """`:12`, where the table that msgspec's path names begins."""
+    if found := re.search(r"\$\.(\w+)\[(\d+)\]", error):
+        tables = list(re.finditer(rf"(?m)^[ \t]*\[\[\s*{found[1]}\s*\]\]", text))
+        if int(found[2]) < len(tables):
+            return ":" + str(text.count("\n", 0, tables[int(found[2])].start()) + 1)
+    return ""
+
+
+class Globs:
+    """Patterns in which `*` is the only wildcard. Most need no regex, which keeps start-up short."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        split = [pattern.split("*") for pattern in patterns]
+        self._exact = {parts[0] for parts in split if len(parts) == 1}
+        self._prefixes = tuple(p[0] for p in split if len(p) == 2 and not p[1])
+        self._suffixes = tuple(p[1] for p in split if len(p) == 2 and not p[0])
+        self._others = [p for p in split if len(p) > 2 or (len(p) == 2 and all(p))]
+
+    def match(self, text: str) -> bool:
+        if text in self._exact or text.startswith(self._prefixes) or text.endswith(self._suffixes):
+            return True
+        return any(parts[1] in text and _fits(parts, text) for parts in self._others)
+
+
+def _fits(parts: list[str], text: str) -> bool:
+    if not (text.startswith(parts[0]) and text.endswith(parts[-1])):
+        return False
+    position, end = len(parts[0]), len(text) - len(parts[-1])
+    for part in parts[1:-1]:
+        position = text.find(part, position, end)
+        if position < 0:
+            return False
+        position += len(part)
+    return position <= end

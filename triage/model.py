@@ -1,0 +1,252 @@
+"""The records that pass between layers. Saved JSON is a `Diagnosis`, field for field."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, overload
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+SCHEMA = 1
+
+Verdict = Literal["deadlock", "crash", "inconclusive", "no-deadlock"]
+Severity = Literal["deadlock", "crash", "hazard"]
+Confidence = Literal["proven", "likely", "possible"]
+Basis = Literal["read", "inferred"]
+State = Literal["stuck", "crashed", "blocked", "active", "idle"]
+
+# docs/extending.md says what each kind means.
+WaitKind = Literal[
+    "mutex", "read-lock", "write-lock", "guard", "once", "python-lock",
+    "gil", "gil-handoff", "parked", "stop-world", "world-stopped",
+    "join", "future", "condition", "semaphore", "barrier", "python-wait", "futex",
+    "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
+    "sleep", "io",
+]  # fmt: skip
+
+CONFIDENCES: tuple[Confidence, ...] = ("proven", "likely", "possible")
+
+
+def weakest(*confidences: Confidence) -> Confidence:
+    return max(confidences, key=CONFIDENCES.index)
+
+
+class Frame(Struct, frozen=True, gc=False):
+    """One frame as its tool printed it. `function` is demangled and has no parameter list."""
+
+    function: str | None = None
+    address: int | None = None
+    arguments: str | None = None
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    inlined: bool = False
+    signal: bool = False
+    python: bool = False
+    guessed: bool = False  # found by scanning the stack, so it may be stale
+    entry: int | None = None  # where the function starts, which identifies a stripped one
+    source: str | None = None
+
+
+class RepeatedFrames(Sequence[Frame]):
+    """A stack that differs from `like` in pointer arguments alone. They are read on demand."""
+
+    __slots__ = ("like",)
+    like: tuple[Frame, ...]
+
+    def arguments(self, index: int) -> str | None:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.like)
+
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self._frame, range(len(self.like)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    @overload
+    def __getitem__(self, index: int) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Frame]: ...
+    def __getitem__(self, index: int | slice) -> Frame | Sequence[Frame]:
+        chosen = range(len(self.like))[index]
+        return self._frame(chosen) if isinstance(chosen, int) else tuple(map(self._frame, chosen))
+
+    def _frame(self, index: int) -> Frame:
+        frame = self.like[index]
+        return replace(frame, arguments=self.arguments(index)) if frame.arguments else frame
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """A thread's wait, as the kernel and the lock's own memory give it."""
+
+    kind: WaitKind | None  # None: it is running
+    address: int | None = None
+    symbol: str | None = None
+    timed: bool = False
+    steady: bool = True  # it made no progress between two readings
+    restless: bool = False  # same wait both times, but it woke in between, as for a signal
+    external: bool = False  # something outside the snapshot can end the wait
+    owner: int | None = None  # a thread id
+    owner_fate: Literal["exited", "parent"] | None = None
+    peers: tuple[int, ...] = ()  # the pids that can end a wait on a pipe or a child
+
+
+class Thread(Struct, frozen=True, gc=False):
+    tid: int | None = None
+    number: int | None = None  # the debugger's
+    name: str | None = None
+    pthread: int | None = None
+    frames: Sequence[Frame] = ()
+    signal: str | None = None
+    gil: Literal["holds", "waits"] | None = None
+    activity: Literal["running", "asleep"] | None = None
+    top_missing: bool = False
+    samples: int = 1  # how many dumps, taken at different times, show it
+    earlier: Sequence[Frame] = ()  # an earlier sample that differs from `frames`
+    reading: Reading | None = None
+    frozen_frames: int = 0  # of a running thread: the outer frames whose memory never changed
+    mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
+    hits: int = 0  # in an audit: how often this place was reached
+
+
+class PrintedOwner(Struct, frozen=True):
+    """A mutex's `__owner`, printed in a debugger session."""
+
+    tid: int
+    address: int | None = None
+    expression: str | None = None
+
+
+class Process(Struct, frozen=True):
+    pid: int | None = None
+    threads: tuple[Thread, ...] = ()
+    origin: Literal["dump", "live", "core", "audit"] = "dump"
+    input: str | None = None
+    tools: tuple[str, ...] = ()
+    command: str | None = None
+    host: str | None = None
+    rank: int | None = None
+    world_size: int | None = None
+    parent: int | None = None
+    complete: bool = False  # every thread is here
+    forked: bool = False  # forked, and has not called exec
+    stopped: bool = False
+    handlers: tuple[str, ...] = ()  # signals that it catches and could act on
+    pause_ms: float | None = None  # the longest that any thread was stopped
+    owners: tuple[PrintedOwner, ...] = ()
+
+
+class Snapshot(Struct, frozen=True):
+    processes: tuple[Process, ...] = ()
+    messages: tuple[str, ...] = ()  # log lines that the catalogue knows
+    unreadable: tuple[str, ...] = ()  # the first few
+    unreadable_count: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+class ThreadRef(Struct, frozen=True, order=True, gc=False):
+    process: int
+    thread: int
+
+
+class Edge(Struct, frozen=True, gc=False):
+    """A thread waits for a resource, or holds it (or alone can release it)."""
+
+    thread: ThreadRef
+    basis: Basis
+    reason: str
+    frame: int | None = None
+
+
+class Resource(Struct, frozen=True):
+    kind: WaitKind
+    name: str
+    address: int | None
+    waiters: tuple[Edge, ...]
+    holders: tuple[Edge, ...]
+
+
+class Step(Struct, frozen=True):
+    """Something that a thread did, and the frames that show it, outermost first."""
+
+    text: str
+    frames: tuple[int, ...] = ()
+    basis: Basis | None = None
+
+
+class Column(Struct, frozen=True):
+    """One thread's part in a finding, in the order that things happened."""
+
+    thread: ThreadRef
+    steps: tuple[Step, ...]
+
+
+class Finding(Struct, frozen=True):
+    rule: str
+    severity: Severity
+    confidence: Confidence
+    summary: str
+    threads: tuple[ThreadRef, ...] = ()
+    queued: tuple[ThreadRef, ...] = ()
+    resources: tuple[int, ...] = ()
+    columns: tuple[Column, ...] = ()
+    evidence: tuple[str, ...] = ()
+    fix: str = ""
+    example: str = ""
+    count: int = 1
+
+
+class Group(Struct, frozen=True):
+    """Threads with like stacks in the same state."""
+
+    threads: tuple[ThreadRef, ...]
+    state: State
+    doing: str
+    place: int | None = None  # the frame that best says where they are
+    runtime_frames: tuple[int, ...] = ()
+
+
+class PileUp(Struct, frozen=True):
+    """Threads that wait at one place and are not known to be stuck."""
+
+    resource: int
+    threads: tuple[ThreadRef, ...]
+    text: str
+
+
+class RankGroup(Struct, frozen=True):
+    processes: tuple[int, ...]
+    thread: ThreadRef  # the leading thread of the first of them
+    doing: str
+    odd: bool = False
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    verdict: Verdict
+    summary: str = ""
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    next_commands: tuple[str, ...] = ()
+    pile_ups: tuple[PileUp, ...] = ()
+    ranks: tuple[RankGroup, ...] = ()
+    groups: tuple[Group, ...] = ()
+    resources: tuple[Resource, ...] = ()
+    processes: tuple[Process, ...] = ()
+    messages: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+    unreadable_count: int = 0
+    warnings: tuple[str, ...] = ()
+
+    def thread(self, ref: ThreadRef) -> Thread:
+        return self.processes[ref.process].threads[ref.thread]
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            self.processes, self.messages, self.unreadable, self.unreadable_count, self.warnings
+        )

@@ -1,0 +1,122 @@
+"""How functions, threads and processes are named, for matching and for people."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from triage.model import Frame, Process, ThreadRef
+
+_ANGLE = re.compile(r"operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?)|->|[<>]")
+_RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
+_INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__1|__cxx11|__ndk1|_V2|lts_\d+|\{impl#\d+\})::")
+_LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
+_PROSE = re.compile(r"(?:thread|the|ranks?|process|during|native|every|an?) ")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def without_templates(function: str, marker: str = "") -> str:
+    """`std::vector<int>::at` -> `std::vector::at`, with `marker` for each argument list."""
+    kept, depth, start = [], 0, 0
+    for match in _ANGLE.finditer(function):
+        if match[0] == "<":
+            if depth == 0:
+                kept += [function[start : match.start()], marker]
+            depth += 1
+        elif match[0] == ">" and depth:
+            depth -= 1
+            start = match.end()
+    return "".join(kept) + ("" if depth else function[start:])
+
+
+@lru_cache(maxsize=1 << 16)
+def bare_name(function: str) -> str:
+    """The spelling that all tools and builds share: `__GI___libc_read` -> `read`."""
+    if function == "_start":  # programs have a `start` of their own
+        return function
+    impl = _RUST_IMPL.match(function)
+    name = (impl[1] if impl else "") + without_templates(function)
+    name = _INLINE_NAMESPACE.sub("", name.replace("::::", "::"))
+    return _LIBC_ALIAS.sub("", name)
+
+
+def scope_of(function: str) -> str:
+    """The class or namespace, or an empty string."""
+    return bare_name(function).rpartition("::")[0].removesuffix("(anonymous namespace)")
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def short_function(frame: Frame, limit: int = 70) -> str:
+    if frame.signal:
+        return "<signal handler called>"
+    if frame.function is None:
+        return "??" if frame.address is None else f"{frame.address:#x}"
+    name = frame.function
+    if not frame.python and "<" in name:
+        name = bare_name(name) if name.startswith("<") else without_templates(name, "<…>")
+    return shorten(name.replace("(anonymous namespace)::", ""), limit)
+
+
+def shorten(name: str, limit: int) -> str:
+    """Drop outer namespaces, then letters, until the name fits."""
+    name = name[-4 * limit :]
+    while len(name) > limit and name.count("::") > 1:
+        name = name.partition("::")[2]
+    return name if len(name) <= limit else name[: limit - 1] + "…"
+
+
+def place(frame: Frame) -> str:
+    if frame.file:
+        return shorten(base_name(frame.file), 60) + (f":{frame.line}" if frame.line else "")
+    return shorten(base_name(frame.module or ""), 60)
+
+
+def process_label(processes: Sequence[Process], index: int) -> str:
+    process = processes[index]
+    if process.rank is not None:
+        return f"rank {process.rank}"
+    if process.pid is not None:
+        return f"process {process.pid}" + (f" on {process.host}" if process.host else "")
+    return f"process {index + 1}"
+
+
+def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
+    """`thread 3`: the number that the user's own tool shows."""
+    thread = processes[ref.process].threads[ref.thread]
+    known = thread.number if thread.number is not None else thread.tid
+    label = f"thread {ref.thread + 1 if known is None else known}"
+    return f"{label} of {process_label(processes, ref.process)}" if len(processes) > 1 else label
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """`0-1,3`"""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    shown = ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs[:12])
+    return shown + (",…" if len(runs) > 12 else "")
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    if len(items) > most:
+        return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """The text as a sentence, unless it begins with a function's name."""
+    return text[:1].upper() + text[1:] if _PROSE.match(text) else text
+
+
+def printable(text: str) -> str:
+    """Untrusted text with nothing in it that a terminal would act on."""
+    return _UNPRINTABLE.sub("\ufffd", text)

@@ -1,0 +1,225 @@
+"""Sections of stacks -> processes of threads. Repeats collapse, and two views of a thread join."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from triage.model import Frame, Process, Thread
+from triage.parse.dump import Section, Stack
+from triage.parse.interleave import interleaved
+
+_SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
+
+
+@dataclass(slots=True, eq=False)
+class _Draft:
+    stack: Stack  # gathers the thread's ids and labels
+    section: Section
+    native: Sequence[Frame] = ()
+    python: Sequence[Frame] = ()
+    earlier: Sequence[Frame] = ()
+    samples: int = 1
+
+
+@dataclass
+class _Threads:
+    """The threads of one process, found by any id that a tool gives."""
+
+    drafts: list[_Draft] = field(default_factory=list)
+    by_tid: dict[int | None, _Draft] = field(default_factory=dict)
+    by_pthread: dict[int | None, _Draft] = field(default_factory=dict)
+    by_number: dict[int | None, _Draft] = field(default_factory=dict)
+    by_top: dict[object, list[_Draft]] = field(default_factory=dict)
+
+    def add_headed(self, stack: Stack, section: Section) -> None:
+        draft = self._named(stack)
+        if draft is None:
+            draft = self._new(stack, section)
+        else:
+            _absorb(draft, stack, section)
+        self.by_tid[stack.tid] = self.by_pthread[stack.pthread] = draft
+        self.by_number[stack.number] = draft
+
+    def add_bare(self, stacks: list[tuple[Stack, Section]]) -> None:
+        """A stack with no header may be a second printing of another."""
+        for draft in self.drafts if stacks else ():
+            self.by_top.setdefault(_top(draft.native), []).append(draft)
+        for stack, section in stacks:
+            frames = _frames(stack)
+            selected = stack.selected and self._named(stack.selected)
+            alike = self.by_top.setdefault(_top(frames), [])
+            repeated = next((d for d in alike[:50] if _repeats(d, stack, section)), None)
+            if selected and (_is_python(frames) or _one_begins_other(selected.native, frames)):
+                _absorb(selected, stack, section)
+            elif repeated:
+                _absorb(repeated, stack, section)
+            elif len(self.drafts) == 1 and _is_python(frames) and _lacks_python(self.drafts[0]):
+                _absorb(self.drafts[0], stack, section)
+            else:
+                alike.append(self._new(stack, section))
+
+    def _named(self, stack: Stack) -> _Draft | None:
+        if stack.tid is not None and stack.tid in self.by_tid:
+            return self.by_tid[stack.tid]
+        for key, index in ((stack.pthread, self.by_pthread), (stack.number, self.by_number)):
+            draft = None if key is None else index.get(key)
+            if draft and (stack.tid is None or draft.stack.tid is None):
+                return draft
+        return None
+
+    def _new(self, stack: Stack, section: Section) -> _Draft:
+        frames = _frames(stack)
+        draft = _Draft(stack, section)
+        if stack.repeated is None and _is_python(frames):
+            draft.python = frames
+        else:
+            draft.native = frames
+        self.drafts.append(draft)
+        return draft
+
+
+def assemble(sections: list[Section]) -> tuple[Process, ...]:
+    def is_real(stack: Stack) -> bool:
+        return bool(stack.frames or stack.repeated)
+
+    has_better = any(is_real(s) and not s.incidental for part in sections for s in part.stacks)
+    for section in sections:
+        section.stacks = [s for s in section.stacks if not (s.incidental and has_better)]
+    shown = [section for section in sections if any(map(is_real, section.stacks))]
+    processes = map(_process, _by_process(shown))
+    return tuple(sorted(processes, key=lambda process: process.rank or 0))
+
+
+def _by_process(sections: list[Section]) -> list[list[Section]]:
+    """Sections are of one process where a pid or a thread id says so."""
+    if len(sections) == 1:
+        return [sections]
+    groups: list[list[Section]] = []
+    known: dict[object, list[Section]] = {}
+    for section in sections:
+        ids = {section.pid, *(stack.tid for stack in section.stacks)} - {None}
+        keys: list[object] = [(section.host, section.rank, each) for each in ids]
+        # Forked processes share pthread addresses, so these count for less.
+        pthreads = [(section.host, section.rank, section.input, s.pthread) for s in section.stacks]
+        pthreads = [key for key in pthreads if key[-1]]
+        group = next((known[key] for key in keys or pthreads if key in known), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(section)
+        known.update(dict.fromkeys([*keys, *pthreads], group))
+    return groups
+
+
+def _process(sections: list[Section]) -> Process:
+    threads = _Threads()
+    bare = []
+    for section in sections:
+        for stack in section.stacks:
+            if stack.headed:
+                threads.add_headed(stack, section)
+            elif stack.frames:
+                bare.append((stack, section))
+    threads.add_bare(bare)
+    drafts = [draft for draft in threads.drafts if draft.native or draft.python or draft.stack.tid]
+    if all(draft.stack.number is not None for draft in drafts):
+        drafts.sort(key=lambda draft: draft.stack.number or 0)
+    first = sections[0]
+    return Process(
+        pid=next((section.pid for section in sections if section.pid), None),
+        threads=tuple(map(_thread, drafts)),
+        input=first.input,
+        tools=tuple({tool: None for section in sections for tool in section.tools}),
+        command=next((section.command for section in sections if section.command), None),
+        host=first.host,
+        rank=first.rank,
+        complete=any(_shows_every_thread(section, drafts) for section in sections),
+        owners=tuple(owner for section in sections for owner in section.owners),
+    )
+
+
+def _thread(draft: _Draft) -> Thread:
+    stack = draft.stack
+    frames = draft.native or draft.python
+    if draft.python and draft.native and not any(frame.python for frame in draft.native):
+        frames = interleaved(draft.native, [draft.python])
+    return Thread(
+        stack.tid, stack.number, stack.name, stack.pthread, frames, stack.signal, stack.gil,
+        stack.activity, stack.top_missing, draft.samples, draft.earlier,
+    )  # fmt: skip
+
+
+def _shows_every_thread(section: Section, drafts: list[_Draft]) -> bool:
+    if not all(draft.stack.headed and (draft.native or draft.python) for draft in drafts):
+        return False
+    if section.announced - {draft.stack.tid for draft in drafts}:
+        return False
+    numbers = {stack.number for stack in section.stacks} - {None}
+    if not numbers:
+        every = section.lists_all or ("pystack" in section.tools and all(d.native for d in drafts))
+        return every
+    if not _SHOW_NATIVE_THREADS & section.tools.keys() or 1 not in numbers:
+        return False
+    unbroken = max(filter(None, numbers)) <= len(numbers)
+    if section.numbered_down:
+        return unbroken or section.lists_all or bool(section.announced)
+    return unbroken and (section.lists_all or ("lldb" in section.tools and len(numbers) > 1))
+
+
+def _absorb(draft: _Draft, stack: Stack, section: Section) -> None:
+    known = draft.stack
+    for name in ("number", "tid", "pthread", "name", "signal", "gil", "activity"):
+        if getattr(stack, name) is not None:
+            setattr(known, name, getattr(stack, name))
+    frames = _frames(stack)
+    if not frames:
+        return
+    python = _is_python(frames)
+    old = draft.python if python else draft.native
+    same_tool = section.tools.keys() & draft.section.tools.keys()
+    if old and section is not draft.section and same_tool:
+        draft.samples += 1
+    draft.section = section
+    if not old or _one_begins_other(old, frames) or not same_tool:
+        frames = max(frames, old, key=len)
+    elif min(len(old), len(frames)) == 1:  # `frame 3` and `up` print one frame
+        frames = max(frames, old, key=len)
+    else:
+        draft.earlier, draft.samples = old, max(draft.samples, 2)
+    if python:
+        draft.python = frames
+    elif frames is not old:
+        draft.native, known.top_missing = frames, stack.top_missing
+
+
+def _repeats(draft: _Draft, stack: Stack, section: Section) -> bool:
+    frames = _frames(stack)
+    if not draft.native or not _one_begins_other(draft.native, frames):
+        return False
+    # Equal bare stacks, one straight after another, are two threads in the same place.
+    between = draft.stack.prompts != stack.prompts or draft.section is not section
+    return draft.stack.headed or between or len(draft.native) != len(frames)
+
+
+def _frames(stack: Stack) -> Sequence[Frame]:
+    if stack.repeated is not None:
+        return stack.repeated
+    return tuple(stack.frames[::-1] if stack.outermost_first else stack.frames)
+
+
+def _is_python(frames: Sequence[Frame]) -> bool:
+    return bool(frames) and frames[0].python and all(frame.python for frame in frames)
+
+
+def _lacks_python(draft: _Draft) -> bool:
+    return bool(draft.native) and not draft.python
+
+
+def _top(frames: Sequence[Frame]) -> object:
+    return (frames[0].function, frames[0].address) if frames else None
+
+
+def _one_begins_other(first: Sequence[Frame], second: Sequence[Frame]) -> bool:
+    return all(
+        (a.function, a.address) == (b.function, b.address)
+        and (a.line == b.line or a.line is None or b.line is None)
+        for a, b in zip(first, second, strict=False)
+    )

@@ -1,0 +1,52 @@
+"""lldb's `bt` and `bt all`."""
+
+import re
+
+from triage.model import Frame
+from triage.parse.dump import Dump, Format, Stack
+from triage.parse.formats import number
+from triage.parse.grammar import FrameGrammar
+
+_GRAMMAR = FrameGrammar("lldb")
+
+# `  * frame #0: 0x00007f6b libc.so.6`read at read.c:26:10`
+_FRAME = re.compile(r"(?:\* )?frame #(\d{1,9}):\s*(?:0x([0-9a-f]{1,16})\s*)?")
+# `* thread #1, name = 'python', stop reason = signal SIGSTOP`
+_HEADER = re.compile(r"(\* )?thread #(\d{1,9})(?:[:,]\s*(?:tid = (0x[0-9a-f]{1,16}|\d{1,19}))?|$)")
+_NAME = re.compile(r"name = '([^']*)'")
+_STOP = re.compile(r"stop reason = (?:signal (SIG\w+)|(EXC_(?:BAD_\w+|ARITHMETIC|CRASH)))")
+_STOPPED = re.compile(r"Process (\d{1,10}) (?:stopped|(detached))")
+_ALL_THREADS = re.compile(r"(?:bt|th\w* b\w*) all")
+
+
+def _read(line: str, dump: Dump) -> bool:
+    if found := _FRAME.match(line):
+        address = int(found[2], 16) if found[2] else None
+        frame = _GRAMMAR.frame(line[found.end() :], address) if line[found.end() :] else None
+        if frame or address is not None:
+            dump.add_frame("lldb", frame or Frame(address=address), int(found[1]))
+        else:
+            dump.unreadable.append(line[:200])
+    elif found := _HEADER.match(line):
+        name, stop = _NAME.search(line), _STOP.search(line)
+        stack = Stack(int(found[2]), number(found[3]), name=name and name[1])
+        # For a core, lldb shows the fatal signal on threads that did not get it.
+        stack.signal = stop[1] or stop[2] if stop and found[1] else None
+        dump.begin_thread(stack)
+    elif found := _STOPPED.match(line):
+        if found[2]:
+            dump.section.pid = int(found[1])
+        dump.begin_process(None if found[2] else int(found[1]))
+    elif line.startswith("(lldb)"):
+        dump.prompt(line[6:].strip())
+        dump.section.lists_all |= _ALL_THREADS.match(dump.command) is not None
+    else:
+        return False
+    return True
+
+
+FORMAT = Format(
+    _read,
+    marker=r"(?:\* )?(?:frame #\d+:|thread #\d+[,:])|\(lldb\) |Process \d+ (?:stopped|detached)",
+    start=r"(?:\* )?thread #\d+$",
+)

@@ -1,0 +1,77 @@
+"""`py-spy dump`, plain and with `--native`."""
+
+import re
+
+from msgspec.structs import replace
+
+from triage.parse.dump import Dump, Format, Stack
+from triage.parse.formats import number
+from triage.parse.grammar import FrameGrammar
+
+_GRAMMAR = FrameGrammar("pyspy")
+
+_PROCESS = re.compile(r"Process (\d{1,10}): (.*)")
+# `Thread 15660 (active+gil): "MainThread"`; older versions show the pthread in hex
+_HEADER = re.compile(
+    r"Thread (?:(0x[0-9A-Fa-f]{1,16}) |(\d{1,19}) )?\((idle|active)?\+?(gil)?\)(?:: \"(.*)\")?"
+)
+_NAME_ONLY = re.compile(r"(MainThread|Thread-\d+(?: \(.*\))?):$")
+_PYTHON_PLACE = r"(?:[^()]{1,500}\.py[xi]?|<[^()]{1,99}>):\d+"
+_PYTHON_FRAME = re.compile(rf"[\w.<>]+ \({_PYTHON_PLACE}\)$")
+_NATIVE_FRAME = re.compile(r" \((?:[^\s()]+\.\w+:\d+|[^\s()]+\.so[.\d]*|python[\d.]*t?|\?)\)$")
+
+
+def _read(line: str, dump: Dump) -> bool:
+    if found := _HEADER.match(line):
+        _begin_thread(found, dump)
+    elif found := _PROCESS.match(line):
+        dump.begin_process(int(found[1]), found[2])
+    elif found := _NAME_ONLY.match(line):
+        dump.begin_thread(Stack(name=found[1]))
+    elif _PYTHON_FRAME.match(line):
+        stack = dump.stack
+        ended = stack and stack.frames and dump.after_gap and not stack.headed
+        if stack is None or ended or stack.last_number is not None:
+            dump.begin_thread(Stack(headed=False))
+        _add_frame(line, dump, python=True)
+    elif dump.stack and dump.stack.activity and _is_native_frame(line):
+        _add_frame(line, dump, python=False)
+    else:
+        return False
+    return True
+
+
+def _is_native_frame(line: str) -> bool:
+    other_tool = line.startswith(("#", "(C)", "File ")) or line.split()[0].isdigit()
+    return not other_tool and _NATIVE_FRAME.search(line[-600:]) is not None
+
+
+def _begin_thread(found: re.Match[str], dump: Dump) -> None:
+    pthread, tid, state, gil, name = found.groups()
+    stack = Stack(tid=number(tid), pthread=number(pthread), name=name, gil=gil and "holds" or None)
+    stack.activity = "asleep" if state == "idle" else "running"
+    previous = dump.stack
+    if name == "MainThread":
+        if dump.section.main_thread not in (None, (tid, pthread)):
+            dump.begin_process()
+        dump.section.main_thread = tid, pthread
+    if previous and previous.activity and not previous.frames and name == previous.name:
+        stack.frames = previous.frames  # people list several ranks' headers over one stack
+    dump.begin_thread(stack)
+    dump.section.tools["py-spy"] = None
+
+
+def _add_frame(line: str, dump: Dump, python: bool) -> None:
+    frame = _GRAMMAR.frame(line, python=python)
+    if frame is None:
+        dump.unreadable.append(line[:200])
+        return
+    address = re.match(r"0x[0-9a-f]{1,16}\b", line)
+    dump.add_frame("py-spy", replace(frame, address=number(address[0])) if address else frame)
+
+
+FORMAT = Format(
+    _read,
+    marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|Process \d+: "
+    rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ \({_PYTHON_PLACE}\)\s*$",
+)

@@ -1,0 +1,82 @@
+"""Stacks of `File "...", line N` frames: pystack, py-bt, faulthandler and pytest-timeout."""
+
+import re
+
+from msgspec.structs import replace
+
+from triage.parse.dump import Dump, Format, Stack
+from triage.parse.formats import number
+from triage.parse.grammar import FrameGrammar
+
+_GRAMMAR = FrameGrammar("traceback")
+
+_FRAME = re.compile(r'(?:\((C|Python)\) )?(?=File\s+"[^"]*"(?:,|$))')
+_PYSTACK = re.compile(r"Traceback for thread (\d{1,19}) (?:\((.*)\) )?\[([^\]]*)\]")
+_FAULTHANDLER = re.compile(
+    r"(?:(Current thread|Thread) (0x[0-9a-f]{1,16})(?: \[(.*)\])?|Stack) \(most recent call first\)"
+)
+_PYTEST_TIMEOUT = re.compile(r"~* ?Stack of (.*?)(?: \((\d{1,20})\))? ~+$")
+_TRACEBACK = re.compile(r"(?:Traceback|Stack) \(most recent call (first|last)\)")
+_FATAL = re.compile(r"Fatal Python error: (Segmentation|Aborted|Bus error|Illegal|Floating|)")
+_EXCEPTION = re.compile(r"(?![\w.]*Timeout)[\w.]*(?:Error|Exception|Exit)(?::|$)")
+_SIGNALS = {
+    "Segmentation": "SIGSEGV",
+    "Bus error": "SIGBUS",
+    "Illegal": "SIGILL",
+    "Floating": "SIGFPE",
+}
+
+
+def _read(line: str, dump: Dump) -> bool:
+    stack = dump.stack
+    if found := _FRAME.match(line):
+        _read_frame(line[found.end() :], found[1], dump)
+        return True
+    if found := _PYSTACK.match(line):
+        stack = dump.begin_thread(Stack(tid=int(found[1]), name=found[2], outermost_first=True))
+        stack.gil = "holds" if "Has the" in found[3] else "waits" if "Waiting" in found[3] else None
+        dump.section.tools["pystack"] = None
+    elif found := _FAULTHANDLER.match(line):
+        stack = dump.begin_thread(Stack(pthread=number(found[2]), name=found[3]))
+        if found[1] != "Thread":
+            stack.signal, dump.signal = dump.signal, None
+    elif found := _PYTEST_TIMEOUT.match(line):
+        dump.begin_thread(Stack(pthread=number(found[2]), name=found[1], outermost_first=True))
+    elif found := _TRACEBACK.match(line):
+        if found[1] == "last":
+            dump.begin_thread(Stack(headed=False, outermost_first=True, incidental=True))
+        elif stack is None or stack.frames:  # py-bt, of the thread that gdb showed last
+            shown = stack if stack and stack.headed else dump.selected
+            dump.begin_thread(Stack(headed=False, selected=shown))
+    elif found := _FATAL.match(line):
+        dump.signal = _SIGNALS.get(found[1], "SIGABRT")
+    elif stack and stack.incidental and stack.outermost_first and _EXCEPTION.match(line):
+        stack.frames.clear()  # an ordinary exception, not a thread's stack
+        dump.stack = None
+    else:
+        return False
+    dump.echo_indent = None
+    return True
+
+
+def _read_frame(text: str, language: str | None, dump: Dump) -> None:
+    frame = _GRAMMAR.frame(text, python=language != "C")
+    if frame is None:
+        dump.unreadable.append(text[:200])
+        return
+    if frame.file in ("???", frame.module):
+        frame = replace(frame, file=None)
+    if dump.stack is None or dump.stack.last_number is not None:
+        faulthandler = re.search(r"line \d+ in ", text) is not None
+        bare = not faulthandler and not language
+        dump.begin_thread(Stack(headed=False, outermost_first=not faulthandler, incidental=bare))
+    dump.add_frame("pystack" if language else "python", frame)
+    dump.echo_indent = dump.indent if frame.python else None
+
+
+FORMAT = Format(
+    _read,
+    marker=r'(?:\((?:C|Python)\) )?File "|Traceback (?:for thread \d|\(most recent call)'
+    r"|(?:Current thread|Thread) 0x[0-9a-f]+ (?:\[.{0,99}\] )?\(most|Fatal Python error: "
+    r"|(?<!~)~+ Stack of ",
+)

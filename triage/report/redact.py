@@ -1,0 +1,58 @@
+"""Removes what should not be posted in public: argument values, home folders and host names."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from triage.model import Diagnosis
+from triage.names import base_name
+from triage.report.saved import expanded
+
+_HOME = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\][^/\\\s]+|(?<![\w.])/root\b"
+_LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
+_NODE = re.compile(r"^Node (\S+)")
+_DROPPED = {"arguments": None, "input": None, "unreadable": [], "owners": [], "mentions": []}
+_ENUMERATED = {"verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin",
+               "gil", "activity", "owner_fate", "example"}  # fmt: skip
+
+
+def redacted(diagnosis: Diagnosis) -> Diagnosis:
+    hosts = [process.host for process in diagnosis.processes if process.host]
+    hosts += [found[1] for warning in diagnosis.warnings if (found := _NODE.match(warning))]
+    hosts += [socket.gethostname()]
+    aliases = {host: f"host-{count}" for count, host in enumerate(dict.fromkeys(hosts), 1)}
+    aliases |= {host.partition(".")[0]: alias for host, alias in aliases.items()}
+    either = "|".join(map(re.escape, sorted(filter(None, aliases), key=len, reverse=True)))
+    host_name = re.compile(rf"(?<![\w:])(?:{either})(?![\w(]|::)")
+    own_home = str(Path("~").expanduser())
+    home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
+    locks: dict[str, int] = {}
+    scrubbed: dict[str, str] = {}
+
+    def scrub(text: str) -> str:
+        if text not in scrubbed:
+            clean = "The launcher said something; it is left out." if text.startswith("The launcher said") else text
+            for message in diagnosis.messages:
+                clean = clean.replace(message, "…")
+            clean = host_name.sub(lambda found: aliases[found[0]], home.sub("~", clean))
+            scrubbed[text] = _LOCK_ADDRESS.sub(
+                lambda found: f" #{locks.setdefault(found[1], len(locks) + 1)}", clean
+            )
+        return scrubbed[text]
+
+    def walk(value: Any, key: str) -> Any:
+        if key in _DROPPED:
+            return _DROPPED[key]
+        if isinstance(value, dict):
+            lock = {"address": None} if "kind" in value else {}
+            return {name: walk(item, name) for name, item in value.items()} | lock
+        if isinstance(value, list | tuple):
+            return [walk(item, key) for item in value]
+        if not isinstance(value, str) or key in _ENUMERATED:
+            return value
+        return scrub(base_name(value.partition(" ")[0]) if key == "command" else value)
+
+    return msgspec.convert(walk(msgspec.to_builtins(diagnosis, enc_hook=expanded), ""), Diagnosis)

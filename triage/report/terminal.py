@@ -1,0 +1,110 @@
+"""The report for a terminal: the cause and its fix come on the first screen."""
+
+import textwrap
+from itertools import zip_longest
+
+from triage.model import Column, Diagnosis, Finding
+from triage.names import capitalised, counted, place, printable, short_function, shorten
+from triage.report import wording
+
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}
+_COLOURS = {"deadlock": "red", "crash": "red", "no-deadlock": "green"}
+_NARROWEST_COLUMN = 36
+_MOST_FINDINGS = 8
+
+Line = tuple[str, str]  # text and style
+
+
+def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
+    page = _Page(max(40, min(width, 120)), colour)
+    lead = wording.lead_finding(diagnosis)
+    head = wording.verdict_word(diagnosis)
+    if lead:
+        head += f" ({lead.confidence}{' hazard' * (lead.severity == 'hazard')})  {lead.rule}"
+    page.say(head, _COLOURS.get(diagnosis.verdict, "yellow"))
+    page.say(diagnosis.summary, "bold")
+    if lead:
+        _finding_body(page, diagnosis, lead)
+    others = [finding for finding in diagnosis.findings if finding is not lead]
+    for finding in others[:_MOST_FINDINGS]:
+        page.say(f"{finding.severity.upper()} ({finding.confidence})  {finding.rule}", "yellow")
+        page.say(finding.summary)
+        _finding_body(page, diagnosis, finding, brief=True)
+    if others[_MOST_FINDINGS:]:
+        page.say(f"{counted(len(others) - _MOST_FINDINGS, 'more finding')}: see -o report.html")
+
+    page.items("Ranks", wording.rank_lines(diagnosis)[:12])
+    piles = [pile.text for pile in diagnosis.pile_ups if pile.text != diagnosis.summary]
+    page.items("Where threads wait", piles[:6])
+    page.items("What is not known", list(diagnosis.notes))
+    if diagnosis.next_commands:
+        page.block([("Capture next", "bold"), *((f"  {c}", "cyan") for c in diagnosis.next_commands)])
+    closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
+    lines = [(line, "dim") for text in closing for line in page.wrap(text)]
+    page.block(lines + [(line, "yellow") for c in wording.cautions(diagnosis) for line in page.wrap(c)])
+    return "\n\n".join(page.blocks) + "\n"
+
+
+def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]:
+    frames = diagnosis.thread(column.thread).frames
+    lines = [(shorten(wording.thread_title(diagnosis, column.thread), width), "bold")]
+    for step in column.steps:
+        lines += [(part, "") for part in textwrap.wrap(step.text, width)]
+        for index in step.frames:
+            location = shorten(place(frames[index]), width // 2) + " (guessed)" * frames[index].guessed
+            name = short_function(frames[index], max(12, width - len(location) - 4))
+            lines.append((f"  {name}  {location}".rstrip(), "cyan"))
+            if source := frames[index].source:
+                source = source.strip().expandtabs(1)
+                lines.append((f"    {source[: width - 5]}{'…' * (len(source) > width - 5)}", "dim"))
+    return lines
+
+
+def _finding_body(page: "_Page", diagnosis: Diagnosis, finding: Finding, brief: bool = False) -> None:
+    abreast = max(1, min(len(finding.columns), page.width // (_NARROWEST_COLUMN + 3)))
+    width = (page.width - 2) // abreast - 3
+    shown = finding.columns[: 2 * abreast if abreast > 1 else 4]
+    for start in range(0, len(shown), abreast):
+        page.table([column_lines(diagnosis, c, width) for c in shown[start : start + abreast]])
+    page.say(f"Fix: {finding.fix}")
+    if not brief:
+        page.block([(f"    {line}", "cyan") for line in finding.example.splitlines()])
+        page.items("How we know", list(finding.evidence[:6]))
+
+
+class _Page:
+    def __init__(self, width: int, colour: bool) -> None:
+        self.width = width
+        self.blocks: list[str] = []
+        self._colour = colour
+
+    def wrap(self, text: str, first: str = "", rest: str = "") -> list[str]:
+        return textwrap.wrap(
+            text, self.width, initial_indent=first, subsequent_indent=rest,
+            break_long_words=False, break_on_hyphens=False,
+        )  # fmt: skip
+
+    def say(self, text: str, style: str = "") -> None:
+        self.block([(line, style) for line in self.wrap(text)])
+
+    def items(self, title: str, items: list[str]) -> None:
+        if items:
+            lines = [(line, "") for item in items for line in self.wrap(item, "  - ", "    ")]
+            self.block([(title, "bold"), *lines])
+
+    def block(self, lines: list[Line]) -> None:
+        if lines:
+            self.blocks.append("\n".join(self._styled(*line) for line in lines))
+
+    def table(self, columns: list[list[Line]]) -> None:
+        widths = [max(_NARROWEST_COLUMN, *(len(text) for text, _ in c)) + 3 for c in columns]
+        rows = []
+        for row in zip_longest(*columns, fillvalue=("", "")):
+            cells = zip(row, widths, strict=True)
+            padded = (self._styled(text, style) + " " * (w - len(text)) for (text, style), w in cells)
+            rows.append(("  " + "".join(padded)).rstrip())
+        self.blocks.append("\n".join(rows))
+
+    def _styled(self, text: str, style: str) -> str:
+        text = printable(text).replace("\n", " ")
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self._colour and style and text else text

@@ -1,0 +1,98 @@
+"""Phrases that every report shares."""
+
+from collections.abc import Sequence
+
+from triage.model import Diagnosis, Finding, Group, ThreadRef
+from triage.names import (
+    capitalised,
+    counted,
+    listed,
+    process_label,
+    ranges,
+    short_function,
+    shorten,
+    thread_label,
+)
+
+
+def lead_finding(diagnosis: Diagnosis) -> Finding | None:
+    """The finding that the verdict speaks of."""
+    first = next(iter(diagnosis.findings), None)
+    return first if first and first.summary == diagnosis.summary else None
+
+
+def verdict_word(diagnosis: Diagnosis) -> str:
+    return diagnosis.verdict.replace("-", " ").upper()
+
+
+def thread_title(diagnosis: Diagnosis, ref: ThreadRef) -> str:
+    name = diagnosis.thread(ref).name
+    label = capitalised(thread_label(diagnosis.processes, ref))
+    return f'{label} "{shorten(name, 30)}"' if name else label
+
+
+def threads_title(diagnosis: Diagnosis, refs: tuple[ThreadRef, ...]) -> str:
+    return thread_title(diagnosis, refs[0]) if len(refs) == 1 else counted(len(refs), "thread")
+
+
+def group_place(diagnosis: Diagnosis, group: Group) -> str:
+    frames = diagnosis.thread(group.threads[0]).frames
+    index = group.place
+    return short_function(frames[index]) if index is not None and 0 <= index < len(frames) else ""
+
+
+def rank_lines(diagnosis: Diagnosis) -> list[str]:
+    return [capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in diagnosis.ranks]
+
+
+def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
+    numbers = [diagnosis.processes[index].rank for index in processes]
+    if None in numbers:
+        return listed([process_label(diagnosis.processes, index) for index in processes])
+    return f"rank{'s' * (len(numbers) > 1)} {ranges(number or 0 for number in numbers)}"
+
+
+def other_threads(diagnosis: Diagnosis) -> list[str]:
+    """A sentence each for the threads that no finding or pile-up blames."""
+    sentences = []
+    told = {ref for finding in diagnosis.findings for ref in finding.threads}
+    if queued := tuple({r: None for f in diagnosis.findings for r in f.queued if r not in told}):
+        verb = "is" if len(queued) == 1 else "are"
+        sentences.append(f"{threads_title(diagnosis, queued)} {verb} queued behind this.")
+        told.update(queued)
+    told.update(ref for pile in diagnosis.pile_ups for ref in pile.threads)
+    other = "other " if told else ""
+    for state in ("blocked", "active", "idle"):
+        groups = [g for g in diagnosis.groups if g.state == state and g.threads[0] not in told]
+        if count := sum(len(group.threads) for group in groups):
+            places = list(filter(None, dict.fromkeys(group_place(diagnosis, g) for g in groups[:20])))
+            where = f" ({', '.join(places[:3])}{', …' * (len(places) > 3)})" if places else ""
+            threads = counted(count, f"{other}thread is", f"{other}threads are")
+            sentences.append(f"{threads} {state}{where}.")
+    return sentences
+
+
+def provenance(diagnosis: Diagnosis) -> str:
+    """What was read, and what that cost the process."""
+    processes = diagnosis.processes
+    if not processes:
+        return "From a log with no stacks."
+    threads = counted(sum(len(process.threads) for process in processes), "thread")
+    where = counted(len(processes), "process", "processes")
+    if len(processes) == 1 and processes[0].pid:
+        where = process_label(processes, 0)
+    tools = ", ".join(dict.fromkeys(tool for process in processes for tool in process.tools))
+    origin = {"dump": "a dump", "live": "a live capture", "core": "a core", "audit": "an audit"}
+    text = f"{threads} in {where}, from {origin[processes[0].origin]}"
+    text += f" ({tools})." if tools else "."
+    if pauses := [process.pause_ms for process in processes if process.pause_ms is not None]:
+        text += f" No thread was paused for more than {max(pauses):.1f} ms."
+    return text
+
+
+def cautions(diagnosis: Diagnosis) -> list[str]:
+    lines = list(diagnosis.warnings)
+    if diagnosis.unreadable_count:
+        first = f", such as: {shorten(diagnosis.unreadable[0], 80)}" if diagnosis.unreadable else "."
+        lines.append(f"{counted(diagnosis.unreadable_count, 'line')} could not be read{first}")
+    return lines

@@ -1,0 +1,62 @@
+"""A function-local static's initialiser reaches the same static.
+
+C++ guards the first initialisation of such a static with a lock. If the initialiser calls back
+into the function, the thread waits for itself. libstdc++ hangs once the process has had a second
+thread and throws before that; libc++abi aborts. Under `dlopen` it depends on load order, because
+that decides who calls the function first.
+
+Give the initialiser the half-built object, or move its work to a second step.
+"""
+
+from collections.abc import Iterator
+
+from triage.analysis.crashes import crash_of
+from triage.analysis.graph import Actor, Knot, WaitGraph
+from triage.rules.phrases import lock_name, one_of_each, path_back_in
+from triage.rules.rule import Claim, Rule, Tier
+
+EXAMPLE = """
+    Registry::Registry() { add_defaults(*this); }   // not add_defaults(registry())
+    Registry& registry() { static Registry one; return one; }
+"""
+
+
+def explain(knot: Knot) -> Claim | None:
+    hold, actor = knot.self_held, knot.actors[0]
+    if hold is None or knot.kinds != {"guard"}:
+        return None
+    summary = f"{actor.site} is re-entered{path_back_in(hold)} while it initialises {lock_name(actor)}"
+    start = hold.frame or 0
+    if actor.shape.find("static-init", start=start) is not None:
+        loading = " under dlopen" if actor.shape.find("loading", start=start) is not None else ""
+        summary += f"; the first call came from a static initialiser{loading}, so it depends on load order"
+    return Claim(summary + ".", _fix(actor.site))
+
+
+def search(graph: WaitGraph) -> Iterator[Claim]:
+    said = graph.messages("recursive-init")
+    for actor in one_of_each(graph):
+        guard = next((i for i, m in enumerate(actor.shape.meanings) if m.waits == "guard"), None)
+        if guard is not None and (crash := crash_of(actor)) and crash.frame < guard:
+            yield _abort(actor, guard, said)
+
+
+def _abort(actor: Actor, guard: int, said: list[str]) -> Claim:
+    site = actor.name_at(next((index for index in actor.shape.own if index > guard), None))
+    return Claim(
+        f"{site} was re-entered while it initialised its static, and the C++ runtime aborted.",
+        _fix(site),
+        actors=[actor],
+        severity="crash",
+        evidence=[f"Read: the log says “{line}”" for line in said[:1]],
+    )
+
+
+def _fix(site: str) -> str:
+    return (
+        f"do not call {site} from its own initialiser: pass the object down, or do that work in a "
+        "second step after it is built."
+    )
+
+
+RULE = Rule("static-init-recursion", Tier.INITIALISER, __doc__, EXAMPLE, explain, search)

@@ -1,0 +1,79 @@
+"""Tells one thread's part in a finding as steps, in the order that they happened."""
+
+from triage.analysis.crashes import crash_of
+from triage.analysis.graph import Actor, Hold, WaitGraph
+from triage.analysis.groups import doing
+from triage.analysis.shape import LOCKS
+from triage.model import Basis, Column, Step
+
+_MOST_CONTEXT = 3
+
+
+def column(graph: WaitGraph, actor: Actor, holds: list[Hold]) -> Column:
+    beyond = len(actor.frames)
+    placed = [(_when(hold, beyond), _hold_step(hold)) for hold in holds if _is_held(hold)]
+    placed += _context(actor)
+    steps = [step for _, step in sorted(placed, key=lambda pair: -pair[0])]
+    told = {index for step in steps for index in step.frames}
+    return Column(actor.ref, (*steps, _last_step(actor, holds, told)))
+
+
+def evidence(graph: WaitGraph, hold: Hold) -> str:
+    label = graph.label(hold.actor)
+    verb = "holds" if _is_held(hold) else "can end the wait for"
+    claim = f"{label} {verb} {hold.wanted.name}"
+    if hold.wanted.kind == "join":
+        claim = f"{graph.label(hold.wanted.waiters[0])} joins {label}"
+    return f"{hold.basis.capitalize()}: {claim}; {hold.reason}."
+
+
+def _is_held(hold: Hold) -> bool:
+    return hold.wanted.kind in LOCKS or hold.wanted.kind in ("gil", "world-stopped")
+
+
+def _when(hold: Hold, beyond: int) -> float:
+    return beyond if hold.frame is None else hold.frame + 0.5
+
+
+def _hold_step(hold: Hold) -> Step:
+    actor, wanted, frame = hold.actor, hold.wanted, hold.frame
+    verb = {"guard": "initialises", "once": "runs the callback of"}.get(wanted.kind, "holds")
+    if wanted.kind == "gil":
+        frame = next((i for i in actor.shape.own if actor.frames[i].python), None)
+    text = "stops the world" if wanted.kind == "world-stopped" else f"{verb} {wanted.name}"
+    if len(wanted.holds) > 1:
+        text = f"may hold {wanted.name}"
+    return Step(text, () if frame is None else (frame,), hold.basis)
+
+
+def _context(actor: Actor) -> list[tuple[float, Step]]:
+    """Stages that the catalogue has words for, each with the program's function that it ran."""
+    shape = actor.shape
+    labelled = {m.label: i for i, m in reversed(list(enumerate(shape.meanings))) if m.label}
+    if shape.signal_frame is not None:
+        labelled["handles a signal"] = shape.signal_frame
+    steps = []
+    for label, index in sorted(labelled.items(), key=lambda pair: pair[1])[:_MOST_CONTEXT]:
+        inside = index if index in shape.own and "static-init" not in shape.meanings[index].roles else shape.own_inside(index)
+        shown = inside is not None and inside != shape.site and "loading" not in shape.meanings[index].roles
+        steps.append((float(index), Step(label, (inside,) if shown and inside is not None else ())))
+    return steps
+
+
+def _last_step(actor: Actor, holds: list[Hold], told: set[int]) -> Step:
+    shape = actor.shape
+    if (crash := crash_of(actor)) and not actor.blocked_on_lock:
+        own = [index for index in shape.own if index >= crash.frame][:2]
+        return Step(f"dies of {crash.cause}", _outermost_first({crash.frame, *own}, actor), "read")
+    outer = max((hold.frame or 0 for hold in holds if hold.wanted is actor.wants), default=0)
+    path = [index for index in shape.own if index < outer] or list(shape.own[:2])
+    path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
+    path += [index for index in shape.own if actor.frames[index].python][:1]
+    frames = {index for index in path if index == shape.site or index not in told}
+    frames = {index for index in frames if index <= max(outer, *told, 0) or not told or index == shape.site}
+    basis: Basis | None = actor.wants and ("read" if actor.wants.read else "inferred")
+    return Step(doing(actor), _outermost_first(frames or {0}, actor), basis)
+
+
+def _outermost_first(indexes: set[int], actor: Actor) -> tuple[int, ...]:
+    return tuple(sorted((i for i in indexes if 0 <= i < len(actor.frames)), reverse=True))
