@@ -45,6 +45,7 @@ class Frame(Struct, frozen=True, gc=False):
     guessed: bool = False  # found by scanning the stack, so it may be stale
     entry: int | None = None  # where the function starts, which identifies a stripped one
     source: str | None = None
+    within: tuple[str, ...] = ()  # of a Python frame: the `with` blocks that it has entered
 
 
 class RepeatedFrames(Sequence[Frame]):

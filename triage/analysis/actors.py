@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from triage.analysis.graph import Actor
-from triage.analysis.shape import VAGUE, Kind, Shape
+from triage.analysis.shape import Kind, Shape
 from triage.catalogue import Catalogue
 from triage.model import Frame, Process, RepeatedFrames, ThreadRef
 
-_IDENTITY = attrgetter("function", "module", "file", "line", "signal", "source")
+_IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _ADDRESS = attrgetter("address")
 _DEADLINE = re.compile(r"\babstime=(?:abstime@entry=)?0x0*[1-9a-f]")
 _SHARED = re.compile(r"\bprivate=(?:private@entry=)?128\b")
@@ -97,7 +97,7 @@ def _callers(shape: Shape, frames: Sequence[Frame]) -> list[object]:
 def _apply_reading(actor: Actor) -> None:
     reading, seen = actor.thread.reading, actor.kind
     assert reading is not None
-    if seen in _POLLING and (reading.kind is None or not reading.steady):
+    if seen in _POLLING and not reading.steady and (reading.timed or reading.kind != "futex"):
         # It spins or polls, so it is only getting somewhere if the stack beneath the wait changes.
         beneath = len(actor.frames) - actor.shape.wait.last
         actor.moving = actor.thread.frozen_frames < beneath
@@ -108,13 +108,14 @@ def _apply_reading(actor: Actor) -> None:
 
 
 def _kind(read: Kind | None, seen: Kind, certain: bool) -> Kind:
+    """The call says whether it waits. Where memory names no owner, frames say better for what."""
     if read is None:
         return "running"
-    if certain or read in ("child", "pipe-read", "pipe-write") or seen in ("running", "unknown"):
+    if certain or read in ("gil", "child", "pipe-read", "pipe-write"):
         return read
-    if read in ("sleep", "io") and seen not in ("parked", "worker", "device", *_POLLING):
-        return read
-    return read if seen == "futex" or (seen in VAGUE and read not in VAGUE | {"mutex"}) else seen
+    if read in ("sleep", "io"):
+        return seen if seen in ("parked", "worker", "device", *_POLLING) else read
+    return read if seen in ("running", "unknown", "futex", "sleep", "io") else seen
 
 
 def _recognise_futex_calls(actors: list[Actor]) -> None:

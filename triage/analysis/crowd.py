@@ -88,6 +88,9 @@ class Crowd:
     def in_function(self, frame: Frame) -> list[Place]:
         return self._places.get(("function", identity(frame)), [])
 
+    def inside_block(self, file: str | None, expression: str) -> list[Place]:
+        return self._places.get(("with", (file, expression)), [])[:_MOST_TIES]
+
     def holding(self, lock: str) -> list[Place]:
         return self._implied.get(lock, [])
 
@@ -118,6 +121,8 @@ class Crowd:
                 found["function", identity(frame)] = index
                 found["scope", scope_of(frame.function or "")] = index
                 found["library", _library(frame)] = index
+                for expression in frame.within:
+                    found["with", (frame.file, expression)] = index
             for key, index in found.items():
                 if key[1]:
                     places[key].append((actor, index))

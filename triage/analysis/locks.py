@@ -5,6 +5,7 @@ from triage.analysis.graph import Actor, Wanted
 from triage.analysis.initialisers import infer_initialiser
 from triage.analysis.reentry import ACROSS_SIGNAL, reentry_sign
 from triage.analysis.shape import LOCKS
+from triage.analysis.with_blocks import infer_from_with_blocks
 from triage.model import Confidence
 from triage.names import scope_of
 
@@ -18,7 +19,10 @@ def infer_lock_holders(crowd: Crowd) -> None:
         if wanted.kind not in LOCKS or wanted.holds or wanted.fate:
             continue
         waiters = _unlike([actor for actor in wanted.waiters if not actor.active])
-        if not waiters or _by_library_frames(crowd, wanted, waiters):
+        if not waiters:
+            _name_current_holder(crowd, wanted)
+            continue
+        if _by_library_frames(crowd, wanted, waiters) or infer_from_with_blocks(crowd, wanted):
             continue
         if wanted.kind in ("guard", "once") and infer_initialiser(crowd, wanted, waiters):
             continue
@@ -28,6 +32,14 @@ def infer_lock_holders(crowd: Crowd) -> None:
                 signs[id(waiter.kin)] = reentry_sign(waiter, reentrant)
         own = [signs[id(waiter.kin)]._replace(actor=waiter) for waiter in waiters]
         _by_ties(crowd, wanted, waiters, max(own, key=_reentry_order))
+
+
+def _name_current_holder(crowd: Crowd, wanted: Wanted) -> None:
+    """The waiters get their turn, so this only says whom they wait for."""
+    for tie in crowd.ties(wanted.waiters[0]):
+        if tie.actor.active and tie.strength == SAME_LOCK and tie.actor.wants is not wanted:
+            wanted.held_by(tie.actor, "likely", tie.reason, tie.frame)
+            return
 
 
 def _unlike(waiters: list[Actor]) -> list[Actor]:

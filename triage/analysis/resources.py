@@ -62,7 +62,7 @@ class Resources:
         owner = self._owner(actor)
         key: object = id(actor.kin)
         if actor.kind in _ONE_PER_PROCESS:
-            key = actor.kind
+            key = actor.kind, address if actor.kind == "gil" else None  # one per sub-interpreter
         elif actor.kind == "join" and owner:
             key = owner
         elif address is not None:
@@ -97,7 +97,7 @@ class Resources:
 
     def _owner(self, actor: Actor) -> Actor | None:
         if reading := actor.thread.reading:
-            return self._by_tid.get(reading.owner or 0)
+            return None if reading.owner_fate else self._by_tid.get(reading.owner or 0)
         if actor.kind != "join":
             return None
         printed = dict(
@@ -110,10 +110,8 @@ class Resources:
         reading = waiter.thread.reading
         if owner and waiter.kind == "join":
             wanted.held_by(owner, "proven", "the join's argument names this thread")
-        elif owner and reading and (reading.steady or reading.restless):
-            wanted.held_by(owner, "proven", "the lock's memory names it as the owner")
         elif owner:
-            wanted.held_by(owner, "likely", "it owned the lock when it was read")
+            wanted.held_by(owner, "proven", "the lock's memory names it as the owner")
         elif reading and reading.owner_fate and reading.steady:
             wanted.fate, wanted.owner_tid = reading.owner_fate, reading.owner
 

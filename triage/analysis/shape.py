@@ -13,6 +13,9 @@ Kind = WaitKind | Literal["running", "unknown"]
 LOCKS = frozenset({"mutex", "read-lock", "write-lock", "guard", "once", "python-lock"})
 # Waits that other things are built from. A frame further out can say what the wait is for.
 VAGUE = frozenset({"unknown", "futex", "condition", "semaphore", "python-wait", "sleep", "io", "spin"})
+_GUESSABLE: frozenset[Role] = frozenset(
+    {"libc", "interpreter", "evaluator", "main-root", "thread-root", "idle", "helper", "rank", "task"}
+)
 _NEAR = 3  # how many frames may lie between a wait and the function that names its lock
 
 
@@ -43,8 +46,8 @@ class Shape:
             if interrupted.kind == "join":  # most likely Ctrl-C on a thread that was hung
                 self.wait = replace(interrupted, doubtful=True)
         self.own = self._own_frames()
-        if self.wait.kind == "running" and not self.own and self.roles == {"libc"}:
-            self.wait = Wait("unknown")  # unwinding failed at once, so even the name is suspect
+        if self.wait.kind == "running" and _is_lost(frames, self.roles):
+            self.wait = Wait("unknown")
         self.site = self.own[0] if self.own else None
         self.native = tuple(index for index in self.own if not frames[index].python)
 
@@ -256,12 +259,22 @@ class Shape:
         return self.frames[index].function is None and "libc" in self.meanings[index].roles
 
 
+def _is_lost(frames: Sequence[Frame], roles: frozenset[Role]) -> bool:
+    """Unwinding failed at once, so even the top frame's name is suspect."""
+    if len(frames) == 1:
+        return roles == {"libc"}
+    return len(frames) < 5 and roles <= {"libc"} and not any(f.function for f in frames[1:])
+
+
 def _may_lock(source: str | None) -> bool:
     return source is None or not any(call in source for call in (".get(", ".join(", ".wait("))
 
 
 def _meanings(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
     meanings = list(map(catalogue.meaning, frames))
+    for index, frame in enumerate(frames):
+        if frame.guessed:  # it may be stale, so it is no evidence of a wait, a lock or a crash
+            meanings[index] = Meaning(meanings[index].runtime, meanings[index].roles & _GUESSABLE)
     homeless = [i for i, frame in enumerate(frames) if not (frame.module or frame.file)]
     if any("interpreter" in meanings[index].roles for index in homeless):
         # gdb names no module for the executable, which here is Python itself.

@@ -1,0 +1,1 @@
+"""A pid or a core -> Snapshot. Linux only; nothing here writes to the target."""

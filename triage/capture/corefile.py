@@ -1,0 +1,196 @@
+"""Reads a kernel or gcore core as if it were the process."""
+
+import os
+import signal
+import struct
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from msgspec.structs import replace
+
+from triage.capture import cpython, python_frames
+from triage.capture.debuggers import Debugger
+from triage.capture.framing import Framing
+from triage.capture.futex import Futex, Target
+from triage.capture.image import AT_PHDR, Image, Task, task_at
+from triage.capture.machine import AARCH64, X86_64, Call, Machine
+from triage.capture.memory import Mapping, Memory
+from triage.capture.readings import call_reading
+from triage.capture.unwind import Unwinder
+from triage.catalogue import Catalogue
+from triage.errors import TriageError
+from triage.model import Process, Reading, Snapshot, Thread
+
+_MACHINES = {"EM_X86_64": X86_64, "EM_AARCH64": AARCH64}
+_INTERRUPTED = {(1 << 64) - code for code in (4, 512, 513, 514, 516)}  # EINTR and ERESTART*
+_SVC = bytes.fromhex("010000d4")
+
+
+@dataclass
+class _Core:
+    machine: Machine
+    loads: list[tuple[int, int, int, int, int]] = field(default_factory=list)  # see `_parse`
+    files: list[Mapping] = field(default_factory=list)
+    threads: list[tuple[int, int, bytes]] = field(default_factory=list)  # id, signal, registers
+    auxv: bytes = b""
+    pid: int | None = None
+    command: str | None = None
+    sent_from_outside: bool = False
+
+
+def read_core(path: Path, executable: Path | None, debuggers: Sequence[Debugger], catalogue: Catalogue) -> Snapshot:
+    try:
+        with path.open("rb") as file:
+            core = _parse(file, path)
+            main = _executable_path(core)
+            moved = {main: str(executable.resolve())} if executable else {}
+            if not Path(program := moved.get(main, main)).is_file():
+                raise TriageError(f"The core's executable, {program}, is not here. Name it with --exe.")
+            return _snapshot(core, _memory(core, file, moved), moved, (str(path), program), debuggers, catalogue)
+    except OSError as error:
+        raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _parse(file: BinaryIO, path: Path) -> _Core:
+    cut_short = f"{path} is truncated or damaged. Check `ulimit -c` and the disk, and dump it again."
+    if file.read(4) != b"\x7fELF":
+        raise TriageError(f"{path} is not an ELF core. Unpack it, or for text use `triage {path}`.")
+    try:
+        elf = ELFFile(file)
+        if elf["e_type"] != "ET_CORE" or elf["e_machine"] not in _MACHINES:
+            raise TriageError(f"{path} is not a core of a 64-bit x86 or Arm Linux process.")
+        core = _Core(_MACHINES[elf["e_machine"]])
+        for segment in elf.iter_segments():
+            if segment["p_filesz"] and segment["p_offset"] + segment["p_filesz"] > path.stat().st_size:
+                raise TriageError(cut_short)
+            if segment["p_type"] == "PT_LOAD":
+                names = "p_vaddr", "p_memsz", "p_offset", "p_filesz", "p_flags"
+                core.loads.append(tuple(segment[name] for name in names))
+            elif segment["p_type"] == "PT_NOTE":
+                for note in segment.iter_notes():  # type: ignore[attr-defined]
+                    _read_note(core, note["n_type"], note["n_descdata"])
+    except (ELFError, struct.error, ValueError, OverflowError) as error:
+        raise TriageError(cut_short) from error
+    if not core.threads:
+        raise TriageError(cut_short)
+    core.loads.sort()
+    return core
+
+
+def _read_note(core: _Core, kind: object, data: bytes) -> None:
+    """Layouts from linux/elfcore.h and fs/binfmt_elf.c."""
+    if kind == "NT_PRSTATUS":
+        number, tid = struct.unpack_from("<12xh18xi", data)
+        core.machine.words(registers := data[112 : 112 + 8 * core.machine.registers])
+        core.threads.append((tid, number, registers))
+    elif kind == "NT_PRPSINFO":
+        core.pid, command = struct.unpack_from("<24xi28x80s", data)
+        core.command = command.rstrip(b"\0 ").decode(errors="replace")
+    elif kind == "NT_AUXV":
+        core.auxv = data
+    elif kind == "NT_SIGINFO" and len(core.threads) <= 1:
+        code, sender = struct.unpack_from("<8xi4xi", data)
+        core.sent_from_outside = code <= 0 and sender != core.pid
+    elif kind == "NT_FILE":
+        count, page = struct.unpack_from("<2Q", data)
+        rows = struct.iter_unpack("<3Q", data[16 : 16 + 24 * count])
+        names = os.fsdecode(data[16 + 24 * count :]).split("\0")
+        core.files = [Mapping(s, e, "r-xp", o * page, n) for (s, e, o), n in zip(rows, names, strict=False)]
+
+
+def _executable_path(core: _Core) -> str:
+    headers = dict(struct.iter_unpack("<2Q", core.auxv[: len(core.auxv) & ~15])).get(AT_PHDR, 0)
+    return next((m.path for m in core.files if m.start <= headers < m.end), "whose name is unknown")
+
+
+def _memory(core: _Core, file: BinaryIO, moved: dict[str, str]) -> Memory:
+    # gcore leaves out the mappings that it can get from files, code among them.
+    mappings = {mapping.start: mapping for mapping in core.files}
+    for start, size, _, _, flags in core.loads:
+        offset, path = mappings[start][3:] if start in mappings else (0, "")
+        mappings[start] = Mapping(start, start + size, "r-xp" if flags & 1 else "rw-p", offset, path)
+
+    def read(address: int, size: int) -> bytes:
+        index = bisect_right(core.loads, address, key=lambda load: load[0]) - 1
+        start, _, offset, stored, _ = core.loads[index] if index >= 0 else (0,) * 5
+        if address < start + stored:
+            return os.pread(file.fileno(), min(size, start + stored - address), offset + address - start)
+        mapping = memory.mapping_at(address)
+        if mapping is None or (source := _located(mapping, moved)) is None:
+            return b""
+        with Path(source).open("rb") as mapped:
+            return os.pread(mapped.fileno(), size, mapping.offset + address - mapping.start)
+
+    memory = Memory(list(mappings.values()), read)
+    return memory
+
+
+def _located(mapping: Mapping, moved: dict[str, str]) -> str | None:
+    path = moved.get(mapping.path, mapping.path)
+    return path if path.startswith("/") and Path(path).is_file() else None
+
+
+def _snapshot(
+    core: _Core,
+    memory: Memory,
+    moved: dict[str, str],
+    paths: tuple[str, str],
+    debuggers: Sequence[Debugger],
+    catalogue: Catalogue,
+) -> Snapshot:
+    machine = core.machine
+    reader = python_frames.start(*paths) if cpython.is_loaded(memory) else None
+    tasks = {tid: task_at(tid, registers, machine, memory, True) for tid, _, registers in core.threads}
+    target = Target(machine, memory, {tid: tid for tid in tasks})
+    target.tids = {_own_id(task, target): tid for tid, task in tasks.items()}
+    threads = [Thread(tid, reading=_reading(task, target)) for tid, task in tasks.items()]
+    first_signal = core.threads[0][1]
+    if first_signal in set(signal.Signals) and not core.sent_from_outside:
+        threads[0] = replace(threads[0], signal=signal.Signals(first_signal).name)
+
+    image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
+    unwound = Unwinder(image, catalogue).unwind(tasks.values(), debuggers)
+    python = python_frames.collect(reader) if reader else {}
+    warnings = unwound.warnings + ["The Python frames could not be read."] * (python is None)
+    by_tid = {target.tids.get(tid, tid): thread for tid, thread in (python or {}).items()}
+    threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
+    process = Process(
+        core.pid,
+        Framing(image, catalogue, Path).threads(tuple(threads), tasks, unwound.frames, by_tid),
+        origin="core",
+        input=paths[0],
+        tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
+        command=core.command,
+        complete=True,
+    )
+    return Snapshot((process,), warnings=tuple(warnings))
+
+
+def _own_id(task: Task, target: Target) -> int:
+    """gcore records the ids outside a PID namespace, and locks hold those inside it."""
+    if target.machine is not X86_64:
+        return task.tid
+    pthread = target.machine.words(task.registers)[21]  # fs_base
+    return target.memory.u32(pthread + target.machine.pthread_tid[target.musl]) or task.tid
+
+
+def _reading(task: Task, target: Target) -> Reading:
+    machine = target.machine
+    words = machine.words(task.registers)
+    # On x86-64 rax says that a call was interrupted; on aarch64 the pc is moved back onto it.
+    in_call = words[10] in _INTERRUPTED if machine is X86_64 else _SVC in target.memory.read(task.pc - 4, 8)
+    if not in_call or words[machine.call_number] >> 32:
+        return call_reading(target, None)
+    name = machine.calls.get(words[machine.call_number], "other")
+    call = Call(name, tuple(words[i] for i in machine.call_arguments), words[machine.sp], task.pc)
+    reading = call_reading(target, call)
+    futex = Futex.of(call)
+    # A core does not say which memory was shared, but the call says that it could be.
+    if futex and futex.shared and reading.kind in ("futex", "read-lock", "write-lock"):
+        return replace(reading, external=True)
+    return replace(reading, steady=False) if reading.kind == "gil" and not reading.owner else reading

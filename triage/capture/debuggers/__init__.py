@@ -1,0 +1,89 @@
+"""Drivers that have a debugger name the frames in a core. None ever sees the live process."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from triage.errors import TriageError
+from triage.model import Frame
+
+MOST_FRAMES = 1000
+INSTALL_HINT = "Install one: apt install elfutils, or dnf install elfutils (gdb and lldb also do)."
+
+Stacks = dict[int, list[Frame]]  # by thread id
+
+
+class DebuggerError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    program: str
+    core: str
+    executable: str
+    threads: int
+    descriptors: Sequence[int]
+
+    def run(self, *arguments: str, commands: str = "") -> str:
+        deadline = float(os.environ.get("TRIAGE_DEBUGGER_TIMEOUT") or 45)
+        with subprocess.Popen(
+            [self.program, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=self.descriptors,
+            env={**os.environ, "DEBUGINFOD_URLS": "", "LC_ALL": "C"},
+            cwd="/",
+            process_group=0,
+        ) as debugger:
+            try:
+                output, _ = debugger.communicate(commands.encode(), deadline)
+            except subprocess.TimeoutExpired:
+                raise DebuggerError(f"did not answer within {deadline:g} s") from None
+            finally:
+                if debugger.returncode is None:
+                    os.killpg(debugger.pid, signal.SIGKILL)
+        if debugger.returncode < 0:
+            raise DebuggerError(f"died of signal {-debugger.returncode}")
+        return output.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Debugger:
+    name: str
+    program: str
+    unwind: Callable[[Request], Stacks]
+
+
+def installed() -> list[Debugger]:
+    """Fastest first."""
+    from triage.capture.debuggers import elfutils, gdb, lldb
+
+    drivers = [("elfutils", "eu-stack", elfutils), ("gdb", "gdb", gdb), ("lldb", "lldb", lldb)]
+    return [
+        Debugger(name, str(Path(path).absolute()), module.unwind)
+        for name, program, module in drivers
+        if (path := shutil.which(program))
+    ]
+
+
+def chosen(name: str) -> list[Debugger]:
+    """The debuggers to try, in order."""
+    found = [debugger for debugger in installed() if name in ("auto", debugger.name)]
+    if not found and name == "auto":
+        raise TriageError(f"No debugger is installed to name the frames. {INSTALL_HINT}")
+    if not found:
+        raise TriageError(f"{name} is not installed. Run `apt install {name}`, or drop --debugger.")
+    return found
+
+
+def parsed(output: str) -> Stacks:
+    from triage.parse import scan
+
+    sections = scan([output], "the debugger's output").sections
+    return {s.tid: s.frames for section in sections for s in section.stacks if s.tid and s.frames}

@@ -1,0 +1,55 @@
+"""Checks what this machine allows, by capturing a process of our own."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from triage import catalogue
+from triage.capture import debuggers, live, obstacles
+from triage.errors import TriageError
+
+
+class Check(NamedTuple):
+    passed: bool
+    text: str
+    required: bool = False
+
+
+def checks() -> Iterator[Check]:
+    found = debuggers.installed()
+    if not found:
+        yield Check(False, f"No debugger is installed. {debuggers.INSTALL_HINT}", required=True)
+    program = "import sys; print(flush=True); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        assert child.stdout is not None
+        child.stdout.readline()
+        trials = [_trial(child.pid, debugger) for debugger in found]
+    usable = any(trial.passed for trial in trials)
+    yield from (trial._replace(required=not usable) for trial in trials)
+
+    scope = obstacles.yama_scope()
+    if obstacles.may_trace_any() and scope < 3:
+        yield Check(True, "You may attach to any process.")
+    elif scope:
+        yield Check(False, f"Yama's ptrace_scope is {scope}: use sudo with `attach`, or use `triage run`.")
+    else:
+        yield Check(True, "You may attach to your own processes; other users' need sudo or SYS_PTRACE.")
+    if importlib.util.find_spec("pystack") is None:
+        yield Check(False, "Python frames need pystack: pip install pystack")
+    compiler = shutil.which("cc")
+    yield Check(bool(compiler), f"--audit-gil needs a C compiler: {compiler or 'apt install gcc'}")
+
+
+def _trial(pid: int, debugger: debuggers.Debugger) -> Check:
+    try:
+        snapshot = live.capture([pid], [debugger], catalogue.load())
+    except TriageError as error:
+        return Check(False, str(error))
+    if snapshot.warnings:
+        return Check(False, snapshot.warnings[0])
+    frames = snapshot.processes[0].threads[0].frames
+    python = sum(frame.python for frame in frames)
+    return Check(True, f"{debugger.program} named {len(frames)} frames of a test process, {python} of them Python.")

@@ -1,0 +1,85 @@
+"""Gives the threads of a process their frames, and their locks names. Shared by live and core."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from triage.capture.image import Image, Task
+from triage.capture.python_frames import PythonThread
+from triage.capture.with_blocks import entered_blocks
+from triage.catalogue import Catalogue
+from triage.model import Frame, Reading, Thread
+from triage.parse.interleave import interleaved
+from triage.sourcefile import source_line
+
+_NAMED_KINDS = ("mutex", "read-lock", "write-lock", "guard", "once")
+_OBJECT_REACH = 64  # a pointer this far before a lock is taken to be to the object around it
+_MOST_MENTIONED = 32
+
+
+class Framing:
+    def __init__(self, image: Image, catalogue: Catalogue, source_path: Callable[[str], Path]) -> None:
+        self._image, self._catalogue, self._source_path = image, catalogue, source_path
+        self._sourced: dict[Frame, Frame] = {}
+        self._stacks: dict[int, tuple[Frame, ...]] = {}
+
+    def threads(
+        self,
+        threads: tuple[Thread, ...],
+        tasks: Mapping[int, Task],
+        native: Mapping[int, tuple[Frame, ...]],
+        python: Mapping[int, PythonThread],
+    ) -> tuple[Thread, ...]:
+        readings = [thread.reading for thread in threads if thread.reading]
+        gil_was_read = any(reading.kind == "gil" for reading in readings)
+        ownerless = [r.address for r in readings if r.kind in _NAMED_KINDS and not r.owner and r.address]
+        contended = list(dict.fromkeys(ownerless))[:_MOST_MENTIONED]
+        result = []
+        for thread in threads:
+            tid = thread.tid or 0
+            frames = self._with_sources(native.get(tid, ()))
+            if tid in python:
+                runs = [list(map(self._with_source, run)) for run in python[tid].runs]
+                frames = interleaved(frames, runs)
+            holds_gil = tid in python and python[tid].holds_gil and not gil_was_read
+            result.append(
+                replace(
+                    thread,
+                    frames=frames,
+                    gil="holds" if holds_gil else None,
+                    reading=thread.reading and self._named(thread.reading, frames),
+                    mentions=self._mentions(tasks[tid], contended) if contended and tid in tasks else (),
+                )
+            )
+        return tuple(result)
+
+    def _named(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
+        if reading.kind == "once" and frames and frames[0].function == "syscall":
+            return replace(reading, kind="futex")  # glibc's own once does not go through syscall()
+        if reading.kind not in _NAMED_KINDS or reading.address is None:
+            return reading
+        module = self._image.module_at(reading.address)
+        if symbol := module and module.symbol_at(reading.address, code=False):
+            name, offset = symbol
+            return replace(reading, symbol=f"{name}+{offset}" if offset else name)
+        return reading
+
+    def _mentions(self, task: Task, locks: list[int]) -> tuple[int, ...]:
+        """A holder keeps a pointer to its lock, to unlock it with."""
+        words = {*task.words, *self._image.machine.words(task.registers)}
+        return tuple(a for a in locks if not words.isdisjoint(range(a - _OBJECT_REACH, a + 1, 4)))
+
+    def _with_sources(self, frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        if id(frames) not in self._stacks:
+            self._stacks[id(frames)] = tuple(map(self._with_source, frames))
+        return self._stacks[id(frames)]
+
+    def _with_source(self, frame: Frame) -> Frame:
+        if not (frame.file and frame.line) or self._catalogue.meaning(frame).runtime:
+            return frame
+        if frame not in self._sourced:
+            path = self._source_path(frame.file)
+            within = entered_blocks(path, frame.line) if frame.python else ()
+            self._sourced[frame] = replace(frame, source=source_line(path, frame.line), within=within)
+        return self._sourced[frame]

@@ -1,0 +1,186 @@
+"""Captures live processes."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from triage.capture import cpython, obstacles, procfs, python_frames
+from triage.capture.debuggers import Debugger
+from triage.capture.framing import Framing
+from triage.capture.image import Image, Task
+from triage.capture.memory import Mapping
+from triage.capture.pause import copy_threads
+from triage.capture.readings import LiveProcess, shared_pipe_ends
+from triage.capture.unwind import Unwinder
+from triage.catalogue import Catalogue
+from triage.errors import TriageError
+from triage.model import Process, Snapshot, Thread
+from triage.names import counted
+
+_STACK_LOOKS, _LOOK_INTERVAL = 4, 0.025
+
+
+def targets(pids: Sequence[int], match: str | None, children: bool) -> list[int]:
+    """Process ids, in the order asked for. A thread's id stands for its process."""
+    found = []
+    for pid in pids:
+        if not (leader := procfs.status(pid).get("Tgid")):
+            raise TriageError(obstacles.no_such_process(pid))
+        found.append(int(leader))
+    if match is not None:
+        found += matching(match)
+    found = procfs.with_descendants(found) if children else list(dict.fromkeys(found))
+    return [pid for pid in found if pid != os.getpid()]
+
+
+def matching(pattern: str) -> list[int]:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise TriageError(f"--match is not a valid regular expression: {error}.") from error
+    # Our own command line holds the pattern, and so may those of the shells above us.
+    ours = {os.getpid(), *procfs.ancestors(os.getpid())}
+    commands = {pid: procfs.command_line(f"/proc/{pid}") for pid in procfs.all_pids() if pid not in ours}
+    another_triage = re.compile(r"triage (?:job|attach) .*--match")
+    return [pid for pid, line in commands.items() if line and expression.search(line) and not another_triage.search(line)]
+
+
+def read_waits(pids: Sequence[int]) -> Snapshot:
+    """From /proc alone, with no frames. Processes that cannot be read are left out."""
+    with ExitStack() as opened:
+        processes, _ = _open(pids, opened)
+        ends = shared_pipe_ends()
+        read = (process.read_again(ends) for process in processes)
+        return Snapshot(tuple(process for process in read if process.threads))
+
+
+def capture(
+    pids: Sequence[int],
+    debuggers: Sequence[Debugger],
+    catalogue: Catalogue,
+    stop: bool = True,
+    progress: Callable[[str], None] = lambda status: None,
+) -> Snapshot:
+    with ExitStack() as opened:
+        processes, problems = _open(pids, opened)
+        ends = shared_pipe_ends()
+        # Every wait is read before any thread is stopped, since a stop counts as movement.
+        read = [(live, process) for live in processes if (process := live.read_again(ends)).threads]
+        if not read:
+            raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
+        warnings = [text for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
+        framed = []
+        for count, (live, process) in enumerate(read, 1):
+            progress(f"Reading process {live.pid} ({count} of {len(read)})")
+            framed.append(_with_frames(live, process, debuggers, catalogue, stop, warnings))
+    if not stop:
+        threads = [thread for process in framed for thread in process.threads]
+        guessed = sum(any(frame.guessed for frame in thread.frames) for thread in threads)
+        missing = sum(all(frame.python for frame in thread.frames) for thread in threads)
+        warnings.append(
+            f"--no-stop: nothing was stopped, so {counted(guessed, 'thread has', 'threads have')} "
+            f"guessed frames and {counted(missing, 'running thread has', 'running threads have')} none."
+        )
+    return Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _open(pids: Sequence[int], opened: ExitStack) -> tuple[list[LiveProcess], dict[int, str]]:
+    processes, problems = [], {}
+    for pid in pids:
+        try:
+            processes.append(opened.enter_context(closing(LiveProcess(pid))))
+        except PermissionError:
+            problems[pid] = obstacles.denial(pid)
+        except (FileNotFoundError, ProcessLookupError):
+            problems[pid] = obstacles.no_such_process(pid)
+    return processes, problems
+
+
+def _with_frames(
+    live: LiveProcess,
+    process: Process,
+    debuggers: Sequence[Debugger],
+    catalogue: Catalogue,
+    stop: bool,
+    warnings: list[str],
+) -> Process:
+    copies = copy_threads(live, stop)
+    if copies.refused and not any(task.exact for task in copies.tasks.values()):
+        warnings.append(obstacles.refusal_to_stop(live.pid))
+    reader = python_frames.start(str(live.any_tid)) if cpython.is_loaded(live.memory) else None
+    auxv = b""
+    with suppress(OSError):
+        auxv = Path(live.folder, "auxv").read_bytes()
+    image = Image(live.machine, live.memory, auxv, lambda mapping: _locate(live.folder, mapping))
+    unwinder = Unwinder(image, catalogue)
+    unwound = unwinder.unwind(copies.tasks.values(), debuggers)
+    warnings += unwound.warnings
+
+    python = python_frames.collect(reader) if reader else {}
+    if python is None:
+        warnings.append(f"The Python frames of process {live.pid} could not be read; it may be exiting.")
+    ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
+    by_tid = {ours.get(tid, tid): thread for tid, thread in (python or {}).items()}
+    framing = Framing(image, catalogue, lambda file: _source_path(live.folder, file))
+    threads = framing.threads(process.threads, copies.tasks, unwound.frames, by_tid)
+    return replace(
+        process,
+        threads=tuple(
+            _with_frozen_frames(thread, task, live, unwinder)
+            if (task := copies.tasks.get(thread.tid or 0)) and _polls(thread, catalogue)
+            else thread
+            for thread in threads
+        ),
+        tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
+        pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
+    )
+
+
+def _polls(thread: Thread, catalogue: Catalogue) -> bool:
+    if thread.reading is None or thread.reading.steady:
+        return False
+    meanings = map(catalogue.meaning, thread.frames)
+    return any(meaning.collective or meaning.waits == "stop-world" for meaning in meanings)
+
+
+def _with_frozen_frames(thread: Thread, task: Task, live: LiveProcess, unwinder: Unwinder) -> Thread:
+    """Count the outer frames whose stack memory is still as it was when we copied it."""
+    slots: dict[int, int] = {}  # from a frame to where its return address lies
+    pointers = list(unwinder.code_pointers(task))
+    for index, frame in enumerate(thread.frames):
+        found = next((n for n, (_, word) in enumerate(pointers) if word == frame.address), None)
+        if index and found is not None:
+            slots[index] = task.offset_of(pointers[found][0])
+            pointers = pointers[found:]
+    end = max(slots.values(), default=0)
+    looks = []
+    for _ in range(_STACK_LOOKS):
+        time.sleep(_LOOK_INTERVAL)
+        looks.append(live.memory.read(task.start, end))
+    frozen = (i for i, at in slots.items() if all(look[at:] == task.stack[at:end] for look in looks))
+    return replace(thread, frozen_frames=len(thread.frames) - min(frozen, default=len(thread.frames)))
+
+
+def _locate(folder: str, mapping: Mapping) -> str | None:
+    """The target may see other files than we do, and its own may have been deleted or replaced."""
+    inside = f"{folder}/root{mapping.path}"
+    candidates = [inside, f"{folder}/map_files/{mapping.start:x}-{mapping.end:x}"]
+    with suppress(OSError):
+        if str(Path(folder, "exe").readlink()) == mapping.path:
+            candidates.insert(0, f"{folder}/exe")
+    with suppress(OSError):
+        if Path(mapping.path).samefile(inside):
+            candidates.insert(0, mapping.path)
+    for candidate in candidates:
+        with suppress(OSError), Path(candidate).open("rb"):
+            return candidate
+    return None
+
+
+def _source_path(folder: str, file: str) -> Path:
+    return Path(f"{folder}/root{file}" if file.startswith("/") else f"{folder}/cwd/{file}")

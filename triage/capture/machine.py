@@ -1,0 +1,84 @@
+"""What differs between x86-64 and aarch64."""
+
+import platform
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from triage.errors import TriageError
+
+
+class Call(NamedTuple):
+    """The system call that a thread is blocked in."""
+
+    name: str
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
+
+
+@dataclass(frozen=True)
+class Machine:
+    elf: int  # e_machine
+    registers: int  # how many words struct user_regs_struct has
+    sp: int  # indexes into it
+    pc: int
+    call_number: int
+    call_arguments: tuple[int, ...]
+    calls: dict[int, str]
+    pthread_tid: tuple[int, ...]  # the offset of `tid` in struct pthread: glibc 2.5 on, musl 1.2
+    sigreturn: bytes  # the code that a signal handler returns to
+
+    def words(self, registers: bytes) -> tuple[int, ...]:
+        return struct.unpack_from(f"<{self.registers}Q", registers)
+
+    def registers_at(self, sp: int, pc: int) -> bytes:
+        words = [0] * self.registers
+        words[self.sp], words[self.pc] = sp, pc
+        return struct.pack(f"<{self.registers}Q", *words)
+
+    def ends_in_call(self, code: bytes) -> bool:
+        """Whether these eight bytes, which precede a candidate return address, end in a call."""
+        if len(code) < 8:
+            return False
+        if self is AARCH64:
+            word = int.from_bytes(code[4:], "little")
+            return word >> 26 == 0b100101 or word & 0xFFFFFC1F == 0xD63F0000  # BL, BLR
+        indirect = (code[-size] == 0xFF and code[1 - size] & 0x38 == 0x10 for size in (2, 3, 4, 6, 7))
+        return code[-5] == 0xE8 or any(indirect)
+
+
+def _calls(listing: str) -> dict[int, str]:
+    pairs = (item.split("=") for item in listing.split())
+    return {int(number): name for name, number in pairs}
+
+
+# Numbers from asm/unistd_64.h and asm-generic/unistd.h. Calls that act alike share a name.
+X86_64 = Machine(
+    elf=62, registers=27, sp=19, pc=16, call_number=15, call_arguments=(14, 13, 12, 7, 9, 8),
+    calls=_calls(
+        "read=0 read=19 write=1 write=20 futex=202 restart=219 wait4=61 waitid=247 sleep=35 "
+        "sleep=230 pause=34 pause=130 poll=7 poll=23 poll=270 poll=271"
+    ),
+    pthread_tid=(720, 48),
+    sigreturn=bytes.fromhex("48c7c00f0000000f05"),
+)  # fmt: skip
+AARCH64 = Machine(
+    elf=183, registers=34, sp=31, pc=32, call_number=8, call_arguments=(0, 1, 2, 3, 4, 5),
+    calls=_calls(
+        "read=63 read=65 write=64 write=66 futex=98 restart=128 wait4=260 waitid=95 sleep=101 "
+        "sleep=115 pause=133 poll=72 poll=73"
+    ),
+    pthread_tid=(208, 32),
+    sigreturn=bytes.fromhex("681180d2010000d4"),
+)  # fmt: skip
+
+
+def this_machine() -> Machine:
+    machine = {"x86_64": X86_64, "aarch64": AARCH64}.get(platform.machine())
+    if machine is None:
+        raise TriageError(
+            f"Live capture supports x86-64 and aarch64, not {platform.machine()}. Pipe in a dump: "
+            "gdb -p PID -batch -ex 'thread apply all bt' | triage"
+        )
+    return machine

@@ -1,0 +1,103 @@
+"""An ELF file as it is loaded: where, and what its addresses are called."""
+
+import struct
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from triage.capture.memory import Mapping, Memory
+from triage.parse.symbols import demangled
+
+PT_LOAD, PT_DYNAMIC, PT_GNU_EH_FRAME = 1, 2, 0x6474E550
+_OBJECT, _FUNCTION = 1, 2
+_SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the encodings that every linker uses in .eh_frame_hdr
+
+
+class Segment(NamedTuple):
+    kind: int
+    address: int  # as linked
+    size: int
+
+
+class Module:
+    def __init__(
+        self, mappings: list[Mapping], memory: Memory, locate: Callable[[Mapping], str | None]
+    ) -> None:
+        self.mappings, self._memory, self._locate = mappings, memory, locate
+        self.path = mappings[0].path.removesuffix(" (deleted)")
+        self.start = mappings[0].start
+        self.segments = _segments(memory, self.start)
+        loads = [segment for segment in self.segments if segment.kind == PT_LOAD]
+        self.bias = self.start - (loads[0].address & ~0xFFF if loads else 0)
+        self.end = self.bias + max((load.address + load.size for load in loads), default=0)
+
+    @cached_property
+    def file(self) -> str | None:
+        """A path at which we can open the very file that was mapped."""
+        return self._locate(self.mappings[0])
+
+    def segment(self, kind: int) -> Segment | None:
+        found = next((segment for segment in self.segments if segment.kind == kind), None)
+        return found and found._replace(address=found.address + self.bias)
+
+    def function_start(self, address: int) -> int | None:
+        """From the unwind table's index, which stripping leaves in place."""
+        header = self.segment(PT_GNU_EH_FRAME)
+        if header is None or self._memory.read(header.address, 4) != _SORTED_TABLE:
+            return None
+
+        def start(index: int) -> int:
+            return header.address + self._memory.unpack("i", header.address + 12 + 8 * index)[0]
+
+        index = bisect_right(range(self._memory.u32(header.address + 8)), address, key=start) - 1
+        return start(index) if index >= 0 else None
+
+    def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
+        """The demangled function or variable that covers the address, and the offset into it."""
+        symbols, names = self._symbols
+        linked = address - self.bias
+        index = bisect_right(symbols, linked, key=lambda symbol: symbol[0]) - 1
+        if index < 0:
+            return None
+        value, size, kind, name = symbols[index]
+        if linked >= value + size or kind != (_FUNCTION if code else _OBJECT):
+            return None
+        text = names[name : names.find(b"\0", name)].decode(errors="replace")
+        return demangled(text), linked - value
+
+    @cached_property
+    def _symbols(self) -> tuple[list[tuple[int, int, int, int]], bytes]:
+        table, names = symbol_table(self.file) if self.file else (b"", b"")
+        # Elf64_Sym, unpacked here because pyelftools needs 12 s for libtorch's.
+        symbols = [
+            (value, size, info & 15, name)
+            for name, info, _, section, value, size in struct.iter_unpack("<IBBHQQ", table)
+            if section and size and info & 15 in (_OBJECT, _FUNCTION)
+        ]
+        return sorted(symbols, key=lambda symbol: symbol[0]), names
+
+
+def symbol_table(path: str) -> tuple[bytes, bytes]:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with Path(path).open("rb") as file:
+            elf = ELFFile(file)
+            table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
+            if table is not None:
+                return table.data(), elf.get_section(table["sh_link"]).data()
+    except (OSError, ELFError):
+        pass
+    return b"", b""
+
+
+def _segments(memory: Memory, start: int) -> list[Segment]:
+    """Elf64_Phdr entries from the mapped header, which is there even if the file is gone."""
+    if memory.read(start, 5) != b"\x7fELF\x02":
+        return []
+    offset, count = memory.u64(start + 32), memory.unpack("H", start + 56)[0]
+    headers = (memory.unpack("I12xQ16xQ", start + offset + 56 * i) for i in range(min(count, 64)))
+    return [Segment(*header) for header in headers]

@@ -1,0 +1,167 @@
+"""Reads every thread's wait twice. Only what stayed put in between counts as evidence."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from functools import cache
+
+from msgspec.structs import replace
+
+from triage.capture import cpython, procfs
+from triage.capture.futex import Futex, Target, futex_reading
+from triage.capture.machine import Call, this_machine
+from triage.capture.memory import Memory
+from triage.capture.procfs import Sample
+from triage.model import Process, Reading, Thread
+
+INTERVAL = 0.1  # seconds between the two readings
+_RETRIES = 4
+RUNNING = Reading(None, steady=False)
+
+PipeEnds = Callable[[], dict[tuple[str, str], set[int]]]
+
+
+def call_reading(target: Target, call: Call | None) -> Reading:
+    if call is None or call.name == "none":
+        return RUNNING
+    if futex := Futex.of(call):
+        return futex_reading(target, futex)
+    if call.name in ("wait4", "waitid"):
+        return Reading("child", external=True)
+    sleeps = call.name in ("sleep", "pause") or (call.name == "restart" and call.arguments[0] < 16)
+    return Reading("sleep" if sleeps else "io", timed=sleeps and call.name != "pause")
+
+
+class LiveProcess:
+    """Opening one takes the first reading. Raises OSError if it has gone or is not ours to read."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.machine = pid, this_machine()
+        self._first = self._samples()
+        if not self._first:
+            raise ProcessLookupError(pid)
+        # Once the main thread has exited, the address space shows under the others only.
+        self.any_tid = pid if pid in self._first else min(self._first)
+        self.folder = f"/proc/{self.any_tid}"
+        descriptor = self._descriptor = os.open(f"{self.folder}/mem", os.O_RDONLY)
+        self.memory = Memory(procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at))
+        self._target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
+        self._decoded = {tid: call_reading(self._target, s.call) for tid, s in self._first.items()}
+        gils = {r.address for r in self._decoded.values() if r.kind == "gil" and r.address}
+        self._switches = {gil: cpython.gil_switches(self.memory, gil) for gil in gils}
+        self._decoded = {
+            # The holder must be read after the switch count that vouches for it.
+            tid: call_reading(self._target, self._first[tid].call) if reading.kind == "gil" else reading
+            for tid, reading in self._decoded.items()
+        }
+        self._read_at = time.monotonic()
+        self.samples = self._first
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def read_again(self, pipe_ends: PipeEnds) -> Process:
+        """The process with a reading for each thread, and no frames."""
+        time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
+        self.samples = self._samples()
+        self._target.tids = _tids(self.samples)
+        handlers = procfs.handlers(self.pid, self.samples.values())
+        threads = []
+        for tid, sample in self.samples.items():
+            reading = self._compared(tid, sample, bool(handlers))
+            if sample.call and reading.steady:
+                reading = self._with_peers(reading, sample.call, pipe_ends, bool(handlers))
+            threads.append(Thread(tid, name=sample.name, reading=reading))
+        if any(thread.reading == RUNNING for thread in threads):
+            threads = list(map(_doubt_gil_reentry, threads))
+        rank, world_size = procfs.rank_and_size(self.folder)
+        return Process(
+            self.pid,
+            tuple(sorted(threads, key=lambda thread: thread.tid != self.pid)),
+            origin="live",
+            command=procfs.command_line(self.folder)[:500],
+            host=socket.gethostname(),
+            rank=rank,
+            world_size=world_size,
+            parent=int(procfs.status(self.pid).get("PPid", 0)) or None,
+            complete=True,
+            forked=self._target.forked,
+            stopped=any(sample.state in "Tt" for sample in self.samples.values()),
+            handlers=handlers,
+        )
+
+    def _samples(self) -> dict[int, Sample]:
+        tids = procfs.thread_ids(self.pid)
+        samples = {tid: s for tid in tids if (s := procfs.sample(self.pid, tid, self.machine))}
+        # A thread that waits for the GIL wakes every 5 ms, so one look can miss its wait.
+        for _ in range(_RETRIES):
+            awake = [tid for tid, sample in samples.items() if sample.call is None]
+            if not awake:
+                break
+            time.sleep(0.002)
+            for tid in awake:
+                samples[tid] = samples[tid]._replace(call=procfs.call(self.pid, tid, self.machine))
+        return samples
+
+    def _compared(self, tid: int, sample: Sample, has_handlers: bool) -> Reading:
+        first, before = self._first.get(tid), self._decoded.get(tid, RUNNING)
+        now = call_reading(self._target, sample.call)
+        if gil := next((each for each in (before, now) if each.kind == "gil"), None):
+            unchanged = self._switches.get(gil.address or 0) == cpython.gil_switches(self.memory, gil.address or 0)
+            if unchanged and gil.owner:
+                return gil
+            return replace(now, steady=False, owner=None if now.owner == tid else now.owner)
+        if first and first.call == sample.call and before == now and now.steady:
+            if first.switches == sample.switches:
+                return now
+            if has_handlers and now.owner and not now.timed:
+                return replace(now, steady=False, restless=True)
+        # It has moved, so it may have taken the lock since, and a missing owner may just have left.
+        known = now.owner != tid and not now.owner_fate
+        return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
+
+    def _with_peers(self, reading: Reading, call: Call, ends: PipeEnds, has_handlers: bool) -> Reading:
+        if reading.kind == "child":
+            peers = self._awaited_children(call)
+            return Reading("child", peers=peers, external=not peers)
+        pipe = call.name in ("read", "write") and procfs.pipe_of(self.folder, call.arguments[0])
+        if not pipe:
+            return reading
+        peers = tuple(sorted(ends().get((pipe, "write" if call.name == "read" else "read"), ())))
+        # A handler may write to its own process's pipe, and another user's files cannot be seen.
+        external = not peers or (has_handlers and self.pid in peers) or not self._owns(call)
+        return Reading("pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external)
+
+    def _owns(self, call: Call) -> bool:
+        try:
+            owner = os.stat(f"{self.folder}/fd/{call.arguments[0]}").st_uid  # noqa: PTH116
+        except OSError:
+            return False
+        return os.geteuid() in (0, owner)
+
+    def _awaited_children(self, call: Call) -> tuple[int, ...]:
+        first, second = (word & 0xFFFFFFFF for word in call.arguments[:2])
+        one = first if call.name == "wait4" else second if first == os.P_PID else 0
+        children = procfs.children(self.pid)
+        if 0 < one < 1 << 31:
+            inner = {c: procfs.status(c).get("NSpid", str(c)).split() for c in children}
+            children = [child for child in children if str(one) in inner[child]]
+        return tuple(children)
+
+
+def shared_pipe_ends() -> PipeEnds:
+    """Scans /proc at most once, and only if some thread is blocked on a pipe."""
+    return cache(procfs.pipe_ends)
+
+
+def _tids(samples: dict[int, Sample]) -> dict[int, int]:
+    return {sample.inner_tid: tid for tid, sample in samples.items()}
+
+
+def _doubt_gil_reentry(thread: Thread) -> Thread:
+    """A thread state names the thread that made it, and a running thread may be using it."""
+    reading = thread.reading
+    if reading and reading.kind == "gil" and reading.owner == thread.tid:
+        return replace(thread, reading=replace(reading, steady=False, restless=True))
+    return thread

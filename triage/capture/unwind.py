@@ -1,0 +1,143 @@
+"""Registers and stacks -> frames. Each distinct stack is unwound once."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+
+from msgspec.structs import replace
+
+from triage.capture.debuggers import Debugger, DebuggerError, Request, Stacks
+from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from
+from triage.capture.machine import X86_64
+from triage.capture.minicore import Chunk, write_core
+from triage.capture.modules import Module
+from triage.catalogue import Catalogue
+from triage.model import Frame
+from triage.parse.grammar import function_name
+
+_MOST_GUESSED = 64
+_SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
+
+Pointers = tuple[tuple[int, int], ...]  # the slots of a stack that point into code, and their values
+
+
+@dataclass
+class Unwound:
+    frames: dict[int, tuple[Frame, ...]] = field(default_factory=dict)
+    tool: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class Unwinder:
+    def __init__(self, image: Image, catalogue: Catalogue) -> None:
+        self._image, self._catalogue = image, catalogue
+        self._is_code = cache(image.memory.is_code)
+        self._placed = cache(self._place)
+
+    def code_pointers(self, task: Task) -> Pointers:
+        is_code = self._is_code
+        return tuple((slot, word) for slot, word in enumerate(task.words) if word > 0xFFFF and is_code(word))
+
+    def unwind(self, tasks: Iterable[Task], debuggers: Sequence[Debugger]) -> Unwound:
+        alike: dict[tuple[int, bool, Pointers], list[Task]] = {}
+        for task in tasks:
+            alike.setdefault((task.pc, task.exact, self.code_pointers(task)), []).append(task)
+        distinct = {same[0]: key[2] for key, same in alike.items()}
+        result = Unwound()
+        stacks = self._ask(distinct, debuggers, result) if distinct else {}
+        for same in alike.values():
+            frames = self._finished(same[0], stacks.get(same[0].tid, []), distinct[same[0]])
+            result.frames.update(dict.fromkeys((task.tid for task in same), frames))
+        return result
+
+    def _ask(self, tasks: dict[Task, Pointers], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
+        image = self._image
+        executable = image.module_from(AT_PHDR)
+        if executable is None or executable.file is None:
+            result.warnings.append("The executable cannot be opened, so frames were guessed.")
+            return {}
+        extra = [chunk for task, found in tasks.items() for chunk in self._interrupted_stacks(task, found)]
+        addresses = {task.pc for task in tasks} | {word for found in tasks.values() for _, word in found}
+        addresses |= {word for task in tasks for word in image.machine.words(task.registers)}
+        addresses |= {word for _, data in extra for word in memoryview(data[: len(data) & ~7]).cast("Q")}
+        mentioned = {image.module_at(address) for address in addresses} | {image.module_from(AT_BASE)}
+        modules = [executable, *(m for m in image.modules if m in mentioned and m is not executable)]
+
+        with ExitStack() as opened:
+            # The copy of the stacks has no name in any file system, so it cannot be left behind.
+            core = opened.enter_context(os.fdopen(os.memfd_create("triage-snapshot"), "w+b"))
+            os.fchmod(core.fileno(), 0o600)
+            paths = {module: module.file for module in modules if module.file}
+            write_core(core, image, list(tasks), paths, extra)
+            for debugger in debuggers:
+                request = Request(
+                    debugger.program, f"/proc/self/fd/{core.fileno()}", executable.file, len(tasks), [core.fileno()]
+                )
+                try:
+                    if stacks := debugger.unwind(request):
+                        result.tool = "eu-stack" if debugger.name == "elfutils" else debugger.name
+                        return stacks
+                    problem = "named no frames"
+                except (DebuggerError, OSError) as error:
+                    problem = str(error)
+                instead = "frames were guessed" if debugger is debuggers[-1] else "another was tried"
+                result.warnings.append(f"{debugger.program} {problem}, so {instead}. Try another --debugger.")
+        return {}
+
+    def _interrupted_stacks(self, task: Task, pointers: Pointers) -> list[Chunk]:
+        """A handler may run on a stack of its own, with the interrupted code on the usual one."""
+        words = task.words
+        starts = [
+            (words[slot + _SAVED_SP] & ~7) - 128
+            for slot, word in pointers
+            if self._image.machine is X86_64 and slot + _SAVED_SP < len(words) and self._is_sigreturn(word)
+        ]
+        return [(start, stack_from(self._image.memory, start)) for start in starts[:4]]
+
+    def _is_sigreturn(self, address: int) -> bool:
+        return self._placed(Frame(address=address), True).signal
+
+    def _finished(self, task: Task, named: list[Frame], pointers: Pointers) -> tuple[Frame, ...]:
+        frames: list[Frame] = []
+        for frame in named or [self._named(task.pc, 0)]:
+            if frames and not self._is_code(frame.address or frames[-1].address or 0):
+                break  # the unwinder has lost its way
+            frames.append(self._placed(frame, bool(frames)))
+        meanings = [self._catalogue.meaning(frame) for frame in frames]
+        left_libc = not all("libc" in meaning.roles for meaning in meanings)
+        rooted = meanings[-1].roles & {"libc", "main-root", "thread-root"}
+        if not named or not left_libc or not (rooted or task.exact):
+            frames += self._guessed(frames, pointers)
+        return tuple(frames)
+
+    def _guessed(self, known: list[Frame], pointers: Pointers) -> list[Frame]:
+        """Every return address further up the stack. Some are left over from earlier calls."""
+        addresses = [word for _, word in pointers]
+        for frame in known[1:]:
+            if frame.address in addresses:
+                addresses = addresses[addresses.index(frame.address) + 1 :]
+        memory, machine = self._image.memory, self._image.machine
+        returns = [a for a in addresses if machine.ends_in_call(memory.read(a - 8, 8))]
+        frames = (self._placed(self._named(address, 1), True) for address in returns[:_MOST_GUESSED])
+        return [replace(frame, guessed=True) for frame in frames]
+
+    def _named(self, address: int, back: int) -> Frame:
+        module = self._image.module_at(address)
+        symbol = module and module.symbol_at(address - back, code=True)
+        return Frame(function_name(symbol[0]) if symbol else None, address)
+
+    def _place(self, frame: Frame, is_return: bool) -> Frame:
+        """Add what we know better than the debugger: the module, and where the function starts."""
+        if frame.address is None:
+            return frame
+        module: Module | None = self._image.module_at(frame.address)
+        mapping = self._image.memory.mapping_at(frame.address)
+        code = self._image.machine.sigreturn
+        return replace(
+            frame,
+            module=module.path if module else (mapping.path or None) if mapping else None,
+            signal=frame.signal or self._image.memory.read(frame.address, len(code)) == code,
+            entry=None if frame.function or not module else module.function_start(frame.address - is_return),
+        )

@@ -1,0 +1,49 @@
+"""The `with` blocks that a Python frame is inside, which show the locks that it holds."""
+
+import ast
+import warnings
+from functools import lru_cache
+from pathlib import Path
+
+from triage.sourcefile import source_lines
+
+
+def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
+    """Their context expressions: attributes, and names that belong to the module."""
+    tree, module_names = _parsed(path)
+    entered: list[ast.expr] = []
+    nodes: list[ast.AST] = [tree]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            entered = []  # the blocks around a definition are not this frame's
+        elif isinstance(node, ast.With) and line >= node.body[0].lineno > node.lineno:
+            entered += [item.context_expr for item in node.items]
+        nodes += [child for child in ast.iter_child_nodes(node) if _covers(child, line)]
+    return tuple(
+        ast.unparse(each)
+        for each in entered
+        if isinstance(each, ast.Attribute) or (isinstance(each, ast.Name) and each.id in module_names)
+    )
+
+
+def _covers(node: ast.AST, line: int) -> bool:
+    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)
+
+
+@lru_cache(maxsize=64)
+def _parsed(path: Path) -> tuple[ast.Module, set[str]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse("\n".join(source_lines(path)))
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], []), set()
+
+    def stored(node: ast.AST) -> list[str]:
+        names = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        return names + [n.arg for n in ast.walk(node) if isinstance(n, ast.arg)]
+
+    # A name that is bound once, at the top, is one object wherever the file uses it.
+    everywhere = stored(tree)
+    at_top = (name for node in tree.body if isinstance(node, ast.Assign | ast.AnnAssign) for name in stored(node))
+    return tree, {name for name in at_top if everywhere.count(name) == 1}

@@ -1,0 +1,284 @@
+"""Arguments in, one call, output out. Each command imports only what it needs."""
+
+import gc
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triage.cli import options
+from triage.cli.console import Status, say
+from triage.cli.options import DebuggerName, FailOn, FormatName
+from triage.cli.output import Output, print_whole
+from triage.errors import TriageError
+from triage.version import __version__
+
+_COMMANDS = {"analyze", "attach", "core", "run", "job", "explain", "doctor"}
+_OWN_OPTIONS = {"--help", "-h", "--version", "--install-completion", "--show-completion"}
+
+app = typer.Typer(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class _Interrupted(BaseException):
+    """Carries Ctrl-C past typer, which would swallow a KeyboardInterrupt in silence."""
+
+
+def run_command_line(arguments: list[str]) -> int:
+    if not arguments and sys.stdin and sys.stdin.isatty():
+        arguments = ["--help"]
+    elif not arguments or arguments[0] not in _COMMANDS | _OWN_OPTIONS:
+        arguments = ["analyze", *arguments]
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    try:
+        app(arguments, prog_name="triage")
+    except SystemExit as done:
+        return done.code if isinstance(done.code, int) else 0
+    except _Interrupted:
+        raise KeyboardInterrupt from None
+    except TriageError as error:
+        say(str(error))
+    except MemoryError:
+        say("Out of memory. Cut the input down to the backtraces of one process.")
+    except Exception as error:  # exit status 1 would be taken for a deadlock
+        if os.environ.get("TRIAGE_DEBUG"):
+            raise
+        say(f"Internal error: {error!r:.300}. Please report it; TRIAGE_DEBUG=1 shows where.")
+    return 2
+
+
+def _interrupt(*_: object) -> None:
+    raise _Interrupted
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"triage {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _triage(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Names the deadlock in a hung process, and says how to fix it.
+
+    \b
+      gdb -p PID -batch -ex 'thread apply all bt' | triage -o report.html
+      triage attach PID
+      triage run --timeout 600 -- python train.py
+
+    Exit status: 0 no deadlock, 1 deadlock or crash, 3 inconclusive, 2 error.
+    """
+
+
+@app.command()
+def analyze(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE|DIR|-]...", help="Dumps or saved JSON; standard input if none."),
+    ] = None,
+    form: options.Format = FormatName.text,
+    files: options.Outputs = None,
+    fail_on: options.Fail = FailOn.deadlock,
+    catalogue: options.Catalogues = None,
+    source: options.Source = None,
+    redact: options.Redact = False,
+) -> None:
+    """Diagnose dumps. This is the default command.
+
+    \b
+      triage dump.txt -o report.html
+      py-spy dump --native --pid PID | triage
+      triage ranks/ --redact --format markdown
+    """
+    from triage.pipeline import analyze_files
+    from triage.pipeline.inputs import CAPTURE_HINT, files_in
+
+    if not paths and sys.stdin and sys.stdin.isatty():
+        raise TriageError(f"Name a dump, or pipe one in. {CAPTURE_HINT}")
+    output = Output(form, files, fail_on, source, redact)
+    inputs = files_in(paths or [Path("-")])
+    output.check([*inputs, *(catalogue or ())])
+    with Status() as status:
+        diagnosis = analyze_files(inputs, catalogue or (), status)
+    raise typer.Exit(output.deliver(diagnosis))
+
+
+@app.command()
+def attach(
+    pids: Annotated[list[int] | None, typer.Argument(metavar="[PID]...", help="Process or thread ids.")] = None,
+    match: Annotated[str | None, typer.Option(metavar="REGEX", help="Find processes by command line.")] = None,
+    no_children: Annotated[bool, typer.Option("--no-children", help="Leave out child processes.")] = False,
+    debugger: options.Debugger = DebuggerName.auto,
+    no_stop: options.NoStop = False,
+    form: options.Format = FormatName.text,
+    files: options.Outputs = None,
+    fail_on: options.Fail = FailOn.deadlock,
+    catalogue: options.Catalogues = None,
+    source: options.Source = None,
+    redact: options.Redact = False,
+) -> None:
+    """Diagnose live processes and their children, and leave them as they were.
+
+    \b
+      triage attach 4242 -o report.html
+      triage attach --match 'train\\.py'
+    """
+    from triage.pipeline.live import diagnose_processes
+
+    if not pids and not match:
+        raise TriageError("Name a process: triage attach PID, or triage attach --match REGEX")
+    output = Output(form, files, fail_on, source, redact)
+    output.check()
+    with Status() as status:
+        diagnosis = diagnose_processes(
+            pids or (), match, not no_children, debugger.value, not no_stop, catalogue or (), status
+        )
+    raise typer.Exit(output.deliver(diagnosis))
+
+
+@app.command()
+def core(
+    path: Annotated[Path, typer.Argument(metavar="CORE", help="A kernel or gcore core file.")],
+    exe: Annotated[Path | None, typer.Option(metavar="FILE", help="The executable, if it has moved.")] = None,
+    debugger: options.Debugger = DebuggerName.auto,
+    form: options.Format = FormatName.text,
+    files: options.Outputs = None,
+    fail_on: options.Fail = FailOn.deadlock,
+    catalogue: options.Catalogues = None,
+    source: options.Source = None,
+    redact: options.Redact = False,
+) -> None:
+    """Diagnose a core file.
+
+    \b
+      triage core core.4242 --exe ./server
+    """
+    from triage.pipeline.live import diagnose_core
+
+    output = Output(form, files, fail_on, source, redact)
+    output.check([path, *([exe] if exe else [])])
+    raise typer.Exit(output.deliver(diagnose_core(path, exe, debugger.value, catalogue or ())))
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run.")],
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Diagnose and end it after this long.")
+    ] = None,
+    audit_gil: Annotated[
+        bool, typer.Option("--audit-gil", help="Report native waits made with the GIL held.")
+    ] = False,
+    accept: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line.")
+    ] = None,
+    debugger: options.Debugger = DebuggerName.auto,
+    form: options.Format = FormatName.text,
+    files: options.Outputs = None,
+    fail_on: options.Fail = FailOn.deadlock,
+    catalogue: options.Catalogues = None,
+    source: options.Source = None,
+    redact: options.Redact = False,
+) -> None:
+    """Run a command; if it hangs, diagnose it on standard error, end it and exit 124.
+
+    \b
+      triage run --timeout 600 -o hang.html -- python train.py
+      triage run --audit-gil --fail-on hazard -- python -m pytest
+    """
+    from triage.pipeline.live import require_linux
+
+    require_linux("the command, and pipe `lldb -p PID --batch -o 'bt all'` to triage if it hangs")
+    from triage.watch.run import exit_like, run_watched
+    from triage.watch.summary import add_to_job_summary
+
+    gc.enable()
+    output = Output(form, files, fail_on, source, redact)
+    output.check([Path(word) for word in command])
+    outcome = run_watched(command, timeout, audit_gil, accept, debugger.value, catalogue or (), say)
+    status = outcome.status
+    if outcome.diagnosis:
+        try:
+            add_to_job_summary(output.prepared(outcome.diagnosis), say)
+            verdict_status = output.deliver(outcome.diagnosis, sys.stderr)
+            status = status or verdict_status
+        except TriageError as error:
+            say(str(error))
+            status = status or 2
+    raise typer.Exit(exit_like(status))
+
+
+@app.command()
+def job(
+    via: Annotated[str, typer.Option(metavar="LAUNCHER", help="Runs a command once on every node.")],
+    match: Annotated[str, typer.Option(metavar="REGEX", help="Finds the ranks by command line.")],
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long nodes get.")] = 120,
+    debugger: options.Debugger = DebuggerName.auto,
+    no_stop: options.NoStop = False,
+    form: options.Format = FormatName.text,
+    files: options.Outputs = None,
+    fail_on: options.Fail = FailOn.deadlock,
+    catalogue: options.Catalogues = None,
+    source: options.Source = None,
+    redact: options.Redact = False,
+) -> None:
+    """Capture every node of a job through its own launcher, and diagnose them together.
+
+    \b
+      triage job --via 'srun --jobid 17 --overlap --ntasks-per-node=1' --match train.py
+      triage job --via 'mpirun --pernode --hostfile hosts' --match solver
+    """
+    from triage.watch.job import diagnose_job
+
+    output = Output(form, files, fail_on, source, redact)
+    output.check()
+    with Status() as status:
+        diagnosis = diagnose_job(via, match, timeout, debugger.value, not no_stop, catalogue or (), status)
+    raise typer.Exit(output.deliver(diagnosis))
+
+
+@app.command()
+def explain(rule: Annotated[str | None, typer.Argument(help="A rule's name.")] = None) -> None:
+    """List the rules, or explain one.
+
+    \b
+      triage explain gil-held-wait
+    """
+    from triage.rules import all_rules
+
+    rules = {each.name: each for each in all_rules()}
+    if rule is None:
+        print_whole("".join(f"{name:23}{each.title}\n" for name, each in rules.items()), sys.stdout)
+    elif rule in rules:
+        print_whole(rules[rule].page, sys.stdout)
+    else:
+        raise TriageError(f"There is no rule {rule!r}. `triage explain` lists them.")
+
+
+@app.command()
+def doctor() -> None:
+    """Check this machine's debuggers and permissions.
+
+    \b
+      triage doctor
+    """
+    from triage.pipeline.live import require_linux
+
+    require_linux("lldb -p PID --batch -o 'bt all' | triage")
+    from triage.capture.doctor import checks
+
+    results = list(checks())
+    marks = ("ok" if c.passed else "FAIL" if c.required else "note" for c in results)
+    print_whole("".join(f"{m:6}{c.text}\n" for m, c in zip(marks, results, strict=True)), sys.stdout)
+    raise typer.Exit(2 if any(check.required and not check.passed for check in results) else 0)

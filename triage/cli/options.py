@@ -1,0 +1,46 @@
+"""Options that several commands take."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class FormatName(StrEnum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+    html = "html"
+
+
+class DebuggerName(StrEnum):
+    auto = "auto"
+    gdb = "gdb"
+    lldb = "lldb"
+    elfutils = "elfutils"
+
+
+class FailOn(StrEnum):
+    deadlock = "deadlock"
+    hazard = "hazard"
+
+
+Format = Annotated[FormatName, typer.Option("--format", help="How to print the report.")]
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option("-o", "--output", metavar="FILE", help="Also write a .html, .json, .md or .txt report. Repeatable."),
+]
+Fail = Annotated[FailOn, typer.Option("--fail-on", help="With `hazard`, a hazard exits 1 too.")]
+Catalogues = Annotated[
+    list[Path] | None,
+    typer.Option("--catalogue", metavar="FILE", help="A TOML file of your own lock types. Repeatable."),
+]
+Source = Annotated[
+    Path | None, typer.Option("--source", metavar="DIR", help="Show source lines from this folder.")
+]
+Redact = Annotated[
+    bool, typer.Option("--redact", help="Remove argument values, home folders and host names.")
+]
+Debugger = Annotated[DebuggerName, typer.Option("--debugger", help="What names the frames.")]
+NoStop = Annotated[bool, typer.Option("--no-stop", help="Never stop a thread; some frames are guessed.")]

@@ -1,0 +1,1 @@
+"""Runs a command, a test or a launcher, and diagnoses what hangs."""
