@@ -62,8 +62,11 @@ def short_function(frame: Frame, limit: int = 70) -> str:
 def shorten(name: str, limit: int) -> str:
     """Drop outer namespaces, then letters, until the name fits."""
     name = name[-4 * limit :]
-    while len(name) > limit and name.count("::") > 1:
-        name = name.partition("::")[2]
+    while len(name) > limit and "::" in name:
+        inner = name.partition("::")[2]
+        if "::" not in inner and not inner.startswith("~") and len(inner) < limit // 2:
+            return f"{name[: limit - len(inner) - 3]}…::{inner}"
+        name = inner
     return name if len(name) <= limit else name[: limit - 1] + "…"
 
 
@@ -78,7 +81,8 @@ def process_label(processes: Sequence[Process], index: int) -> str:
     if process.rank is not None:
         return f"rank {process.rank}"
     if process.pid is not None:
-        return f"process {process.pid}" + (f" on {process.host}" if process.host else "")
+        one_host = processes[0].host == process.host == processes[-1].host
+        return f"process {process.pid}" + ("" if one_host else f" on {process.host}")
     return f"process {index + 1}"
 
 
@@ -87,6 +91,8 @@ def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
     thread = processes[ref.process].threads[ref.thread]
     known = thread.number if thread.number is not None else thread.tid
     label = f"thread {ref.thread + 1 if known is None else known}"
+    if len(processes) > 1 and thread.tid and thread.tid == processes[ref.process].pid:
+        return process_label(processes, ref.process)
     return f"{label} of {process_label(processes, ref.process)}" if len(processes) > 1 else label
 
 

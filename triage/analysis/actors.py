@@ -39,7 +39,9 @@ def actors_of(process: Process, index: int, shapes: Shapes) -> list[Actor]:
         frames = frames.like if isinstance(frames, RepeatedFrames) else frames
         plain = not (thread.reading or thread.earlier or thread.gil or thread.activity)
         if plain and (like := first_with.get(id(frames))):
-            actor = Actor(ref, thread, frames, like.shape, like.kind, like.timed, like.moving, like.kin)
+            actor = Actor(
+                ref, thread, frames, like.shape, like.kind, like.timed, like.moving, like.kin
+            )
         else:
             asleep = thread.top_missing or bool(thread.reading and thread.reading.kind)
             shape = shapes.of(frames, asleep)
@@ -67,7 +69,9 @@ def _apply_labels(actor: Actor, shapes: Shapes) -> None:
         actor.kind = "running" if python_on_top else actor.kind
     elif thread.activity and (caller := _timed_condition_caller(actor.shape)) is not None:
         # py-spy leaves out the frames of taking the GIL, which is such a wait.
-        by_python = actor.frames[caller].python or "interpreter" in actor.shape.meanings[caller].roles
+        by_python = (
+            actor.frames[caller].python or "interpreter" in actor.shape.meanings[caller].roles
+        )
         actor.kind, actor.timed = "gil" if by_python else "unknown", False
     elif actor.kind not in ("gil", *_POLLING):
         arguments = " ".join(frame.arguments or "" for frame in actor.frames[: wait.last + 1])
@@ -75,8 +79,6 @@ def _apply_labels(actor: Actor, shapes: Shapes) -> None:
         # A lock in shared memory may be held by another process.
         shareable = actor.kind in ("mutex", "read-lock", "write-lock", "semaphore", "condition")
         actor.moving = shareable and _SHARED.search(arguments) is not None
-    if actor.kind in ("child", "worker"):
-        actor.moving = True  # a dump does not say which process it waits for
     if thread.earlier:
         before = shapes.of(thread.earlier, False)
         moved = _callers(before, thread.earlier) != _callers(actor.shape, actor.frames)
@@ -84,7 +86,9 @@ def _apply_labels(actor: Actor, shapes: Shapes) -> None:
 
 
 def _timed_condition_caller(shape: Shape) -> int | None:
-    for index, meaning in enumerate(shape.meanings[: min(shape.wait.last + 1, len(shape.frames) - 1)]):
+    for index, meaning in enumerate(
+        shape.meanings[: min(shape.wait.last + 1, len(shape.frames) - 1)]
+    ):
         if meaning.waits == "condition" and meaning.timed and shape.frames[index].module:
             return index + 1
     return None

@@ -33,7 +33,10 @@ def crash_of(actor: Actor) -> Crash | None:
     if handler is not None:
         if handler and (number := _SIGNAL_ARGUMENT.search(actor.arguments(handler - 1))):
             return Crash(_SIGNAL_NAMES[number[1]], "likely", frame)
-        if shape.find("crash-handler", end=handler) is not None and not shape.meanings[frame].sleeps:
+        if (
+            shape.find("crash-handler", end=handler) is not None
+            and not shape.meanings[frame].sleeps
+        ):
             return Crash("a fatal signal", "likely", frame)
     elif actor.frames and _NULL_LOCK.search(actor.frames[0].arguments or ""):
         return Crash("a null pointer to a mutex", "likely", 0)

@@ -102,7 +102,9 @@ class Crowd:
             if actor.kin is not waiter.kin and _is_past(actor, index, site):
                 yield Tie(SAME_LOCK, actor, index, f"it is in {waiter.site}, past that call")
         scopes = (scope_of(waiter.frames[i].function or "") for i in waiter.shape.own[:2])
-        keys: list[tuple[int, tuple[str, object]]] = [(SAME_CLASS, ("scope", s)) for s in scopes if s]
+        keys: list[tuple[int, tuple[str, object]]] = [
+            (SAME_CLASS, ("scope", s)) for s in scopes if s
+        ]
         keys.append((SAME_LIBRARY, ("library", _library(site))))
         for strength, key in keys:
             for actor, index in self._places.get(key, [])[:_MOST_TIES]:
@@ -144,7 +146,9 @@ class Crowd:
         for actor in self.actors if locks else ():
             for address in actor.thread.mentions:
                 if address in locks and not actor.shape.idle:
-                    ties[locks[address]].append(Tie(SAME_CLASS, actor, None, "its stack points to it"))
+                    ties[locks[address]].append(
+                        Tie(SAME_CLASS, actor, None, "its stack points to it")
+                    )
             for index in actor.shape.native:
                 for name, digits in _POINTER.findall(actor.arguments(index)):
                     pointer, member = int(digits, 16), name in ("this", "self")

@@ -22,6 +22,8 @@ from triage.model import (
 from triage.names import short_function, thread_label
 
 _ENDS_BY_ITSELF = frozenset({"running", "sleep", "io", "unknown", "spin", "device"})
+_ON_OTHER_PROCESS = frozenset({"child", "worker", "pipe-read", "pipe-write", "collective"})
+_NEEDS_NO_THREAD = _ENDS_BY_ITSELF | _ON_OTHER_PROCESS
 
 
 @dataclass(slots=True, eq=False)
@@ -41,8 +43,8 @@ class Actor:
 
     @property
     def active(self) -> bool:
-        """It can go on without help from another thread."""
-        return self.moving or self.timed or self.kind in _ENDS_BY_ITSELF
+        """It can go on without help from another thread of its process."""
+        return self.moving or self.timed or self.kind in _NEEDS_NO_THREAD
 
     @property
     def blocked_on_lock(self) -> bool:

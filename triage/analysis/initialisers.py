@@ -15,8 +15,9 @@ def infer_initialiser(crowd: Crowd, wanted: Wanted, waiters: list[Actor]) -> boo
     if not ties:
         return False
     # A thread that can go on is the harmless explanation, so it comes first.
-    best = max(ties, key=lambda t: (t.actor.active, t.strength, t.actor.wants is wanted))
-    sure = best.strength == SAME_LOCK or best.actor.active
+    best = max(ties, key=lambda t: (t.actor.active, t.strength, t.actor.wants is wanted, t.frame))
+    guessed = best.frame is not None and best.actor.frames[best.frame].guessed
+    sure = (best.strength == SAME_LOCK and not guessed) or best.actor.active
     wanted.held_by(best.actor, "likely" if sure else "possible", best.reason, best.frame)
     return True
 
@@ -27,7 +28,9 @@ def _initialising(crowd: Crowd, wanted: Wanted, waiter: Actor) -> Iterator[Tie]:
     site = waiter.frames[waiter.shape.site]
     places = [(waiter, index) for index in waiter.shape.own[1:]]
     if identity(site):
-        places += [place for place in crowd.in_function(site)[:_MOST_SEARCHED] if place[0] is not waiter]
+        places += [
+            place for place in crowd.in_function(site)[:_MOST_SEARCHED] if place[0] is not waiter
+        ]
     else:
         others = [actor for actor in crowd.kinds[:_MOST_SEARCHED] if actor is not waiter]
         places += [(actor, index) for actor in others for index in actor.shape.own]
@@ -35,7 +38,7 @@ def _initialising(crowd: Crowd, wanted: Wanted, waiter: Actor) -> Iterator[Tie]:
 
     for actor, index in places:
         frame = actor.frames[index]
-        if frame.guessed or (actor.kind == wanted.kind and index == actor.shape.site):
+        if actor.kind == wanted.kind and index == actor.shape.site:
             continue
         same_function = identity(site) and identity(frame) == identity(site)
         distance = (frame.address or 0) - (site.address or 0)

@@ -18,7 +18,9 @@ def infer_interpreter_holders(crowd: Crowd) -> None:
         elif wanted.kind == "world-stopped":
             for actor in crowd.kinds:
                 if actor.kind == "stop-world":
-                    wanted.held_by(actor, "likely", "it is stopping the world", actor.shape.wait.last)
+                    wanted.held_by(
+                        actor, "likely", "it is stopping the world", actor.shape.wait.last
+                    )
 
 
 def _infer_gil_holder(crowd: Crowd, gil: Wanted) -> None:
@@ -35,12 +37,16 @@ def _infer_gil_holder(crowd: Crowd, gil: Wanted) -> None:
     native = [actor for actor in others if actor.shape.left_interpreter]
     if freeing := [actor for actor in native if actor.shape.frees_object]:
         reason = "it is freeing a Python object, which happens with the GIL held"
-        sure = len(freeing) == 1 and not any(a.kind == "running" for a in native if a not in freeing)
+        sure = len(freeing) == 1 and not any(
+            a.kind == "running" for a in native if a not in freeing
+        )
         gil.held_by(freeing[0], "likely" if sure else "possible", reason, _caller(freeing[0]))
     elif native:
         native.sort(key=_plausibility)
         holder = native[0]
-        tied = len(holder.kin) > 1 or native[1:] and _plausibility(native[1]) == _plausibility(holder)
+        tied = (
+            len(holder.kin) > 1 or (native[1:] and _plausibility(native[1]) == _plausibility(holder))
+        )
         sure = not tied and not _may_be_changing_hands(gil, others)
         gil.held_by(holder, "likely" if sure else "possible", _NO_RELEASE, _caller(holder))
     elif crowd.whole:
@@ -60,7 +66,9 @@ def _infer_by_elimination(gil: Wanted, others: list[Actor]) -> None:
     elif reentering:
         alone = len(reentering) == 1 and not any(actor.active for actor in others)
         reason = "it came from Python, and no other thread can be the holder"
-        gil.held_by(reentering[0], "likely" if alone else "possible", reason, _caller(reentering[0]))
+        gil.held_by(
+            reentering[0], "likely" if alone else "possible", reason, _caller(reentering[0])
+        )
 
 
 def _plausibility(actor: Actor) -> int:

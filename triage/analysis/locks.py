@@ -1,9 +1,9 @@
 """Infers who holds a lock that records no owner, strongest evidence first."""
 
 from triage.analysis.crowd import NO_TIE, SAME_CLASS, SAME_LIBRARY, SAME_LOCK, Crowd, Tie, waits_at
-from triage.analysis.graph import Actor, Wanted
+from triage.analysis.graph import Actor, Hold, Wanted
 from triage.analysis.initialisers import infer_initialiser
-from triage.analysis.reentry import ACROSS_SIGNAL, reentry_sign
+from triage.analysis.reentry import ACROSS_SIGNAL, caller_of_destructors, reentry_sign
 from triage.analysis.shape import LOCKS
 from triage.analysis.with_blocks import infer_from_with_blocks
 from triage.model import Confidence
@@ -16,7 +16,10 @@ _NEEDS_INTERPRETER = ("gil", "world-stopped")
 def infer_lock_holders(crowd: Crowd) -> None:
     signs: dict[int, Tie] = {}
     for wanted in crowd.wanted:
-        if wanted.kind not in LOCKS or wanted.holds or wanted.fate:
+        if wanted.kind not in LOCKS or wanted.fate:
+            continue
+        if wanted.holds:
+            _find_where_taken(crowd, wanted.holds[0])
             continue
         waiters = _unlike([actor for actor in wanted.waiters if not actor.active])
         if not waiters:
@@ -32,6 +35,20 @@ def infer_lock_holders(crowd: Crowd) -> None:
                 signs[id(waiter.kin)] = reentry_sign(waiter, reentrant)
         own = [signs[id(waiter.kin)]._replace(actor=waiter) for waiter in waiters]
         _by_ties(crowd, wanted, waiters, max(own, key=_reentry_order))
+
+
+def _find_where_taken(crowd: Crowd, hold: Hold) -> None:
+    """Memory names the owner. Its frames may show which function took the lock."""
+    actor, wanted = hold.actor, hold.wanted
+    if wanted.library_lock in actor.shape.implied_locks:
+        hold.frame = actor.shape.implied_locks[wanted.library_lock]
+    elif actor.wants is wanted:
+        hold.frame = reentry_sign(actor, False).frame or caller_of_destructors(actor)
+    elif wanted.kind == "guard":
+        ties = crowd.ties(wanted.waiters[0])
+        hold.frame = next(
+            (t.frame for t in ties if t.actor is actor and t.strength == SAME_LOCK), None
+        )
 
 
 def _name_current_holder(crowd: Crowd, wanted: Wanted) -> None:
@@ -79,7 +96,9 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
     if python and active and crowd.whole and own.strength < SAME_CLASS:
         return  # any thread may release a Python lock, and programs use them as signals
 
-    ties = [tie for waiter in waiters for tie in crowd.ties(waiter) if tie.actor.wants is not wanted]
+    ties = [
+        tie for waiter in waiters for tie in crowd.ties(waiter) if tie.actor.wants is not wanted
+    ]
     if not crowd.running or crowd.live:
         ties += [tie for tie in crowd.pointing_at(wanted) if tie.actor.wants is not wanted]
     working = max((t for t in ties if t.actor.active), key=lambda t: t.strength, default=None)
@@ -98,7 +117,9 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
             confidence = _confidence(crowd, wanted, own, tie, bool(active))
             wanted.held_by(tie.actor, confidence, tie.reason, tie.frame)
     elif active:
-        _blame_active(crowd, wanted, waiters, [working.actor] if working else crowd.running or active)
+        _blame_active(
+            crowd, wanted, waiters, [working.actor] if working else crowd.running or active
+        )
     elif own.strength == NO_TIE:
         alone = crowd.live and crowd.whole and not crowd.wakers
         if crowd.whole or len(crowd.actors) == 1:
@@ -144,7 +165,7 @@ def _score(wanted: Wanted, waiters: list[Actor], tie: Tie) -> float:
     elif actor.kind in LOCKS and wants:
         closes = 3 if _known_distinct(wanted, wants) else 1
     elif actor.kind == "join":
-        in_main = actor.shape.site is None or len(actor.shape.own) == 1 and actor.has("main-root")
+        in_main = actor.shape.site is None or (len(actor.shape.own) == 1 and actor.has("main-root"))
         closes = 0 if in_main or wanted.kind == "python-lock" else 0.5
     else:
         closes = -0.5
@@ -154,7 +175,9 @@ def _score(wanted: Wanted, waiters: list[Actor], tie: Tie) -> float:
 def _known_distinct(first: Wanted, second: Wanted) -> bool:
     if first.address and second.address:
         return True
-    return first.library_lock != second.library_lock or (first.kind == "guard") != (second.kind == "guard")
+    return first.library_lock != second.library_lock or (first.kind == "guard") != (
+        second.kind == "guard"
+    )
 
 
 def _confidence(crowd: Crowd, wanted: Wanted, own: Tie, tie: Tie, any_active: bool) -> Confidence:

@@ -57,14 +57,15 @@ def outlook_of(graph: WaitGraph, job: Job, covered: set[Actor]) -> Outlook:
     outlook.explanations = list(dict.fromkeys(outlook.explanations))
     outlook.caveats = _caveats(graph)
     outlook.commands = _next_commands(graph)
-    outlook.all_clear = outlook.all_clear or (piles[0].text if piles else _idle_text(graph))
+    queue = next((p for p in piles if p.wanted.holds or p.wanted.kind != "python-lock"), None)
+    outlook.all_clear = outlook.all_clear or (queue.text if queue else _idle_text(graph))
     return outlook
 
 
 def _piles(graph: WaitGraph, covered: set[Actor]) -> list[Pile]:
     at_place: dict[object, list[Actor]] = {}
     for wanted in graph.resources:
-        if wanted.kind in _MUST_BE_EXPLAINED or (wanted.holds and wanted.kind != "join"):
+        if wanted.kind in _MUST_BE_EXPLAINED:
             for actor in wanted.waiters:
                 if actor not in covered and not (actor.timed and not wanted.holds):
                     # Locks known only by address are grouped by the code that takes them.
@@ -73,7 +74,7 @@ def _piles(graph: WaitGraph, covered: set[Actor]) -> list[Pile]:
                     at_place.setdefault((wanted.kind, key), []).append(actor)
     ends: dict[Actor, Actor | None] = {}
     piles = [_pile(graph, waiters, ends) for waiters in at_place.values()]
-    return sorted(piles, key=lambda pile: (pile.wanted.kind not in _MUST_BE_EXPLAINED, -len(pile.waiters)))
+    return sorted(piles, key=lambda pile: -len(pile.waiters))
 
 
 def _pile(graph: WaitGraph, waiters: list[Actor], ends: dict[Actor, Actor | None]) -> Pile:
@@ -86,8 +87,9 @@ def _pile(graph: WaitGraph, waiters: list[Actor], ends: dict[Actor, Actor | None
     text += wanted.name if same else generic_name(first)
     if first.frames and first.site not in text:
         text += f" in {first.site}"
-    moving = all(actor.active for actor in waiters)
-    if not wanted.holds:
+    moving = all(actor.timed or actor.moving for actor in waiters)
+    holder = wanted.holds[0].actor if wanted.holds else None
+    if holder is None or (moving and holder.wants is wanted):
         signal = wanted.kind == "python-lock" and _anyone_can_run(graph, first)
         if moving or signal:
             ending = "; it changes hands." if moving else ", which any other thread may release."
@@ -101,12 +103,16 @@ def _pile(graph: WaitGraph, waiters: list[Actor], ends: dict[Actor, Actor | None
     end = _end_of_chain(hold.actor, ends)
     guess = hold.confidence == "possible"
     text += f", {'perhaps ' * guess}behind {graph.label(hold.actor)}"
+    if end is first:
+        return Pile(waiters, wanted, f"{text}, in a cycle that its own timeout will break.", True)
     if end and end is not hold.actor:
         text += f" and, in the end, {graph.label(end)}"
     last = end or hold.actor
     text += f", which {doing(last)}" + (f" in {last.site}." if last.frames else ".")
     goes_on = end is not None and (
-        (end.active and end.kind != "unknown") or (not end.blocked_on_lock and _anyone_can_run(graph, end))
+        end.kind != "unknown"
+        if end.active
+        else not end.blocked_on_lock and _anyone_can_run(graph, end)
     )
     return Pile(waiters, wanted, text, moving or (goes_on and not guess))
 
@@ -175,7 +181,15 @@ def _idle_text(graph: WaitGraph) -> str:
     working = [actor for actor in actors if actor.active and not actor.shape.idle]
     if not working:
         return "Every thread is idle."
-    actor = min(working, key=lambda each: (each.kind != "running", not each.holds))
+    actor = min(
+        working,
+        key=lambda each: (
+            each.kind != "running",
+            not each.holds,
+            bool(each.wants),
+            not each.shape.own,
+        ),
+    )
     where = f" in {actor.site}" if actor.frames else ""
     return f"No thread is stuck: {graph.label(actor)} {doing(actor)}{where}, and can go on."
 
@@ -183,7 +197,9 @@ def _idle_text(graph: WaitGraph) -> str:
 def _next_commands(graph: WaitGraph) -> list[str]:
     processes = graph.snapshot.processes
     if any(process.origin != "dump" for process in processes):
-        return ["triage attach " + " ".join(str(p.pid) for p in processes[:8]) + "   # again, later"]
+        return [
+            "triage attach " + " ".join(str(p.pid) for p in processes[:8]) + "   # again, later"
+        ]
     if any(actor.kind == "collective" for actors in graph.actors for actor in actors):
         return ["triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT"]
     pid = processes[0].pid if len(processes) == 1 and processes[0].pid else "PID"

@@ -25,10 +25,16 @@ def connect_processes(graph: WaitGraph) -> None:
 def _held_by_process(graph: WaitGraph, wanted: Wanted, actors: list[Actor]) -> None:
     """Threads that only wait to be woken are left out: one of the others would have to do it."""
     reason = "its process " + ("is the child" if wanted.kind == "child" else "has the other end")
-    free = [actor for actor in actors if actor.active and not actor.shape.helper]
-    blocked = [a for a in actors if graph.is_main(a) or (a.wants and a.wants.holds)]
+    free = [a for a in actors if a.active and not a.shape.helper and not _awaits_peer(a)]
+    blocked = [
+        a for a in actors if graph.is_main(a) or _awaits_peer(a) or (a.wants and a.wants.holds)
+    ]
     for actor in free[:1] or blocked or actors:
         wanted.held_by(actor, "proven", reason)
+
+
+def _awaits_peer(actor: Actor) -> bool:
+    return bool(actor.thread.reading and actor.thread.reading.peers and not actor.moving)
 
 
 def _spare_forking_thread(graph: WaitGraph, wanted: Wanted) -> None:
@@ -37,7 +43,9 @@ def _spare_forking_thread(graph: WaitGraph, wanted: Wanted) -> None:
     main = next((actor for actor in actors if graph.is_main(actor)), None)
     if main and main.active:
         wanted.fate = None
-        wanted.held_by(main, "possible", "the lock was taken before the fork, perhaps by this thread")
+        wanted.held_by(
+            main, "possible", "the lock was taken before the fork, perhaps by this thread"
+        )
 
 
 def stuck_workers(graph: WaitGraph, parent: Actor) -> list[Actor]:

@@ -9,7 +9,9 @@ from triage.analysis.shape import LOCKS
 def find_knots(graph: WaitGraph) -> None:
     graph.stuck = _stuck(graph, lambda actor: actor.timed or actor.moving)
     graph.knots = list(_knots(graph, graph.stuck))
-    if any(w.holds and w.kind in LOCKS and any(a.timed for a in w.waiters) for w in graph.resources):
+    if any(
+        w.holds and w.kind in LOCKS and any(a.timed for a in w.waiters) for w in graph.resources
+    ):
         until_timeout = _stuck(graph, lambda a: a.moving or (a.timed and a.kind not in LOCKS))
         for knot in _knots(graph, until_timeout):
             if any(actor.timed for actor in knot.actors) and knot.holds:

@@ -26,7 +26,9 @@ class Cohort:
         python = [index for index in lead.shape.own if lead.frames[index].python]
         site = python[0] if python else lead.shape.place
         if site is None or "glue" in lead.shape.meanings[site].roles:
-            return "Python code that this dump does not show" if lead.shape.interpreted else "its code"
+            return (
+                "Python code that this dump does not show" if lead.shape.interpreted else "its code"
+            )
         location = place(lead.frames[site])
         return f"{lead.name_at(site)}" + (f" ({location})" if location else "")
 
@@ -38,7 +40,9 @@ class Job:
         for index in _rank_processes(graph):
             lead, status, collective = _state(graph, graph.actors[index])
             frames = tuple((lead.frames[i].function, lead.frames[i].line) for i in lead.shape.own)
-            cohort = cohorts.setdefault((status, collective, frames), Cohort(status, collective, []))
+            cohort = cohorts.setdefault(
+                (status, collective, frames), Cohort(status, collective, [])
+            )
             cohort.leads.append(lead)
         self.cohorts = sorted(cohorts.values(), key=lambda cohort: -len(cohort.leads))
 
@@ -49,8 +53,29 @@ class Job:
     def missing(self) -> list[int]:
         processes = [self.graph.process_of(lead) for c in self.cohorts for lead in c.leads]
         seen = {process.rank for process in processes if process.rank is not None}
-        size = max([*(p.world_size or 0 for p in processes), *(rank + 1 for rank in seen)], default=0)
+        size = max(
+            [*(p.world_size or 0 for p in processes), *(rank + 1 for rank in seen)], default=0
+        )
         return sorted(set(range(min(size, 1 << 20))) - seen) if seen else []
+
+    def needs(self, waiter: Actor, absent: Actor) -> None:
+        """Record, for the picture, that a collective cannot end without that rank."""
+        if waiter.wants and not waiter.wants.holds:
+            waiter.wants.held_by(absent, "likely", "a collective needs every rank")
+
+    def evidence(self) -> list[str]:
+        lines = []
+        for cohort in self.cohorts[:6]:
+            process = self.graph.process_of(cohort.leads[0])
+            if cohort.collective:
+                lines.append(
+                    f"Read: {self.name(cohort.leads)} in {cohort.collective}, from {cohort.where}."
+                )
+            if process.rank is None and process.command and len(cohort.leads) == 1:
+                lines.append(
+                    f"Read: {self.name(cohort.leads)} has no rank variable; it is `{process.command}`."
+                )
+        return lines
 
     def name(self, leads: list[Actor]) -> str:
         """`ranks 0-1,3`"""
@@ -66,7 +91,8 @@ class Job:
 def _rank_processes(graph: WaitGraph) -> list[int]:
     processes = graph.snapshot.processes
     marked = [
-        any(actor.has("rank") or actor.shape.collective for actor in actors) for actors in graph.actors
+        any(actor.has("rank") or actor.shape.collective for actor in actors)
+        for actors in graph.actors
     ]
     if len(processes) < 2 or not (any(marked) or any(p.rank is not None for p in processes)):
         return []

@@ -23,6 +23,13 @@ def reentry_sign(actor: Actor, reentrant: bool) -> Tie:
     )
 
 
+def caller_of_destructors(actor: Actor) -> int | None:
+    """The function beneath the chain of destructors, if any, that led to the wait."""
+    native = actor.shape.native[:16]
+    destructors = [index for index in native if "::~" in (actor.frames[index].function or "")]
+    return next((index for index in native if destructors and index > destructors[-1]), None)
+
+
 def _interrupted_libc(actor: Actor) -> Tie | None:
     """libc took the lock for a handler, and the signal came while the thread was in libc."""
     shape, signal = actor.shape, actor.shape.signal_frame

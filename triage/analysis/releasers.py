@@ -9,7 +9,9 @@ from triage.analysis.crowd import SAME_CLASS, Crowd
 from triage.analysis.graph import Actor
 from triage.model import Confidence
 
-_OWNERLESS = frozenset({"join", "condition", "future", "semaphore", "barrier", "futex", "python-wait"})
+_OWNERLESS = frozenset(
+    {"join", "condition", "future", "semaphore", "barrier", "futex", "python-wait"}
+)
 _UNCLEAR = frozenset({"unknown", "spin", "device"})  # it may not be waiting for a thread at all
 _MOST_FOLLOWED = 256
 
@@ -45,7 +47,7 @@ def _close_cycle(crowd: Crowd, actor: Actor) -> None:
     exiting, related, native = fit(chosen)
     confidence: Confidence
     if actor.kind in _UNCLEAR:
-        if not (native or actor.frames[0].python and actor.hold_on("python-lock")):
+        if not (native or (actor.frames[0].python and actor.hold_on("python-lock"))):
             return
         confidence, reason = "possible", "it is queued behind the waiting thread"
     elif not rivals:

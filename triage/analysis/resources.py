@@ -79,7 +79,9 @@ class Resources:
         actor.wants = wanted
         return wanted
 
-    def _new(self, actor: Actor, address: int | None, symbol: str | None, owner: Actor | None) -> Wanted:
+    def _new(
+        self, actor: Actor, address: int | None, symbol: str | None, owner: Actor | None
+    ) -> Wanted:
         kind = cast(WaitKind, "futex" if actor.kind == "unknown" else actor.kind)
         library_lock = None
         if kind in LOCKS:
@@ -125,7 +127,11 @@ class Resources:
                 or (printed.expression and wanted.symbol == printed.expression)
             ]
             named = bool(matching)
-            if not named and printed.address is None and len(mutexes) == 1 == len(self._process.owners):
+            if (
+                not named
+                and printed.address is None
+                and len(mutexes) == 1 == len(self._process.owners)
+            ):
                 matching = mutexes if mutexes[0].symbol is None else []
             for wanted in matching:
                 if wanted.holds:
@@ -166,6 +172,8 @@ def _name(actor: Actor, address: int | None, symbol: str | None) -> str:
         return f"the static {static}" if static else f"a static in {actor.site}"
     if kind == "collective":
         return actor.shape.collective or "a collective"
+    if kind == "python-lock" and actor.shape.python_lock:
+        return f"`{actor.shape.python_lock[1]}`"
     if symbol and kind in LOCKS:
         return shorten(symbol, 40).rpartition("::")[2] if len(symbol) > 40 else symbol
     noun = _NOUNS.get(kind, kind)

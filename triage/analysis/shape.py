@@ -1,5 +1,6 @@
 """What one stack shows by itself: where it waits, and which frames are the program's own."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,10 +13,23 @@ Kind = WaitKind | Literal["running", "unknown"]
 
 LOCKS = frozenset({"mutex", "read-lock", "write-lock", "guard", "once", "python-lock"})
 # Waits that other things are built from. A frame further out can say what the wait is for.
-VAGUE = frozenset({"unknown", "futex", "condition", "semaphore", "python-wait", "sleep", "io", "spin"})
-_GUESSABLE: frozenset[Role] = frozenset(
-    {"libc", "interpreter", "evaluator", "main-root", "thread-root", "idle", "helper", "rank", "task"}
+VAGUE = frozenset(
+    {"unknown", "futex", "condition", "semaphore", "python-wait", "sleep", "io", "spin"}
 )
+_GUESSABLE: frozenset[Role] = frozenset(
+    {
+        "libc",
+        "interpreter",
+        "evaluator",
+        "main-root",
+        "thread-root",
+        "idle",
+        "helper",
+        "rank",
+        "task",
+    }
+)
+_TAKES_LOCK = re.compile(r"with ([\w.]+):|([\w.]+)\.acquire\(\)")
 _NEAR = 3  # how many frames may lie between a wait and the function that names its lock
 
 
@@ -36,7 +50,8 @@ class Shape:
         self.meanings = _meanings(frames, catalogue)
         self.roles: frozenset[Role] = frozenset().union(*(m.roles for m in self.meanings))
         self.signal_frame = next(
-            (i for i, f in enumerate(frames) if f.signal or "signal" in self.meanings[i].roles), None
+            (i for i, f in enumerate(frames) if f.signal or "signal" in self.meanings[i].roles),
+            None,
         )
         self.python = any(frame.python for frame in frames)
         self.interpreted = self.python or "interpreter" in self.roles
@@ -69,13 +84,26 @@ class Shape:
         return None
 
     @cached_property
+    def python_lock(self) -> tuple[str | None, str] | None:
+        """The file and the expression of the lock that its innermost Python line takes."""
+        frame = next((frame for frame in self.frames if frame.python), None)
+        taken = frame and _TAKES_LOCK.match(frame.source or "")
+        return (frame.file, taken[1] or taken[2]) if frame and taken else None
+
+    @cached_property
     def implied_locks(self) -> dict[str, int]:
         """The library locks that its frames show it to hold, and the innermost frame of each."""
         # The frames that are trying to take a lock do not hold it yet.
-        trying = min(index for index in (self.site, self.signal_frame, len(self.frames)) if index is not None)
+        trying = min(
+            index for index in (self.site, self.signal_frame, len(self.frames)) if index is not None
+        )
         held: dict[str, int] = {}
         for index, meaning in enumerate(self.meanings):
-            if meaning.holds and not (index < trying and meaning.holds == self.lock and self.wait.kind in LOCKS | {"futex", "unknown"}):
+            if meaning.holds and not (
+                index < trying
+                and meaning.holds == self.lock
+                and self.wait.kind in LOCKS | {"futex", "unknown"}
+            ):
                 held.setdefault(meaning.holds, index)
         return held
 
@@ -96,6 +124,7 @@ class Shape:
     def place(self) -> int | None:
         """The frame that best says where the thread is, though it has no code of the program's."""
         named = [index for index, frame in enumerate(self.frames) if frame.function]
+        named = [i for i in named if self.frames[i].python and i > self.wait.last] or named
         callers = (i for i in named if i > self.wait.last and "libc" not in self.meanings[i].roles)
         return self.site if self.own else next(callers, named[0] if named else None)
 
@@ -131,7 +160,11 @@ class Shape:
         """The innermost frame of CPython outside the wait."""
         outside = range(self.wait.last + 1, len(self.frames))
         return next(
-            (i for i in outside if self.frames[i].python or "interpreter" in self.meanings[i].roles),
+            (
+                i
+                for i in outside
+                if self.frames[i].python or "interpreter" in self.meanings[i].roles
+            ),
             None,
         )
 
@@ -148,7 +181,9 @@ class Shape:
     @cached_property
     def frees_object(self) -> bool:
         """It left the interpreter through a deallocation, the strongest sign of holding the GIL."""
-        return self.left_interpreter and self.find("dealloc", end=self.find("evaluator")) is not None
+        return (
+            self.left_interpreter and self.find("dealloc", end=self.find("evaluator")) is not None
+        )
 
     def _own_frames(self) -> tuple[int, ...]:
         own: list[int] = []
@@ -226,7 +261,12 @@ class Shape:
         caller = next((i for i in beyond if self.frames[i].function), None)
         roles = frozenset() if caller is None else self.meanings[caller].roles
         by_interpreter = all("interpreter" in self.meanings[i].roles for i in beyond[:1]) and beyond
-        if wait.kind == "condition" and wait.timed and by_interpreter and not self.frames[wait.last].python:
+        if (
+            wait.kind == "condition"
+            and wait.timed
+            and by_interpreter
+            and not self.frames[wait.last].python
+        ):
             if "releases-gil" not in self.meanings[wait.last].roles:
                 return replace(wait, kind="gil", timed=False)  # take_gil, stripped or hidden
         if wait.kind == "python-wait":
@@ -272,9 +312,11 @@ def _may_lock(source: str | None) -> bool:
 
 def _meanings(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
     meanings = list(map(catalogue.meaning, frames))
-    for index, frame in enumerate(frames):
-        if frame.guessed:  # it may be stale, so it is no evidence of a wait, a lock or a crash
-            meanings[index] = Meaning(meanings[index].runtime, meanings[index].roles & _GUESSABLE)
+    # A guessed frame may be stale. Only the first few are trusted, and only to name the wait.
+    for count, index in enumerate(i for i, frame in enumerate(frames) if frame.guessed):
+        meaning = meanings[index]
+        waits = meaning.waits if count <= _NEAR else None
+        meanings[index] = Meaning(meaning.runtime, meaning.roles & _GUESSABLE, waits)
     homeless = [i for i, frame in enumerate(frames) if not (frame.module or frame.file)]
     if any("interpreter" in meanings[index].roles for index in homeless):
         # gdb names no module for the executable, which here is Python itself.

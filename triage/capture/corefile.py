@@ -43,21 +43,29 @@ class _Core:
     sent_from_outside: bool = False
 
 
-def read_core(path: Path, executable: Path | None, debuggers: Sequence[Debugger], catalogue: Catalogue) -> Snapshot:
+def read_core(
+    path: Path, executable: Path | None, debuggers: Sequence[Debugger], catalogue: Catalogue
+) -> Snapshot:
     try:
         with path.open("rb") as file:
             core = _parse(file, path)
             main = _executable_path(core)
             moved = {main: str(executable.resolve())} if executable else {}
             if not Path(program := moved.get(main, main)).is_file():
-                raise TriageError(f"The core's executable, {program}, is not here. Name it with --exe.")
-            return _snapshot(core, _memory(core, file, moved), moved, (str(path), program), debuggers, catalogue)
+                raise TriageError(
+                    f"The core's executable, {program}, is not here. Name it with --exe."
+                )
+            return _snapshot(
+                core, _memory(core, file, moved), moved, (str(path), program), debuggers, catalogue
+            )
     except OSError as error:
         raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _parse(file: BinaryIO, path: Path) -> _Core:
-    cut_short = f"{path} is truncated or damaged. Check `ulimit -c` and the disk, and dump it again."
+    cut_short = (
+        f"{path} is truncated or damaged. Check `ulimit -c` and the disk, and dump it again."
+    )
     if file.read(4) != b"\x7fELF":
         raise TriageError(f"{path} is not an ELF core. Unpack it, or for text use `triage {path}`.")
     try:
@@ -66,7 +74,10 @@ def _parse(file: BinaryIO, path: Path) -> _Core:
             raise TriageError(f"{path} is not a core of a 64-bit x86 or Arm Linux process.")
         core = _Core(_MACHINES[elf["e_machine"]])
         for segment in elf.iter_segments():
-            if segment["p_filesz"] and segment["p_offset"] + segment["p_filesz"] > path.stat().st_size:
+            if (
+                segment["p_filesz"]
+                and segment["p_offset"] + segment["p_filesz"] > path.stat().st_size
+            ):
                 raise TriageError(cut_short)
             if segment["p_type"] == "PT_LOAD":
                 names = "p_vaddr", "p_memsz", "p_offset", "p_filesz", "p_flags"
@@ -100,7 +111,9 @@ def _read_note(core: _Core, kind: object, data: bytes) -> None:
         count, page = struct.unpack_from("<2Q", data)
         rows = struct.iter_unpack("<3Q", data[16 : 16 + 24 * count])
         names = os.fsdecode(data[16 + 24 * count :]).split("\0")
-        core.files = [Mapping(s, e, "r-xp", o * page, n) for (s, e, o), n in zip(rows, names, strict=False)]
+        core.files = [
+            Mapping(s, e, "r-xp", o * page, n) for (s, e, o), n in zip(rows, names, strict=False)
+        ]
 
 
 def _executable_path(core: _Core) -> str:
@@ -113,13 +126,17 @@ def _memory(core: _Core, file: BinaryIO, moved: dict[str, str]) -> Memory:
     mappings = {mapping.start: mapping for mapping in core.files}
     for start, size, _, _, flags in core.loads:
         offset, path = mappings[start][3:] if start in mappings else (0, "")
-        mappings[start] = Mapping(start, start + size, "r-xp" if flags & 1 else "rw-p", offset, path)
+        mappings[start] = Mapping(
+            start, start + size, "r-xp" if flags & 1 else "rw-p", offset, path
+        )
 
     def read(address: int, size: int) -> bytes:
         index = bisect_right(core.loads, address, key=lambda load: load[0]) - 1
         start, _, offset, stored, _ = core.loads[index] if index >= 0 else (0,) * 5
         if address < start + stored:
-            return os.pread(file.fileno(), min(size, start + stored - address), offset + address - start)
+            return os.pread(
+                file.fileno(), min(size, start + stored - address), offset + address - start
+            )
         mapping = memory.mapping_at(address)
         if mapping is None or (source := _located(mapping, moved)) is None:
             return b""
@@ -145,7 +162,9 @@ def _snapshot(
 ) -> Snapshot:
     machine = core.machine
     reader = python_frames.start(*paths) if cpython.is_loaded(memory) else None
-    tasks = {tid: task_at(tid, registers, machine, memory, True) for tid, _, registers in core.threads}
+    tasks = {
+        tid: task_at(tid, registers, machine, memory, True) for tid, _, registers in core.threads
+    }
     target = Target(machine, memory, {tid: tid for tid in tasks})
     target.tids = {_own_id(task, target): tid for tid, task in tasks.items()}
     threads = [Thread(tid, reading=_reading(task, target)) for tid, task in tasks.items()]
@@ -183,7 +202,11 @@ def _reading(task: Task, target: Target) -> Reading:
     machine = target.machine
     words = machine.words(task.registers)
     # On x86-64 rax says that a call was interrupted; on aarch64 the pc is moved back onto it.
-    in_call = words[10] in _INTERRUPTED if machine is X86_64 else _SVC in target.memory.read(task.pc - 4, 8)
+    in_call = (
+        words[10] in _INTERRUPTED
+        if machine is X86_64
+        else _SVC in target.memory.read(task.pc - 4, 8)
+    )
     if not in_call or words[machine.call_number] >> 32:
         return call_reading(target, None)
     name = machine.calls.get(words[machine.call_number], "other")
@@ -193,4 +216,6 @@ def _reading(task: Task, target: Target) -> Reading:
     # A core does not say which memory was shared, but the call says that it could be.
     if futex and futex.shared and reading.kind in ("futex", "read-lock", "write-lock"):
         return replace(reading, external=True)
-    return replace(reading, steady=False) if reading.kind == "gil" and not reading.owner else reading
+    return (
+        replace(reading, steady=False) if reading.kind == "gil" and not reading.owner else reading
+    )

@@ -34,7 +34,9 @@ def gil_around(memory: Memory, futex: int) -> int | None:
             interval, holder, locked = memory.unpack("QQI", gil)
             # A thread state begins with its neighbours in a list, and then its interpreter.
             if 0 < interval <= 10**8 and locked <= 1 and memory.mapping_at(holder):
-                if is_loaded(memory) or (interval == 5000 and memory.mapping_at(memory.u64(holder + 16))):
+                if is_loaded(memory) or (
+                    interval == 5000 and memory.mapping_at(memory.u64(holder + 16))
+                ):
                     return gil if _is_thread_state(memory, holder) else None
     return None
 
@@ -62,7 +64,9 @@ def rlock_behind(memory: Memory, futex: int, stack: Iterable[int]) -> RLock | No
     # From 3.14 the lock is a PyMutex, and the futex is in a wait_entry, after the mutex's address.
     mutex = memory.u64(futex - 8)
     for header, type_offset in _OBJECT_HEADERS:
-        holding = (word for word in set(stack) if word % 8 == 0 and memory.u64(word + header) == futex)
+        holding = (
+            word for word in set(stack) if word % 8 == 0 and memory.u64(word + header) == futex
+        )
         for address in (mutex - header, *holding):
             name = memory.u64(memory.u64(address + type_offset) + header + _TYPE_NAME)
             if memory.read(name, 14) == b"_thread.RLock\0":

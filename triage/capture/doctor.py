@@ -23,7 +23,9 @@ def checks() -> Iterator[Check]:
     if not found:
         yield Check(False, f"No debugger is installed. {debuggers.INSTALL_HINT}", required=True)
     program = "import sys; print(flush=True); sys.stdin.read()"
-    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
         assert child.stdout is not None
         child.stdout.readline()
         trials = [_trial(child.pid, debugger) for debugger in found]
@@ -34,9 +36,13 @@ def checks() -> Iterator[Check]:
     if obstacles.may_trace_any() and scope < 3:
         yield Check(True, "You may attach to any process.")
     elif scope:
-        yield Check(False, f"Yama's ptrace_scope is {scope}: use sudo with `attach`, or use `triage run`.")
+        yield Check(
+            False, f"Yama's ptrace_scope is {scope}: use sudo with `attach`, or use `triage run`."
+        )
     else:
-        yield Check(True, "You may attach to your own processes; other users' need sudo or SYS_PTRACE.")
+        yield Check(
+            True, "You may attach to your own processes; other users' need sudo or SYS_PTRACE."
+        )
     if importlib.util.find_spec("pystack") is None:
         yield Check(False, "Python frames need pystack: pip install pystack")
     compiler = shutil.which("cc")
@@ -52,4 +58,7 @@ def _trial(pid: int, debugger: debuggers.Debugger) -> Check:
         return Check(False, snapshot.warnings[0])
     frames = snapshot.processes[0].threads[0].frames
     python = sum(frame.python for frame in frames)
-    return Check(True, f"{debugger.program} named {len(frames)} frames of a test process, {python} of them Python.")
+    return Check(
+        True,
+        f"{debugger.program} named {len(frames)} frames of a test process, {python} of them Python.",
+    )

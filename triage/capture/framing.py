@@ -11,6 +11,7 @@ from triage.capture.with_blocks import entered_blocks
 from triage.catalogue import Catalogue
 from triage.model import Frame, Reading, Thread
 from triage.parse.interleave import interleaved
+from triage.parse.symbols import tidied
 from triage.sourcefile import source_line
 
 _NAMED_KINDS = ("mutex", "read-lock", "write-lock", "guard", "once")
@@ -19,7 +20,9 @@ _MOST_MENTIONED = 32
 
 
 class Framing:
-    def __init__(self, image: Image, catalogue: Catalogue, source_path: Callable[[str], Path]) -> None:
+    def __init__(
+        self, image: Image, catalogue: Catalogue, source_path: Callable[[str], Path]
+    ) -> None:
         self._image, self._catalogue, self._source_path = image, catalogue, source_path
         self._sourced: dict[Frame, Frame] = {}
         self._stacks: dict[int, tuple[Frame, ...]] = {}
@@ -33,7 +36,9 @@ class Framing:
     ) -> tuple[Thread, ...]:
         readings = [thread.reading for thread in threads if thread.reading]
         gil_was_read = any(reading.kind == "gil" for reading in readings)
-        ownerless = [r.address for r in readings if r.kind in _NAMED_KINDS and not r.owner and r.address]
+        ownerless = [
+            r.address for r in readings if r.kind in _NAMED_KINDS and not r.owner and r.address
+        ]
         contended = list(dict.fromkeys(ownerless))[:_MOST_MENTIONED]
         result = []
         for thread in threads:
@@ -49,7 +54,9 @@ class Framing:
                     frames=frames,
                     gil="holds" if holds_gil else None,
                     reading=thread.reading and self._named(thread.reading, frames),
-                    mentions=self._mentions(tasks[tid], contended) if contended and tid in tasks else (),
+                    mentions=self._mentions(tasks[tid], contended)
+                    if contended and tid in tasks
+                    else (),
                 )
             )
         return tuple(result)
@@ -61,7 +68,7 @@ class Framing:
             return reading
         module = self._image.module_at(reading.address)
         if symbol := module and module.symbol_at(reading.address, code=False):
-            name, offset = symbol
+            name, offset = tidied(symbol[0]), symbol[1]
             return replace(reading, symbol=f"{name}+{offset}" if offset else name)
         return reading
 
@@ -81,5 +88,7 @@ class Framing:
         if frame not in self._sourced:
             path = self._source_path(frame.file)
             within = entered_blocks(path, frame.line) if frame.python else ()
-            self._sourced[frame] = replace(frame, source=source_line(path, frame.line), within=within)
+            self._sourced[frame] = replace(
+                frame, source=source_line(path, frame.line), within=within
+            )
         return self._sourced[frame]

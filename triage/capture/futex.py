@@ -33,7 +33,7 @@ class Target:
         return any("musl" in mapping.path for mapping in self.memory.mappings)
 
     def thread_of(self, pthread: int) -> int | None:
-        if pthread % 16 or self.memory.mapping_at(pthread) is None:
+        if pthread % 8 or self.memory.mapping_at(pthread) is None:
             return None
         return self.tids.get(self.memory.u32(pthread + self.machine.pthread_tid[self.musl]))
 
@@ -80,7 +80,9 @@ def futex_reading(target: Target, futex: Futex) -> Reading:
     if mapping and mapping.permissions.endswith("s") and (reading.owner_fate or not reading.owner):
         reading = Reading(reading.kind, reading.address, external=True)
     # If the word has changed, a wake-up is on its way.
-    waits = futex.command in (_LOCK_PI, _LOCK_PI2) or target.memory.u32(futex.address) == futex.expected
+    waits = (
+        futex.command in (_LOCK_PI, _LOCK_PI2) or target.memory.u32(futex.address) == futex.expected
+    )
     return replace(reading, timed=futex.timed, steady=waits or reading.kind == "gil")
 
 
@@ -101,7 +103,9 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
     elif kind & 16:  # robust: the word is the owner's id
         if word != owner | _WAITERS:
             return None
-    elif futex.expected != 2 or kind & ~0x383 or (count and kind & 3 != 1) or not 0 < users < 0x4000:
+    elif (
+        futex.expected != 2 or kind & ~0x383 or (count and kind & 3 != 1) or not 0 < users < 0x4000
+    ):
         return None
     if futex.address % 8 or not 0 < owner <= _LARGEST_TID:
         return None
@@ -118,7 +122,9 @@ def _glibc_rwlock(target: Target, futex: Futex) -> Reading | None:
     readers, _, _, writers_futex, pad3, pad4, writer = target.memory.unpack("7I", lock)
     if pad3 or pad4 or not readers & 2 or not writers_futex & 1 or writer > _LARGEST_TID:
         return None
-    kind: WaitKind = "read-lock" if (futex.address - lock, futex.expected) == (8, 3) else "write-lock"
+    kind: WaitKind = (
+        "read-lock" if (futex.address - lock, futex.expected) == (8, 3) else "write-lock"
+    )
     return target.owned(kind, lock, writer) if writer else Reading(kind, lock)
 
 
@@ -179,13 +185,17 @@ def _libcxx_guard(target: Target, futex: Futex) -> Reading | None:
 def _ownerless(target: Target, futex: Futex) -> Reading | None:
     """The usual values of locks that record no owner. Frames, where they have names, say better."""
     signature = futex.operation, futex.expected
-    if signature == (_PRIVATE | _WAIT_BITSET, 2) or (signature == (_PRIVATE, 2) and not target.musl):
+    if signature == (_PRIVATE | _WAIT_BITSET, 2) or (
+        signature == (_PRIVATE, 2) and not target.musl
+    ):
         return Reading("mutex", futex.address)  # Rust's, or one inside glibc
     if signature == (_PRIVATE, 1) and not target.musl:
         return Reading("once", futex.address)
     if futex.operation & ~_REALTIME == _PRIVATE | _WAIT_BITSET:
         # glibc's `readers` word, and Rust's state, when a reader queues behind a writer
-        if futex.expected >> 30 == 3 or (futex.expected & 7 == 6 and target.memory.u32(futex.address + 48) == 2):
+        if futex.expected >> 30 == 3 or (
+            futex.expected & 7 == 6 and target.memory.u32(futex.address + 48) == 2
+        ):
             return Reading("read-lock", futex.address)
         if not futex.operation & _REALTIME and target.memory.u32(futex.address - 4) >> 30 in (2, 3):
             return Reading("write-lock", futex.address - 4)

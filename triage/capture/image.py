@@ -56,7 +56,11 @@ class Image:
     def modules(self) -> list[Module]:
         parts: list[list[Mapping]] = []
         for mapping in self.memory.mappings:
-            if mapping.path.startswith("/") and mapping.offset == 0 and not _continues(parts, mapping):
+            if (
+                mapping.path.startswith("/")
+                and mapping.offset == 0
+                and not _continues(parts, mapping)
+            ):
                 parts.append([mapping])
             elif parts and mapping.path == parts[-1][0].path:
                 parts[-1].append(mapping)
@@ -79,4 +83,9 @@ class Image:
 
 def _continues(parts: list[list[Mapping]], mapping: Mapping) -> bool:
     """A small library's later segments can begin in its first page, too."""
-    return bool(parts) and parts[-1][-1].path == mapping.path and parts[-1][-1].end == mapping.start and parts[-1][-1].offset == 0
+    return (
+        bool(parts)
+        and parts[-1][-1].path == mapping.path
+        and parts[-1][-1].end == mapping.start
+        and parts[-1][-1].offset == 0
+    )

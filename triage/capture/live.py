@@ -45,9 +45,15 @@ def matching(pattern: str) -> list[int]:
         raise TriageError(f"--match is not a valid regular expression: {error}.") from error
     # Our own command line holds the pattern, and so may those of the shells above us.
     ours = {os.getpid(), *procfs.ancestors(os.getpid())}
-    commands = {pid: procfs.command_line(f"/proc/{pid}") for pid in procfs.all_pids() if pid not in ours}
+    commands = {
+        pid: procfs.command_line(f"/proc/{pid}") for pid in procfs.all_pids() if pid not in ours
+    }
     another_triage = re.compile(r"triage (?:job|attach) .*--match")
-    return [pid for pid, line in commands.items() if line and expression.search(line) and not another_triage.search(line)]
+    return [
+        pid
+        for pid, line in commands.items()
+        if line and expression.search(line) and not another_triage.search(line)
+    ]
 
 
 def read_waits(pids: Sequence[int]) -> Snapshot:
@@ -73,7 +79,9 @@ def capture(
         read = [(live, process) for live in processes if (process := live.read_again(ends)).threads]
         if not read:
             raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
-        warnings = [text for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
+        warnings = [
+            text for pid, text in problems.items() if text != obstacles.no_such_process(pid)
+        ]
         framed = []
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
@@ -123,7 +131,9 @@ def _with_frames(
 
     python = python_frames.collect(reader) if reader else {}
     if python is None:
-        warnings.append(f"The Python frames of process {live.pid} could not be read; it may be exiting.")
+        warnings.append(
+            f"The Python frames of process {live.pid} could not be read; it may be exiting."
+        )
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
     by_tid = {ours.get(tid, tid): thread for tid, thread in (python or {}).items()}
     framing = Framing(image, catalogue, lambda file: _source_path(live.folder, file))
@@ -148,7 +158,9 @@ def _polls(thread: Thread, catalogue: Catalogue) -> bool:
     return any(meaning.collective or meaning.waits == "stop-world" for meaning in meanings)
 
 
-def _with_frozen_frames(thread: Thread, task: Task, live: LiveProcess, unwinder: Unwinder) -> Thread:
+def _with_frozen_frames(
+    thread: Thread, task: Task, live: LiveProcess, unwinder: Unwinder
+) -> Thread:
     """Count the outer frames whose stack memory is still as it was when we copied it."""
     slots: dict[int, int] = {}  # from a frame to where its return address lies
     pointers = list(unwinder.code_pointers(task))
@@ -162,8 +174,12 @@ def _with_frozen_frames(thread: Thread, task: Task, live: LiveProcess, unwinder:
     for _ in range(_STACK_LOOKS):
         time.sleep(_LOOK_INTERVAL)
         looks.append(live.memory.read(task.start, end))
-    frozen = (i for i, at in slots.items() if all(look[at:] == task.stack[at:end] for look in looks))
-    return replace(thread, frozen_frames=len(thread.frames) - min(frozen, default=len(thread.frames)))
+    frozen = (
+        i for i, at in slots.items() if all(look[at:] == task.stack[at:end] for look in looks)
+    )
+    return replace(
+        thread, frozen_frames=len(thread.frames) - min(frozen, default=len(thread.frames))
+    )
 
 
 def _locate(folder: str, mapping: Mapping) -> str | None:

@@ -44,7 +44,9 @@ class Machine:
         if self is AARCH64:
             word = int.from_bytes(code[4:], "little")
             return word >> 26 == 0b100101 or word & 0xFFFFFC1F == 0xD63F0000  # BL, BLR
-        indirect = (code[-size] == 0xFF and code[1 - size] & 0x38 == 0x10 for size in (2, 3, 4, 6, 7))
+        indirect = (
+            code[-size] == 0xFF and code[1 - size] & 0x38 == 0x10 for size in (2, 3, 4, 6, 7)
+        )
         return code[-5] == 0xE8 or any(indirect)
 
 

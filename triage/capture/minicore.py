@@ -18,11 +18,15 @@ Chunk = tuple[int, bytes]
 
 
 def write_core(
-    file: BinaryIO, image: Image, tasks: Sequence[Task], paths: Mapping[Module, str], extra: list[Chunk]
+    file: BinaryIO,
+    image: Image,
+    tasks: Sequence[Task],
+    paths: Mapping[Module, str],
+    extra: list[Chunk],
 ) -> None:
     """`paths` gives the modules to include, the executable first, and where each can be opened."""
     chunks = [(task.start, task.stack) for task in tasks] + extra + _module_chunks(image, paths)
-    chunks = _without_overlaps(chunks)
+    chunks = _in_whole_pages(chunks)
     notes = b"".join(
         [
             _note(_NT_PRSTATUS, _status(tasks[0])),
@@ -35,13 +39,20 @@ def write_core(
     # OS ABI 3 is Linux, which lldb cannot tell from a musl program otherwise.
     identity = b"\x7fELF\x02\x01\x01\x03"
     count = len(chunks) + 1
-    file.write(struct.pack("<16sHHIQQQIHHH6x", identity, 4, image.machine.elf, 1, 0, 64, 0, 0, 64, 56, count))
+    file.write(
+        struct.pack(
+            "<16sHHIQQQIHHH6x", identity, 4, image.machine.elf, 1, 0, 64, 0, 0, 64, 56, count
+        )
+    )
     offset = 64 + 56 * count
     file.write(struct.pack("<II6Q", _PT_NOTE, 0, offset, 0, 0, len(notes), 0, 4))
+    notes += bytes(-(offset + len(notes)) % _PAGE)
     offset += len(notes)
     for address, data in chunks:
         flags = 5 if image.memory.is_code(address) else 6
-        file.write(struct.pack("<II6Q", PT_LOAD, flags, offset, address, 0, len(data), len(data), 1))
+        file.write(
+            struct.pack("<II6Q", PT_LOAD, flags, offset, address, 0, len(data), len(data), _PAGE)
+        )
         offset += len(data)
     file.write(notes)
     file.writelines(data for _, data in chunks)
@@ -51,15 +62,24 @@ def write_core(
 def _module_chunks(image: Image, paths: Mapping[Module, str]) -> list[Chunk]:
     memory = image.memory
     chunks = [(_LINK_MAP, _link_map(image, paths))]
-    chunks += [(m.start, memory.read(m.start, m.end - m.start)) for m in memory.mappings if m.path == "[vdso]"]
+    chunks += [
+        (m.start, memory.read(m.start, m.end - m.start))
+        for m in memory.mappings
+        if m.path == "[vdso]"
+    ]
     for count, module in enumerate(paths):
         chunks.append((module.start, memory.read(module.start, _PAGE)))
         if dynamic := module.segment(PT_DYNAMIC):
             data = memory.read(dynamic.address, dynamic.size)
             entries = struct.iter_unpack("<2Q", data[: len(data) & ~15])
             # Debuggers find libraries through DT_DEBUG, so it must lead to our link map.
-            patched = ((tag, _LINK_MAP if tag == _DT_DEBUG and not count else value) for tag, value in entries)
-            chunks.append((dynamic.address, b"".join(struct.pack("<2Q", *entry) for entry in patched)))
+            patched = (
+                (tag, _LINK_MAP if tag == _DT_DEBUG and not count else value)
+                for tag, value in entries
+            )
+            chunks.append(
+                (dynamic.address, b"".join(struct.pack("<2Q", *entry) for entry in patched))
+            )
     return chunks
 
 
@@ -79,7 +99,9 @@ def _link_map(image: Image, paths: Mapping[Module, str]) -> bytes:
         name = names_at + (len(names) if count > 1 else 0)
         following = here + size if count < len(paths) else 0
         previous = here - size if count > 1 else 0
-        data += struct.pack("<5Q", module.bias, name, dynamic.address if dynamic else 0, following, previous)
+        data += struct.pack(
+            "<5Q", module.bias, name, dynamic.address if dynamic else 0, following, previous
+        )
         names += path.encode(errors="surrogateescape") + b"\0"
     return data + names + bytes(_PAGE)  # strings are read in blocks
 
@@ -100,12 +122,13 @@ def _note(kind: int, content: bytes) -> bytes:
     return struct.pack("<3I8s", 5, len(content), kind, b"CORE") + content + bytes(-len(content) % 4)
 
 
-def _without_overlaps(chunks: list[Chunk]) -> list[Chunk]:
-    result: list[Chunk] = []
-    end = 0
-    for address, data in sorted(chunks):
-        skipped = max(0, end - address)
-        if data[skipped:]:
-            result.append((address + skipped, data[skipped:]))
-            end = address + len(data)
-    return result
+def _in_whole_pages(chunks: list[Chunk]) -> list[Chunk]:
+    """elfutils takes every segment to begin on a page boundary."""
+    merged: list[tuple[int, bytearray]] = []
+    for address, data in sorted(chunk for chunk in chunks if chunk[1]):
+        if not merged or address >= merged[-1][0] + len(merged[-1][1]):
+            merged.append((address - address % _PAGE, bytearray(_PAGE)))
+        start, pages = merged[-1]
+        pages[address - start : address - start + len(data)] = data
+        pages += bytes(-len(pages) % _PAGE)
+    return [(start, bytes(pages)) for start, pages in merged]

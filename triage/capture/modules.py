@@ -1,17 +1,14 @@
 """An ELF file as it is loaded: where, and what its addresses are called."""
 
-import struct
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from triage.capture.memory import Mapping, Memory
-from triage.parse.symbols import demangled
+from triage.capture.symbol_table import symbols_of
 
 PT_LOAD, PT_DYNAMIC, PT_GNU_EH_FRAME = 1, 2, 0x6474E550
-_OBJECT, _FUNCTION = 1, 2
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the encodings that every linker uses in .eh_frame_hdr
 
 
@@ -55,43 +52,7 @@ class Module:
         return start(index) if index >= 0 else None
 
     def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
-        """The demangled function or variable that covers the address, and the offset into it."""
-        symbols, names = self._symbols
-        linked = address - self.bias
-        index = bisect_right(symbols, linked, key=lambda symbol: symbol[0]) - 1
-        if index < 0:
-            return None
-        value, size, kind, name = symbols[index]
-        if linked >= value + size or kind != (_FUNCTION if code else _OBJECT):
-            return None
-        text = names[name : names.find(b"\0", name)].decode(errors="replace")
-        return demangled(text), linked - value
-
-    @cached_property
-    def _symbols(self) -> tuple[list[tuple[int, int, int, int]], bytes]:
-        table, names = symbol_table(self.file) if self.file else (b"", b"")
-        # Elf64_Sym, unpacked here because pyelftools needs 12 s for libtorch's.
-        symbols = [
-            (value, size, info & 15, name)
-            for name, info, _, section, value, size in struct.iter_unpack("<IBBHQQ", table)
-            if section and size and info & 15 in (_OBJECT, _FUNCTION)
-        ]
-        return sorted(symbols, key=lambda symbol: symbol[0]), names
-
-
-def symbol_table(path: str) -> tuple[bytes, bytes]:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        with Path(path).open("rb") as file:
-            elf = ELFFile(file)
-            table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
-            if table is not None:
-                return table.data(), elf.get_section(table["sh_link"]).data()
-    except (OSError, ELFError):
-        pass
-    return b"", b""
+        return symbols_of(self.file).at(address - self.bias, code) if self.file else None
 
 
 def _segments(memory: Memory, start: int) -> list[Segment]:

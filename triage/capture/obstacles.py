@@ -22,7 +22,7 @@ def no_such_process(pid: int) -> str:
 
 def denial(pid: int) -> str:
     owner = int(procfs.status(pid).get("Uid", "0").split()[0])
-    scope, again = yama_scope(), f"sudo \"$(command -v triage)\" attach {pid}"
+    scope, again = yama_scope(), f'sudo "$(command -v triage)" attach {pid}'
     if scope == 3:
         return (
             f"Yama forbids all tracing until a reboot (ptrace_scope is 3), so process {pid} cannot "

@@ -41,7 +41,9 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
     pending = deque(process.samples if stop else ())
     deadline = time.monotonic() + _PROCESS_DEADLINE
     # Ctrl-Z must not suspend us while a thread of the target is stopped.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU})
+    mask = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+    )
     try:
         while pending and time.monotonic() < deadline:
             # The kernel detaches when a tracing thread ends, whatever state the tracee is in.
@@ -54,7 +56,9 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
     for tid, sample in process.samples.items():
         if tid not in copies.tasks and (call := sample.call):
             registers = process.machine.registers_at(call.sp, call.pc)
-            copies.tasks[tid] = task_at(tid, registers, process.machine, process.memory, exact=False)
+            copies.tasks[tid] = task_at(
+                tid, registers, process.machine, process.memory, exact=False
+            )
     return copies
 
 

@@ -12,14 +12,37 @@ from triage.capture.machine import Call, Machine
 from triage.capture.memory import Mapping
 
 PROC = Path("/proc")
-_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
-_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANKS = (
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "SLURM_PROCID",
+)
+_SIZES = (
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in linux/sched.h
 _STATUS = re.compile(
-    r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|SigBlk|SigCgt|CapEff|\w+_ctxt_switches):\t(.*)", re.M
+    r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|SigBlk|SigCgt|CapEff|\w+_ctxt_switches):\t(.*)",
+    re.M,
 )
 # Handlers that only end the program: Python's for Ctrl-C, and crash reporters.
-_ENDING_SIGNALS = {"SIGINT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGPIPE"}
+_ENDING_SIGNALS = {
+    "SIGINT",
+    "SIGSEGV",
+    "SIGBUS",
+    "SIGILL",
+    "SIGFPE",
+    "SIGABRT",
+    "SIGTRAP",
+    "SIGPIPE",
+}
 
 
 class Sample(NamedTuple):
@@ -61,7 +84,9 @@ def sample(pid: int, tid: int, machine: Machine) -> Sample | None:
     switches = sum(int(value) for key, value in fields.items() if key.endswith("switches"))
     inner = int(fields.get("NSpid", str(tid)).split()[-1])
     blocked = int(fields["SigBlk"], 16)
-    return Sample(fields["Name"], fields["State"][0], inner, switches, blocked, call(pid, tid, machine))
+    return Sample(
+        fields["Name"], fields["State"][0], inner, switches, blocked, call(pid, tid, machine)
+    )
 
 
 def call(pid: int, tid: int, machine: Machine) -> Call | None:
@@ -152,7 +177,9 @@ def pipe_ends() -> dict[tuple[str, str], set[int]]:
         folder = next((each for each in folders if _numbers_in(Path(each, "fd"))), None)
         for descriptor in _numbers_in(Path(folder, "fd")) if folder else ():
             pipe = pipe_of(folder or "", descriptor)
-            if pipe and (flags := re.search(r"flags:\s*(\d+)", text(f"{folder}/fdinfo/{descriptor}"))):
+            if pipe and (
+                flags := re.search(r"flags:\s*(\d+)", text(f"{folder}/fdinfo/{descriptor}"))
+            ):
                 access = int(flags[1], 8) & os.O_ACCMODE
                 for end, excluded in (("read", os.O_WRONLY), ("write", os.O_RDONLY)):
                     if access != excluded:

@@ -40,7 +40,10 @@ def collect(reader: subprocess.Popen[bytes]) -> dict[int, PythonThread] | None:
             reader.kill()
     threads: dict[int, PythonThread] = {}
     for tid, holds_gil, runs in rows:
-        frames = [[Frame(name, file=file, line=line, python=True) for name, file, line in run] for run in runs]
+        frames = [
+            [Frame(name, file=file, line=line, python=True) for name, file, line in run]
+            for run in runs
+        ]
         # A thread has two states if it entered Python twice.
         known = threads.get(tid, PythonThread(False, []))
         threads[tid] = PythonThread(holds_gil or known.holds_gil, known.runs + frames)
@@ -53,7 +56,9 @@ def _read(target: list[str]) -> list[Any]:
     if len(target) == 1:
         threads = engine.get_process_threads(int(target[0]), stop_process=False)
     else:
-        threads = engine.get_process_threads_for_core(target[0], target[1], native_mode=engine.NativeReportingMode.OFF)
+        threads = engine.get_process_threads_for_core(
+            target[0], target[1], native_mode=engine.NativeReportingMode.OFF
+        )
     rows = []
     for thread in threads:
         runs: list[list[Any]] = []
@@ -61,7 +66,9 @@ def _read(target: list[str]) -> list[Any]:
             if frame.is_entry or not runs:
                 runs.append([])
             if not frame.is_shim:
-                runs[-1].insert(0, (frame.code.scope, frame.code.filename, frame.code.location.lineno or None))
+                runs[-1].insert(
+                    0, (frame.code.scope, frame.code.filename, frame.code.location.lineno or None)
+                )
         rows.append((thread.tid, thread.holds_the_gil > 0, [run for run in reversed(runs) if run]))
     return rows
 

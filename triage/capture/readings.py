@@ -45,14 +45,18 @@ class LiveProcess:
         self.any_tid = pid if pid in self._first else min(self._first)
         self.folder = f"/proc/{self.any_tid}"
         descriptor = self._descriptor = os.open(f"{self.folder}/mem", os.O_RDONLY)
-        self.memory = Memory(procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at))
+        self.memory = Memory(
+            procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at)
+        )
         self._target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
         self._decoded = {tid: call_reading(self._target, s.call) for tid, s in self._first.items()}
         gils = {r.address for r in self._decoded.values() if r.kind == "gil" and r.address}
         self._switches = {gil: cpython.gil_switches(self.memory, gil) for gil in gils}
         self._decoded = {
             # The holder must be read after the switch count that vouches for it.
-            tid: call_reading(self._target, self._first[tid].call) if reading.kind == "gil" else reading
+            tid: call_reading(self._target, self._first[tid].call)
+            if reading.kind == "gil"
+            else reading
             for tid, reading in self._decoded.items()
         }
         self._read_at = time.monotonic()
@@ -108,7 +112,9 @@ class LiveProcess:
         first, before = self._first.get(tid), self._decoded.get(tid, RUNNING)
         now = call_reading(self._target, sample.call)
         if gil := next((each for each in (before, now) if each.kind == "gil"), None):
-            unchanged = self._switches.get(gil.address or 0) == cpython.gil_switches(self.memory, gil.address or 0)
+            unchanged = self._switches.get(gil.address or 0) == cpython.gil_switches(
+                self.memory, gil.address or 0
+            )
             if unchanged and gil.owner:
                 return gil
             return replace(now, steady=False, owner=None if now.owner == tid else now.owner)
@@ -121,7 +127,9 @@ class LiveProcess:
         known = now.owner != tid and not now.owner_fate
         return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
 
-    def _with_peers(self, reading: Reading, call: Call, ends: PipeEnds, has_handlers: bool) -> Reading:
+    def _with_peers(
+        self, reading: Reading, call: Call, ends: PipeEnds, has_handlers: bool
+    ) -> Reading:
         if reading.kind == "child":
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
@@ -131,7 +139,9 @@ class LiveProcess:
         peers = tuple(sorted(ends().get((pipe, "write" if call.name == "read" else "read"), ())))
         # A handler may write to its own process's pipe, and another user's files cannot be seen.
         external = not peers or (has_handlers and self.pid in peers) or not self._owns(call)
-        return Reading("pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external)
+        return Reading(
+            "pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external
+        )
 
     def _owns(self, call: Call) -> bool:
         try:

@@ -20,7 +20,9 @@ from triage.parse.grammar import function_name
 _MOST_GUESSED = 64
 _SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
 
-Pointers = tuple[tuple[int, int], ...]  # the slots of a stack that point into code, and their values
+Pointers = tuple[
+    tuple[int, int], ...
+]  # the slots of a stack that point into code, and their values
 
 
 @dataclass
@@ -38,7 +40,9 @@ class Unwinder:
 
     def code_pointers(self, task: Task) -> Pointers:
         is_code = self._is_code
-        return tuple((slot, word) for slot, word in enumerate(task.words) if word > 0xFFFF and is_code(word))
+        return tuple(
+            (slot, word) for slot, word in enumerate(task.words) if word > 0xFFFF and is_code(word)
+        )
 
     def unwind(self, tasks: Iterable[Task], debuggers: Sequence[Debugger]) -> Unwound:
         alike: dict[tuple[int, bool, Pointers], list[Task]] = {}
@@ -52,18 +56,33 @@ class Unwinder:
             result.frames.update(dict.fromkeys((task.tid for task in same), frames))
         return result
 
-    def _ask(self, tasks: dict[Task, Pointers], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
+    def _ask(
+        self, tasks: dict[Task, Pointers], debuggers: Sequence[Debugger], result: Unwound
+    ) -> Stacks:
         image = self._image
         executable = image.module_from(AT_PHDR)
         if executable is None or executable.file is None:
             result.warnings.append("The executable cannot be opened, so frames were guessed.")
             return {}
-        extra = [chunk for task, found in tasks.items() for chunk in self._interrupted_stacks(task, found)]
-        addresses = {task.pc for task in tasks} | {word for found in tasks.values() for _, word in found}
+        extra = [
+            chunk
+            for task, found in tasks.items()
+            for chunk in self._interrupted_stacks(task, found)
+        ]
+        addresses = {task.pc for task in tasks} | {
+            word for found in tasks.values() for _, word in found
+        }
         addresses |= {word for task in tasks for word in image.machine.words(task.registers)}
-        addresses |= {word for _, data in extra for word in memoryview(data[: len(data) & ~7]).cast("Q")}
-        mentioned = {image.module_at(address) for address in addresses} | {image.module_from(AT_BASE)}
-        modules = [executable, *(m for m in image.modules if m in mentioned and m is not executable)]
+        addresses |= {
+            word for _, data in extra for word in memoryview(data[: len(data) & ~7]).cast("Q")
+        }
+        mentioned = {image.module_at(address) for address in addresses} | {
+            image.module_from(AT_BASE)
+        }
+        modules = [
+            executable,
+            *(m for m in image.modules if m in mentioned and m is not executable),
+        ]
 
         with ExitStack() as opened:
             # The copy of the stacks has no name in any file system, so it cannot be left behind.
@@ -73,7 +92,11 @@ class Unwinder:
             write_core(core, image, list(tasks), paths, extra)
             for debugger in debuggers:
                 request = Request(
-                    debugger.program, f"/proc/self/fd/{core.fileno()}", executable.file, len(tasks), [core.fileno()]
+                    debugger.program,
+                    f"/proc/self/fd/{core.fileno()}",
+                    executable.file,
+                    len(tasks),
+                    [core.fileno()],
                 )
                 try:
                     if stacks := debugger.unwind(request):
@@ -82,8 +105,12 @@ class Unwinder:
                     problem = "named no frames"
                 except (DebuggerError, OSError) as error:
                     problem = str(error)
-                instead = "frames were guessed" if debugger is debuggers[-1] else "another was tried"
-                result.warnings.append(f"{debugger.program} {problem}, so {instead}. Try another --debugger.")
+                instead = (
+                    "frames were guessed" if debugger is debuggers[-1] else "another was tried"
+                )
+                result.warnings.append(
+                    f"{debugger.program} {problem}, so {instead}. Try another --debugger."
+                )
         return {}
 
     def _interrupted_stacks(self, task: Task, pointers: Pointers) -> list[Chunk]:
@@ -92,7 +119,9 @@ class Unwinder:
         starts = [
             (words[slot + _SAVED_SP] & ~7) - 128
             for slot, word in pointers
-            if self._image.machine is X86_64 and slot + _SAVED_SP < len(words) and self._is_sigreturn(word)
+            if self._image.machine is X86_64
+            and slot + _SAVED_SP < len(words)
+            and self._is_sigreturn(word)
         ]
         return [(start, stack_from(self._image.memory, start)) for start in starts[:4]]
 
@@ -102,7 +131,9 @@ class Unwinder:
     def _finished(self, task: Task, named: list[Frame], pointers: Pointers) -> tuple[Frame, ...]:
         frames: list[Frame] = []
         for frame in named or [self._named(task.pc, 0)]:
-            if frames and not self._is_code(frame.address or frames[-1].address or 0):
+            if frames and not self._is_code(
+                frame.address if frame.address is not None else task.pc
+            ):
                 break  # the unwinder has lost its way
             frames.append(self._placed(frame, bool(frames)))
         meanings = [self._catalogue.meaning(frame) for frame in frames]
@@ -119,8 +150,14 @@ class Unwinder:
             if frame.address in addresses:
                 addresses = addresses[addresses.index(frame.address) + 1 :]
         memory, machine = self._image.memory, self._image.machine
-        returns = [a for a in addresses if machine.ends_in_call(memory.read(a - 8, 8))]
-        frames = (self._placed(self._named(address, 1), True) for address in returns[:_MOST_GUESSED])
+        returns = [
+            a
+            for a in addresses
+            if machine.ends_in_call(memory.read(a - 8, 8)) or self._is_sigreturn(a)
+        ]
+        frames = (
+            self._placed(self._named(address, 1), True) for address in returns[:_MOST_GUESSED]
+        )
         return [replace(frame, guessed=True) for frame in frames]
 
     def _named(self, address: int, back: int) -> Frame:
@@ -139,5 +176,7 @@ class Unwinder:
             frame,
             module=module.path if module else (mapping.path or None) if mapping else None,
             signal=frame.signal or self._image.memory.read(frame.address, len(code)) == code,
-            entry=None if frame.function or not module else module.function_start(frame.address - is_return),
+            entry=None
+            if frame.function or not module
+            else module.function_start(frame.address - is_return),
         )

@@ -23,7 +23,8 @@ def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
     return tuple(
         ast.unparse(each)
         for each in entered
-        if isinstance(each, ast.Attribute) or (isinstance(each, ast.Name) and each.id in module_names)
+        if isinstance(each, ast.Attribute)
+        or (isinstance(each, ast.Name) and each.id in module_names)
     )
 
 
@@ -40,10 +41,17 @@ def _parsed(path: Path) -> tuple[ast.Module, set[str]]:
         return ast.Module([], []), set()
 
     def stored(node: ast.AST) -> list[str]:
-        names = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        names = [
+            n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+        ]
         return names + [n.arg for n in ast.walk(node) if isinstance(n, ast.arg)]
 
     # A name that is bound once, at the top, is one object wherever the file uses it.
     everywhere = stored(tree)
-    at_top = (name for node in tree.body if isinstance(node, ast.Assign | ast.AnnAssign) for name in stored(node))
+    at_top = (
+        name
+        for node in tree.body
+        if isinstance(node, ast.Assign | ast.AnnAssign)
+        for name in stored(node)
+    )
     return tree, {name for name in at_top if everywhere.count(name) == 1}

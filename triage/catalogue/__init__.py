@@ -36,7 +36,9 @@ class Catalogue:
                 entry,
                 Globs(map(bare_name, entry.match)) if entry.match else None,
                 Globs(entry.module) if entry.module else None,
-                Globs(f"*/{glob}" for glob in paths) if (paths := entry.python or entry.file) else None,
+                Globs(f"*/{glob}" for glob in paths)
+                if (paths := entry.python or entry.file)
+                else None,
             )
             for entry in entries
         ]

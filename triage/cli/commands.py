@@ -67,7 +67,8 @@ def _show_version(asked: bool) -> None:
 @app.callback()
 def _triage(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Names the deadlock in a hung process, and says how to fix it.
@@ -85,7 +86,9 @@ def _triage(
 def analyze(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE|DIR|-]...", help="Dumps or saved JSON; standard input if none."),
+        typer.Argument(
+            metavar="[FILE|DIR|-]...", help="Dumps or saved JSON; standard input if none."
+        ),
     ] = None,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
@@ -116,9 +119,15 @@ def analyze(
 
 @app.command()
 def attach(
-    pids: Annotated[list[int] | None, typer.Argument(metavar="[PID]...", help="Process or thread ids.")] = None,
-    match: Annotated[str | None, typer.Option(metavar="REGEX", help="Find processes by command line.")] = None,
-    no_children: Annotated[bool, typer.Option("--no-children", help="Leave out child processes.")] = False,
+    pids: Annotated[
+        list[int] | None, typer.Argument(metavar="[PID]...", help="Process or thread ids.")
+    ] = None,
+    match: Annotated[
+        str | None, typer.Option(metavar="REGEX", help="Find processes by command line.")
+    ] = None,
+    no_children: Annotated[
+        bool, typer.Option("--no-children", help="Leave out child processes.")
+    ] = False,
     debugger: options.Debugger = DebuggerName.auto,
     no_stop: options.NoStop = False,
     form: options.Format = FormatName.text,
@@ -150,7 +159,9 @@ def attach(
 @app.command()
 def core(
     path: Annotated[Path, typer.Argument(metavar="CORE", help="A kernel or gcore core file.")],
-    exe: Annotated[Path | None, typer.Option(metavar="FILE", help="The executable, if it has moved.")] = None,
+    exe: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The executable, if it has moved.")
+    ] = None,
     debugger: options.Debugger = DebuggerName.auto,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
@@ -175,13 +186,15 @@ def core(
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run.")],
     timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", min=0, help="Diagnose and end it after this long.")
+        float | None,
+        typer.Option(metavar="SECONDS", min=0, help="Diagnose and end it after this long."),
     ] = None,
     audit_gil: Annotated[
         bool, typer.Option("--audit-gil", help="Report native waits made with the GIL held.")
     ] = False,
     accept: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line."),
     ] = None,
     debugger: options.Debugger = DebuggerName.auto,
     form: options.Format = FormatName.text,
@@ -221,9 +234,13 @@ def run(
 
 @app.command()
 def job(
-    via: Annotated[str, typer.Option(metavar="LAUNCHER", help="Runs a command once on every node.")],
+    via: Annotated[
+        str, typer.Option(metavar="LAUNCHER", help="Runs a command once on every node.")
+    ],
     match: Annotated[str, typer.Option(metavar="REGEX", help="Finds the ranks by command line.")],
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long nodes get.")] = 120,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, help="How long nodes get.")
+    ] = 120,
     debugger: options.Debugger = DebuggerName.auto,
     no_stop: options.NoStop = False,
     form: options.Format = FormatName.text,
@@ -244,7 +261,9 @@ def job(
     output = Output(form, files, fail_on, source, redact)
     output.check()
     with Status() as status:
-        diagnosis = diagnose_job(via, match, timeout, debugger.value, not no_stop, catalogue or (), status)
+        diagnosis = diagnose_job(
+            via, match, timeout, debugger.value, not no_stop, catalogue or (), status
+        )
     raise typer.Exit(output.deliver(diagnosis))
 
 
@@ -280,5 +299,7 @@ def doctor() -> None:
 
     results = list(checks())
     marks = ("ok" if c.passed else "FAIL" if c.required else "note" for c in results)
-    print_whole("".join(f"{m:6}{c.text}\n" for m, c in zip(marks, results, strict=True)), sys.stdout)
+    print_whole(
+        "".join(f"{m:6}{c.text}\n" for m, c in zip(marks, results, strict=True)), sys.stdout
+    )
     raise typer.Exit(2 if any(check.required and not check.passed for check in results) else 0)

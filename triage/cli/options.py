@@ -29,12 +29,19 @@ class FailOn(StrEnum):
 Format = Annotated[FormatName, typer.Option("--format", help="How to print the report.")]
 Outputs = Annotated[
     list[Path] | None,
-    typer.Option("-o", "--output", metavar="FILE", help="Also write a .html, .json, .md or .txt report. Repeatable."),
+    typer.Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Also write a .html, .json, .md or .txt report. Repeatable.",
+    ),
 ]
 Fail = Annotated[FailOn, typer.Option("--fail-on", help="With `hazard`, a hazard exits 1 too.")]
 Catalogues = Annotated[
     list[Path] | None,
-    typer.Option("--catalogue", metavar="FILE", help="A TOML file of your own lock types. Repeatable."),
+    typer.Option(
+        "--catalogue", metavar="FILE", help="A TOML file of your own lock types. Repeatable."
+    ),
 ]
 Source = Annotated[
     Path | None, typer.Option("--source", metavar="DIR", help="Show source lines from this folder.")
@@ -43,4 +50,6 @@ Redact = Annotated[
     bool, typer.Option("--redact", help="Remove argument values, home folders and host names.")
 ]
 Debugger = Annotated[DebuggerName, typer.Option("--debugger", help="What names the frames.")]
-NoStop = Annotated[bool, typer.Option("--no-stop", help="Never stop a thread; some frames are guessed.")]
+NoStop = Annotated[
+    bool, typer.Option("--no-stop", help="Never stop a thread; some frames are guessed.")
+]

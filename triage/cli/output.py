@@ -32,9 +32,13 @@ class Output:
             raise TriageError(f"--source {self.source} is not a folder.")
         for file in self.files or ():
             if file.suffix.lower() not in EXTENSIONS:
-                raise TriageError(f"Cannot tell a format from {file}. End it in .html, .json, .md or .txt.")
+                raise TriageError(
+                    f"Cannot tell a format from {file}. End it in .html, .json, .md or .txt."
+                )
             if any(_is_same_file(file, each) for each in inputs):
-                raise TriageError(f"{file} is an input, and will not be overwritten. Pick another name.")
+                raise TriageError(
+                    f"{file} is an input, and will not be overwritten. Pick another name."
+                )
 
     def prepared(self, diagnosis: Diagnosis) -> Diagnosis:
         if self.source:
@@ -79,7 +83,9 @@ def print_whole(text: str, stream: TextIO | None) -> None:
     except OSError as error:
         # Or Python would try to flush it again on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        raise TriageError(f"The report was cut short: {error.strerror}. Use -o FILE to keep it.") from error
+        raise TriageError(
+            f"The report was cut short: {error.strerror}. Use -o FILE to keep it."
+        ) from error
 
 
 def _is_same_file(output: Path, source: Path) -> bool:

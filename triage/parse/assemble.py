@@ -178,9 +178,7 @@ def _absorb(draft: _Draft, stack: Stack, section: Section) -> None:
     if old and section is not draft.section and same_tool:
         draft.samples += 1
     draft.section = section
-    if not old or _one_begins_other(old, frames) or not same_tool:
-        frames = max(frames, old, key=len)
-    elif min(len(old), len(frames)) == 1:  # `frame 3` and `up` print one frame
+    if not old or _one_begins_other(old, frames) or not same_tool or min(len(old), len(frames)) == 1:
         frames = max(frames, old, key=len)
     else:
         draft.earlier, draft.samples = old, max(draft.samples, 2)

@@ -166,7 +166,9 @@ class Paste:
     def _wrap_width(self, sample: list[str]) -> int:
         """The terminal's width, if the longest lines of the dump were cut at it. Else -1."""
         marks = [self._marker.search(line[:4096]) for line in sample]
-        width = max((len(line) for line, mark in zip(sample, marks, strict=True) if mark), default=0)
+        width = max(
+            (len(line) for line, mark in zip(sample, marks, strict=True) if mark), default=0
+        )
         cut = whole = 0
         for line, mark, following, next_mark in zip(
             sample, marks, sample[1:], marks[1:], strict=False

@@ -26,7 +26,9 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     return diagnose(snapshot, known)
 
 
-def analyze_files(files: Sequence[Path], catalogue: Sequence[Path], progress: Progress) -> Diagnosis:
+def analyze_files(
+    files: Sequence[Path], catalogue: Sequence[Path], progress: Progress
+) -> Diagnosis:
     """A lone saved diagnosis is reported as it was saved, unless a catalogue is added."""
     known = catalogues.load(catalogue)
     content = read_inputs(files, known, progress)

@@ -43,7 +43,9 @@ def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
         verdict=verdict,
         summary=summary,
         findings=findings,
-        notes=(*gaps, *outlook.explanations, *outlook.caveats) if unsure else tuple(outlook.caveats),
+        notes=(*gaps, *outlook.explanations, *outlook.caveats)
+        if unsure
+        else tuple(outlook.caveats) * (verdict == "no-deadlock"),
         next_commands=tuple(outlook.commands) if unsure else (),
         pile_ups=tuple(
             PileUp(numbers[pile.wanted], tuple(actor.ref for actor in pile.waiters), pile.text)
@@ -60,7 +62,9 @@ def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
     )
 
 
-def _verdict(findings: tuple[Finding, ...], outlook: Outlook, has_stacks: bool) -> tuple[Verdict, str]:
+def _verdict(
+    findings: tuple[Finding, ...], outlook: Outlook, has_stacks: bool
+) -> tuple[Verdict, str]:
     for finding in findings:
         if finding.severity != "hazard" and finding.confidence != "possible":
             return finding.severity, finding.summary
@@ -96,7 +100,7 @@ def _rank_groups(job: Job) -> tuple[RankGroup, ...]:
     groups = []
     for index, cohort in enumerate(job.cohorts):
         lead = cohort.leads[0]
-        text = f"waits in {cohort.collective}" if cohort.collective else doing(lead)
+        text = f"in {cohort.collective}" if cohort.collective else doing(lead)
         text = "is" if lead.kind == "unknown" else text
         where = f"{', from' if cohort.collective else ' in'} {cohort.where}"
         odd = len(cohort.leads) < len(job.cohorts[0].leads) or (index > 0 and not cohort.collective)

@@ -39,7 +39,9 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def read_inputs(files: Sequence[Path], catalogue: Catalogue, progress: Progress) -> Snapshot | Diagnosis:
+def read_inputs(
+    files: Sequence[Path], catalogue: Catalogue, progress: Progress
+) -> Snapshot | Diagnosis:
     scans: list[Scan] = []
     saved: list[Diagnosis] = []
     empty: list[str] = []
@@ -101,7 +103,9 @@ def _read(file: BinaryIO | gzip.GzipFile, name: str) -> bytes:
     buffer = io.BytesIO()
     while buffer.tell() <= MOST_BYTES and (block := file.read(_CHUNK)):
         if not buffer.tell() and block.startswith(b"\x7fELF"):
-            raise TriageError(f"{name} is a core file or a program. For a core, use `triage core FILE`.")
+            raise TriageError(
+                f"{name} is a core file or a program. For a core, use `triage core FILE`."
+            )
         buffer.write(block)
     check_size(name, buffer.tell())
     data = buffer.getvalue()
@@ -116,4 +120,7 @@ def _chunks(text: io.TextIOWrapper, size: int, status: str, progress: Progress) 
 
 
 def _natural_order(path: Path) -> list[tuple[int, str]]:
-    return [(len(part), part) if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", str(path))]
+    return [
+        (len(part), part) if part.isdecimal() else (0, part)
+        for part in re.split(r"(\d+)", str(path))
+    ]

@@ -34,7 +34,9 @@ def diagnose_processes(
     return diagnose(live.capture(found, debuggers.chosen(debugger), known, stop, progress), known)
 
 
-def diagnose_core(core: Path, executable: Path | None, debugger: str, catalogue: Sequence[Path]) -> Diagnosis:
+def diagnose_core(
+    core: Path, executable: Path | None, debugger: str, catalogue: Sequence[Path]
+) -> Diagnosis:
     require_linux(f"lldb --core {core} --batch -o 'bt all' | triage")
     from triage.capture import corefile, debuggers
 

@@ -12,6 +12,7 @@ _COLUMN, _ROW, _MARGIN = WIDTH + 104, HEIGHT + 62, 22
 _MOST_THREADS = 12
 _HELD = {"mutex", "read-lock", "write-lock", "python-lock", "gil"}
 
+Place = Callable[[ThreadRef], int | None]
 Link = Callable[[ThreadRef, int | None], str]
 
 
@@ -47,13 +48,19 @@ class Drawing:
 
 
 def draw(
-    diagnosis: Diagnosis, threads: Sequence[ThreadRef], resources: Sequence[Resource], link: Link
+    diagnosis: Diagnosis,
+    threads: Sequence[ThreadRef],
+    resources: Sequence[Resource],
+    link: Link,
+    place: Place,
 ) -> Drawing | None:
     """`threads` are drawn one by one, and the other waiters of a resource as one queue."""
     resources = resources[: 2 * _MOST_THREADS]
     drawn = dict.fromkeys(threads[:_MOST_THREADS])
-    sites = {edge.thread: edge.frame for r in resources for edge in r.waiters if edge.thread in drawn}
-    nodes = {ref: _thread_node(diagnosis, ref, sites.get(ref), link) for ref in drawn}
+    sites = {
+        edge.thread: edge.frame for r in resources for edge in r.waiters if edge.thread in drawn
+    }
+    nodes = {ref: _thread_node(diagnosis, ref, sites.get(ref, place(ref)), link) for ref in drawn}
     arrows: list[Arrow] = []
     queues: list[Arrow] = []
     for resource in resources:
@@ -64,32 +71,64 @@ def draw(
             continue
         if resource.kind == "join" and len(holders) == 1 and waiters:
             hold = holders[0]
-            arrows += [Arrow(nodes[w.thread], nodes[hold.thread], "joins", hold.basis, hold.reason) for w in waiters]
+            arrows += [
+                Arrow(nodes[w.thread], nodes[hold.thread], "joins", hold.basis, hold.reason)
+                for w in waiters
+            ]
             continue
         node = _resource_node(resource, (holders or waiters or rest)[0], link)
         arrows += [Arrow(nodes[w.thread], node, "waits for", w.basis, w.reason) for w in waiters]
         verb = "held by" if resource.kind in _HELD else "needs"
         verb = "built by" if resource.kind in ("guard", "once") else verb
+        if len(holders) > 1:  # draw the one that continues the ring
+            holders, verb = (
+                [min(holders, key=lambda h: _after(threads, waiters, h))],
+                "may be held by",
+            )
         arrows += [Arrow(node, nodes[h.thread], verb, h.basis, h.reason) for h in holders]
         if rest:
             more = "more " if waiters else ""
             title = counted(len(rest), f"{more}thread")
-            queue = Node("queue", title, "queued", link(rest[0].thread, rest[0].frame))
-            (queues if waiters else arrows).append(Arrow(queue, node, "waits for" if len(rest) == 1 else "wait for", rest[0].basis, rest[0].reason))
+            where = (
+                "queued"
+                if waiters
+                else _thread_node(diagnosis, rest[0].thread, rest[0].frame, link).detail
+            )
+            queue = Node("queue", title, where, link(rest[0].thread, rest[0].frame))
+            (queues if waiters else arrows).append(
+                Arrow(
+                    queue,
+                    node,
+                    "waits for" if len(rest) == 1 else "wait for",
+                    rest[0].basis,
+                    rest[0].reason,
+                )
+            )
     if not arrows:
         return None
     placed = _place(_in_order(arrows), arrows, queues)
     for arrow in (*arrows, *queues):
-        _route(arrow, curved=any(a.source is arrow.target and a.target is arrow.source for a in arrows))
+        _route(
+            arrow, curved=any(a.source is arrow.target and a.target is arrow.source for a in arrows)
+        )
     width = max(node.x for node in placed) + WIDTH + _MARGIN
     height = max(node.y for node in placed) + HEIGHT + _MARGIN
     return Drawing(placed, [*arrows, *queues], width, height, len(threads) - len(drawn))
 
 
+def _after(threads: Sequence[ThreadRef], waiters: list[Edge], holder: Edge) -> int:
+    start = threads.index(waiters[0].thread) if waiters else 0
+    return (threads.index(holder.thread) - start - 1) % len(threads)
+
+
 def _thread_node(diagnosis: Diagnosis, ref: ThreadRef, site: int | None, link: Link) -> Node:
     thread = diagnosis.thread(ref)
     known = site is not None and 0 <= site < len(thread.frames)
-    detail = short_function(thread.frames[site], 27) if known and site is not None else shorten(thread.name or "", 27)
+    detail = (
+        short_function(thread.frames[site], 27)
+        if known and site is not None
+        else shorten(thread.name or "", 27)
+    )
     title = shorten(capitalised(thread_label(diagnosis.processes, ref)), 26)
     return Node("thread", title, detail, link(ref, site))
 
@@ -98,7 +137,10 @@ def _resource_node(resource: Resource, edge: Edge, link: Link) -> Node:
     name, _, address = resource.name.partition(" at 0x")
     detail = f"0x{address}" if address else "" if resource.kind in name.lower() else resource.kind
     if resource.kind == "guard":
-        name, detail = name.removeprefix("the static ").removeprefix("a static in "), "static's guard"
+        name, detail = (
+            name.removeprefix("the static ").removeprefix("a static in "),
+            "static's guard",
+        )
     return Node("resource", shorten(name, 26), detail, link(edge.thread, edge.frame))
 
 
@@ -110,7 +152,9 @@ def _in_order(arrows: list[Arrow]) -> list[Node]:
         node: Node | None = start
         while node and node not in ordered:
             ordered[node] = None
-            node = next((a.target for a in arrows if a.source is node and a.target not in ordered), None)
+            node = next(
+                (a.target for a in arrows if a.source is node and a.target not in ordered), None
+            )
     return list(ordered)
 
 
@@ -121,7 +165,9 @@ def _place(ring: list[Node], arrows: list[Arrow], queues: list[Arrow]) -> list[N
         if len(ring) <= (2 if closed else 3):
             column, row = index, 0
         else:  # clockwise from the top left
-            column, row = (1, index - 1) if 0 < index <= rows else (0, (len(ring) - index) % len(ring))
+            column, row = (
+                (1, index - 1) if 0 < index <= rows else (0, (len(ring) - index) % len(ring))
+            )
         node.x, node.y = column * _COLUMN, row * _ROW
     in_row = all(node.y == 0 for node in ring)
     for arrow in queues:

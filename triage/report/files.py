@@ -25,4 +25,6 @@ def write_whole(path: Path, text: str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise TriageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+        raise TriageError(
+            f"Cannot write {path}: {error.strerror}. Choose another place."
+        ) from error

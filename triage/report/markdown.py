@@ -3,7 +3,7 @@
 import re
 
 from triage.model import Diagnosis, Finding, Group
-from triage.names import capitalised, place, printable, short_function
+from triage.names import place, printable, short_function
 from triage.report import wording
 from triage.report.terminal import column_lines
 

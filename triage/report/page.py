@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -12,7 +12,7 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from triage import names
-from triage.model import Diagnosis, Frame, Group, PileUp, ThreadRef
+from triage.model import Diagnosis, Frame, Group, PileUp, Resource, ThreadRef
 from triage.report import drawing, wording
 from triage.version import __version__
 
@@ -58,6 +58,15 @@ def to_html(diagnosis: Diagnosis) -> str:
         shown = frame is not None and frame < _MOST_FRAMES
         return f"#g{home[ref].number}" + (f"f{frame}" if shown else "")
 
+    def draw(threads: Sequence[ThreadRef], resources: list[Resource]) -> drawing.Drawing | None:
+        return drawing.draw(
+            diagnosis,
+            threads,
+            resources,
+            link,
+            lambda ref: home[ref].group.place if ref in home else None,
+        )
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -69,8 +78,10 @@ def to_html(diagnosis: Diagnosis) -> str:
     findings = diagnosis.findings[:_MOST_FINDINGS]
     page = environment.get_template("report.html").render(
         d=diagnosis,
-        findings=[(f, drawing.draw(diagnosis, f.threads, [diagnosis.resources[n] for n in f.resources], link)) for f in findings],
-        piles=[_pile_drawing(diagnosis, pile, link) for pile in diagnosis.pile_ups[:2]],
+        findings=[
+            (f, draw(f.threads, [diagnosis.resources[n] for n in f.resources])) for f in findings
+        ],
+        piles=[draw(*_pile_parts(diagnosis, pile)) for pile in diagnosis.pile_ups[:2]],
         lead=wording.lead_finding(diagnosis),
         stacks=stacks,
         rank_cells=_rank_cells(diagnosis),
@@ -88,12 +99,14 @@ def to_html(diagnosis: Diagnosis) -> str:
     return names.printable(page)
 
 
-def _pile_drawing(diagnosis: Diagnosis, pile: PileUp, link: drawing.Link) -> drawing.Drawing | None:
+def _pile_parts(diagnosis: Diagnosis, pile: PileUp) -> tuple[list[ThreadRef], list[Resource]]:
     # A pile-up may span several locks that are taken at one place; one stands for them all.
     resource = diagnosis.resources[pile.resource]
-    waiters = tuple(replace(edge, thread=ref) for edge in resource.waiters[:1] for ref in pile.threads)
+    waiters = tuple(
+        replace(edge, thread=ref) for edge in resource.waiters[:1] for ref in pile.threads
+    )
     holders = [edge.thread for edge in resource.holders[:1]]
-    return drawing.draw(diagnosis, holders, [replace(resource, waiters=waiters)], link)
+    return holders, [replace(resource, waiters=waiters)]
 
 
 def _stacks(diagnosis: Diagnosis) -> Iterator[Stack]:
@@ -130,7 +143,11 @@ def _rank_cells(diagnosis: Diagnosis) -> list[tuple[int, int, int]]:
 
 def _rank_tree(diagnosis: Diagnosis) -> list[Branch]:
     leads = {group.thread for group in diagnosis.ranks}
-    runtime = {r: g.runtime_frames for g in diagnosis.groups for r in g.threads if r in leads} if leads else {}
+    runtime = (
+        {r: g.runtime_frames for g in diagnosis.groups for r in g.threads if r in leads}
+        if leads
+        else {}
+    )
     root = Branch()
     for group in diagnosis.ranks[:_MOST_NAMED]:
         frames = diagnosis.thread(group.thread).frames

@@ -34,7 +34,11 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
 
     def scrub(text: str) -> str:
         if text not in scrubbed:
-            clean = "The launcher said something; it is left out." if text.startswith("The launcher said") else text
+            clean = (
+                "The launcher said something; it is left out."
+                if text.startswith("The launcher said")
+                else text
+            )
             for message in diagnosis.messages:
                 clean = clean.replace(message, "…")
             clean = host_name.sub(lambda found: aliases[found[0]], home.sub("~", clean))

@@ -53,7 +53,10 @@ def _check_indexes(diagnosis: Diagnosis) -> None:
         numbers += finding.resources
     for resource in diagnosis.resources:
         refs += [edge.thread for edge in (*resource.waiters, *resource.holders)]
-    for members in (*(g.threads for g in diagnosis.groups), *(p.threads for p in diagnosis.pile_ups)):
+    for members in (
+        *(g.threads for g in diagnosis.groups),
+        *(p.threads for p in diagnosis.pile_ups),
+    ):
         check(0, members, "thread")
         refs += members
     for process in (*(r.process for r in refs), *(p for r in diagnosis.ranks for p in r.processes)):

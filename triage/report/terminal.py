@@ -4,7 +4,7 @@ import textwrap
 from itertools import zip_longest
 
 from triage.model import Column, Diagnosis, Finding
-from triage.names import capitalised, counted, place, printable, short_function, shorten
+from triage.names import counted, place, printable, short_function, shorten
 from triage.report import wording
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}
@@ -38,10 +38,14 @@ def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
     page.items("Where threads wait", piles[:6])
     page.items("What is not known", list(diagnosis.notes))
     if diagnosis.next_commands:
-        page.block([("Capture next", "bold"), *((f"  {c}", "cyan") for c in diagnosis.next_commands)])
+        page.block(
+            [("Capture next", "bold"), *((f"  {c}", "cyan") for c in diagnosis.next_commands)]
+        )
     closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
     lines = [(line, "dim") for text in closing for line in page.wrap(text)]
-    page.block(lines + [(line, "yellow") for c in wording.cautions(diagnosis) for line in page.wrap(c)])
+    page.block(
+        lines + [(line, "yellow") for c in wording.cautions(diagnosis) for line in page.wrap(c)]
+    )
     return "\n\n".join(page.blocks) + "\n"
 
 
@@ -51,7 +55,9 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
     for step in column.steps:
         lines += [(part, "") for part in textwrap.wrap(step.text, width)]
         for index in step.frames:
-            location = shorten(place(frames[index]), width // 2) + " (guessed)" * frames[index].guessed
+            location = (
+                shorten(place(frames[index]), width // 2) + " (guessed)" * frames[index].guessed
+            )
             name = short_function(frames[index], max(12, width - len(location) - 4))
             lines.append((f"  {name}  {location}".rstrip(), "cyan"))
             if source := frames[index].source:
@@ -60,7 +66,9 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
     return lines
 
 
-def _finding_body(page: "_Page", diagnosis: Diagnosis, finding: Finding, brief: bool = False) -> None:
+def _finding_body(
+    page: "_Page", diagnosis: Diagnosis, finding: Finding, brief: bool = False
+) -> None:
     abreast = max(1, min(len(finding.columns), page.width // (_NARROWEST_COLUMN + 3)))
     width = (page.width - 2) // abreast - 3
     shown = finding.columns[: 2 * abreast if abreast > 1 else 4]
@@ -101,7 +109,9 @@ class _Page:
         rows = []
         for row in zip_longest(*columns, fillvalue=("", "")):
             cells = zip(row, widths, strict=True)
-            padded = (self._styled(text, style) + " " * (w - len(text)) for (text, style), w in cells)
+            padded = (
+                self._styled(text, style) + " " * (w - len(text)) for (text, style), w in cells
+            )
             rows.append(("  " + "".join(padded)).rstrip())
         self.blocks.append("\n".join(rows))
 

@@ -42,7 +42,9 @@ def group_place(diagnosis: Diagnosis, group: Group) -> str:
 
 
 def rank_lines(diagnosis: Diagnosis) -> list[str]:
-    return [capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in diagnosis.ranks]
+    return [
+        capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in diagnosis.ranks
+    ]
 
 
 def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
@@ -65,7 +67,9 @@ def other_threads(diagnosis: Diagnosis) -> list[str]:
     for state in ("blocked", "active", "idle"):
         groups = [g for g in diagnosis.groups if g.state == state and g.threads[0] not in told]
         if count := sum(len(group.threads) for group in groups):
-            places = list(filter(None, dict.fromkeys(group_place(diagnosis, g) for g in groups[:20])))
+            places = list(
+                filter(None, dict.fromkeys(group_place(diagnosis, g) for g in groups[:20]))
+            )
             where = f" ({', '.join(places[:3])}{', …' * (len(places) > 3)})" if places else ""
             threads = counted(count, f"{other}thread is", f"{other}threads are")
             sentences.append(f"{threads} {state}{where}.")
@@ -93,6 +97,8 @@ def provenance(diagnosis: Diagnosis) -> str:
 def cautions(diagnosis: Diagnosis) -> list[str]:
     lines = list(diagnosis.warnings)
     if diagnosis.unreadable_count:
-        first = f", such as: {shorten(diagnosis.unreadable[0], 80)}" if diagnosis.unreadable else "."
+        first = (
+            f", such as: {shorten(diagnosis.unreadable[0], 80)}" if diagnosis.unreadable else "."
+        )
         lines.append(f"{counted(diagnosis.unreadable_count, 'line')} could not be read{first}")
     return lines

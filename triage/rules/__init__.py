@@ -43,7 +43,9 @@ class Found:
 def apply_rules(graph: WaitGraph) -> list[Found]:
     """One finding for each cause, the root cause first."""
     found = [*_of_knots(graph), *_of_searches(graph)]
-    found.sort(key=lambda f: (_SEVERITIES.index(f.severity), f.confidence == "possible", f.rule.tier))
+    found.sort(
+        key=lambda f: (_SEVERITIES.index(f.severity), f.confidence == "possible", f.rule.tier)
+    )
     kept: list[Found] = []
     blamed: set[tuple[Severity, Actor]] = set()
     for each in found:
@@ -85,7 +87,10 @@ def _explained(knot: Knot) -> Found | None:
                 actors=actors,
                 queued=[actor for actor in knot.queued if actor not in actors[:_MOST_COLUMNS]],
                 resources=list(dict.fromkeys([*knot.resources, *_wanted_by(actors)])),
-                holds=[*knot.holds, *(h for a in claim.actors for h in a.holds if h not in knot.holds)],
+                holds=[
+                    *knot.holds,
+                    *(h for a in claim.actors for h in a.holds if h not in knot.holds),
+                ],
             )
     return None
 
@@ -121,8 +126,8 @@ def finding_of(graph: WaitGraph, found: Found, numbers: dict[Wanted, int]) -> Fi
         threads=tuple(actor.ref for actor in found.actors),
         queued=tuple(actor.ref for actor in found.queued),
         resources=tuple(numbers[wanted] for wanted in found.resources),
-        columns=tuple(column(graph, a, [h for h in holds if h.actor is a]) for a in shown),
-        evidence=(*(evidence(graph, hold) for hold in holds[:_MOST_COLUMNS]), *claim.evidence),
+        columns=tuple(column(a, [h for h in holds if h.actor is a]) for a in shown),
+        evidence=(*evidence(graph, holds)[:_MOST_COLUMNS], *claim.evidence),
         fix=claim.fix,
         example=cleandoc(claim.example or found.rule.example),
         count=found.count,

@@ -27,18 +27,26 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
     for cohort in inside:
         by_name.setdefault(cohort.collective, []).extend(cohort.leads)
     all_receive = by_name.keys() == {"recv"} and len(by_name["recv"]) > 1
-    if len(inside) < len(job.cohorts) or not (all_receive or len(by_name.keys() - {"a collective"}) > 1):
+    if len(inside) < len(job.cohorts) or not (
+        all_receive or len(by_name.keys() - {"a collective"}) > 1
+    ):
         return
     (usual, most), *others = sorted(by_name.items(), key=lambda pair: -len(pair[1]))
     odd = [lead for _, leads in others for lead in leads] or most[:1]
     odd_one = next(cohort for cohort in inside if odd[-1] in cohort.leads)
     measured = all(lead.thread.reading for cohort in inside for lead in cohort.leads)
     # A lone rank cannot be a process group of its own, but sends and receives rightly differ.
-    lone = any(len(leads) == 1 for leads in by_name.values()) and not by_name.keys() & {"send", "recv"}
+    lone = any(len(leads) == 1 for leads in by_name.values()) and not by_name.keys() & {
+        "send",
+        "recv",
+    }
     parts = [f"{job.name(leads)} in {name}" for name, leads in [(usual, most), *others][:4]]
     summary = f"ranks wait in different collectives: {', '.join(parts)}"
     if all_receive:
         summary = "every rank waits in recv, and none sends"
+    if others:
+        job.needs(most[0], odd[0])
+        job.needs(odd[0], most[0])
     yield Claim(
         f"{summary}; look at {job.name(odd_one.leads)}, in {odd_one.where}.",
         f"make every rank call the same collectives in the same order; {job.name(odd_one.leads)} "
@@ -46,7 +54,7 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         actors=[*odd, *(lead for lead in most[:1] if others)],
         queued=most[1:],
         confidence="likely" if (lone or measured) and not job.missing else "possible",
-        evidence=[f"Read: {job.name(c.leads)}: {c.collective}, from {c.where}." for c in inside[:6]],
+        evidence=job.evidence(),
     )
 
 

@@ -27,13 +27,14 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
     waiting = [lead for cohort in inside for lead in cohort.leads]
     start = f"{job.name(waiting)} {'wait' if waiting[1:] else 'waits'} in "
     start += inside[0].collective or "" if len(inside) == 1 else "collectives"
-    evidence = [f"Read: {job.name(c.leads)}: {c.collective}, from {c.where}." for c in inside[:6]]
+    evidence = job.evidence()
     late = min(absent, key=lambda cohort: cohort.status == "unclear", default=None)
     if late and (late.status == "stuck" or not job.having("working")):
         lead = late.leads[0]
+        job.needs(waiting[0], lead)
         guessed = any(knot.confidence == "possible" and lead in knot.actors for knot in graph.knots)
         alone = not job.having("working") and not job.missing
-        sure = late.status != "unclear" and (alone or not guessed and late.status == "stuck")
+        sure = late.status != "unclear" and (alone or (not guessed and late.status == "stuck"))
         yield Claim(
             f"{start} for {job.name(late.leads)}, which {'is' if lead.kind == 'unknown' else doing(lead)} in {late.where}.",
             f"find what blocks {job.name(late.leads)} in {late.where}; the other ranks only wait for it.",

@@ -21,7 +21,11 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
     for actors in graph.actors:
         for actor in actors:
             if (actor.thread.signal or actor.kin[0] is actor) and (crash := crash_of(actor)):
-                own = (index for index in actor.shape.own if index >= crash.frame and actor.frames[index].function)
+                own = (
+                    index
+                    for index in actor.shape.own
+                    if index >= crash.frame and actor.frames[index].function
+                )
                 site = actor.name_at(next(own, crash.frame if actor.frames else None))
                 yield Claim(
                     f"{graph.label(actor)} died of {crash.cause} in {site}.",

@@ -34,7 +34,9 @@ SCOPE = """
     { py::gil_scoped_acquire gil; run(); }   // ends first
     PyThreadState_Delete(state);             // then, by one owner only
 """
-_JOIN_EARLY = "stop and join that thread from an atexit callback, before the interpreter shuts down."
+_JOIN_EARLY = (
+    "stop and join that thread from an atexit callback, before the interpreter shuts down."
+)
 
 
 def explain(knot: Knot) -> Claim | None:
@@ -56,13 +58,22 @@ def explain(knot: Knot) -> Claim | None:
             "to exit when it asked for the GIL.",
             _JOIN_EARLY,
         )
+    if closing and knot.kinds == {"gil"}:
+        return Claim(
+            f"{who(knot)} asks for the GIL in {first.site} after the interpreter has shut down, "
+            "and nobody will ever release it.",
+            f"in {first.site}, check Py_IsInitialized() first, and leak the object if Python is gone.",
+            LEAK,
+        )
     if closing and "gil" in knot.kinds:
         return Claim(f"during interpreter shutdown, {cycle(knot)}.", _JOIN_EARLY)
     return None
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
-    closing = {a.ref.process for a in one_of_each(graph) if a.has("exiting") or _is_shutting_down(graph, a)}
+    closing = {
+        a.ref.process for a in one_of_each(graph) if a.has("exiting") or _is_shutting_down(graph, a)
+    }
     for actor in one_of_each(graph):
         if claim := _crash(graph, actor, actor.ref.process in closing) or _hang(graph, actor):
             yield claim
@@ -83,7 +94,11 @@ def _crash(graph: WaitGraph, actor: Actor, closing: bool) -> Claim | None:
         site = _caller(actor, shape.find("forced-exit"))
         summary = f"{label} asked for the GIL during shutdown and was made to exit through {site}, which aborts."
         fix, example = _JOIN_EARLY, EXAMPLE
-    elif closing and takes_gil is not None and (crash or takes_gil == 0 and shape.wait.kind == "running"):
+    elif (
+        closing
+        and takes_gil is not None
+        and (crash or (takes_gil == 0 and shape.wait.kind == "running"))
+    ):
         site = _caller(actor, takes_gil)
         summary = f"{label} takes the GIL in {site} with a thread state that interpreter shutdown has freed."
         fix = f"in {site}, check Py_IsInitialized() first, and leak the object if Python is gone."
@@ -101,15 +116,22 @@ def _crash(graph: WaitGraph, actor: Actor, closing: bool) -> Claim | None:
         fix, example = f"in {site}, leak the object if Py_IsInitialized() is false.", LEAK
     else:
         return None
-    return Claim(summary, fix, example, [actor], severity="crash")
+    seen = (
+        f"Read: {label} died of {crash.cause}."
+        if crash
+        else f"Inferred: {label} is in {actor.name_at(0)} with no wait beneath it."
+    )
+    stage = ["Inferred: the process is exiting, so the interpreter is gone or going."] * closing
+    return Claim(summary, fix, example, [actor], severity="crash", evidence=[seen, *stage])
 
 
 def _hang(graph: WaitGraph, actor: Actor) -> Claim | None:
     process = graph.process_of(actor)
     if actor.active or not process.complete or actor.ref.process in graph.with_wakers:
         return None
-    others = [a for a in graph.actors[actor.ref.process] if a is not actor]
-    if actor.kind == "gil-handoff" and not any(other.kind == "gil" for other in others):
+    if actor.kind == "gil-handoff" and not any(
+        a.kind == "gil" for a in graph.actors[actor.ref.process]
+    ):
         return Claim(
             f"{graph.label(actor)} waits to hand the GIL to a thread that exited during shutdown.",
             "join daemon threads before exit, or upgrade CPython.",
@@ -120,9 +142,11 @@ def _hang(graph: WaitGraph, actor: Actor) -> Claim | None:
         return Claim(
             f"during shutdown, {graph.label(actor)} {doing(actor)} in {actor.site}, and no thread "
             "is left to end that wait.",
-            _JOIN_EARLY,
+            f"in {actor.site}, check Py_IsInitialized() first."
+            if actor.kind == "gil"
+            else _JOIN_EARLY,
             actors=[actor],
-            confidence="possible" if process.origin == "dump" else "likely",
+            confidence="possible" if process.origin == "dump" and actor.kind != "gil" else "likely",
         )
     return None
 

@@ -23,7 +23,9 @@ EXAMPLE = """
 def explain(knot: Knot) -> Claim | None:
     actor, wanted, hold = knot.actors[0], knot.resources[0], knot.self_held
     if wanted.fate == "parent":
-        read = f"Read: its owner, thread {wanted.owner_tid}, is not in this process, which was forked."
+        read = (
+            f"Read: its owner, thread {wanted.owner_tid}, is not in this process, which was forked."
+        )
         return _claim(knot.graph, actor, None, read)
     unexplained = hold and hold.frame is None and hold.confidence != "proven"
     if unexplained and actor.kind != "python-lock" and (reason := _forked(knot.graph, actor)):

@@ -35,7 +35,11 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         )
     for actors in graph.actors:
         for actor in actors:
-            if actor.kind in _BLOCKING and (confidence := _holds_gil(actor)) and actor not in graph.stuck:
+            if (
+                actor.kind in _BLOCKING
+                and (confidence := _holds_gil(actor))
+                and actor not in graph.stuck
+            ):
                 hits = actor.thread.hits
                 subject = "native code" if hits else graph.label(actor)
                 yield Claim(

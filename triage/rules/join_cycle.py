@@ -20,7 +20,9 @@ def explain(knot: Knot) -> Claim | None:
     if knot.kinds != {"join"}:
         return None
     what = f"{who(knot)} joins itself" if knot.self_held else f"{threads(knot)} join each other"
-    return Claim(f"{what}, in {sites(knot)}.", "join these threads from one owner, not from each other.")
+    return Claim(
+        f"{what}, in {sites(knot)}.", "join these threads from one owner, not from each other."
+    )
 
 
 RULE = Rule("join-cycle", Tier.PLAIN, __doc__, EXAMPLE, explain)

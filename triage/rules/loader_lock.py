@@ -50,7 +50,9 @@ def _is_loader(lock: str | None) -> bool:
 
 
 def _fix(holder: Actor) -> str:
-    return f"move the wait in {holder.site} out of the library's constructor, destructor or callback."
+    return (
+        f"move the wait in {holder.site} out of the library's constructor, destructor or callback."
+    )
 
 
 RULE = Rule("loader-lock", Tier.LOADER, __doc__, EXAMPLE, explain, search)

@@ -28,11 +28,15 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         waiting = [a for a in actors if a.kind in _AWAITS_SIGNAL and not a.shape.idle]
         waiting = waiting or [actor for actor in actors if actor.kind in _AWAITS_SIGNAL]
         # sem_post is what a signal handler may call, so a daemon can idle like this.
-        by_handler = process.handlers and any(a.kind != "future" and graph.is_main(a) for a in waiting)
+        by_handler = process.handlers and any(
+            a.kind != "future" and graph.is_main(a) for a in waiting
+        )
         if not waiting or all(actor.shape.idle for actor in actors) or by_handler:
             continue
         first = waiting[0]
-        sure = process.origin != "dump" and not process.handlers and not any(a.active for a in actors)
+        sure = (
+            process.origin != "dump" and not process.handlers and not any(a.active for a in actors)
+        )
         yield Claim(
             f"{graph.label(first)} {doing(first)} in {first.site}, and every other thread waits "
             "too, so nobody is left to wake it.",

@@ -39,7 +39,9 @@ def explain(knot: Knot) -> Claim | None:
     if any("::~" in (actor.frames[index].function or "") for index in between):
         fix = f"in {outer}, move the object out under the lock and destroy it after the unlock."
         return Claim(summary, fix, DESTRUCTOR)
-    return Claim(summary, f"unlock in {outer} first, or call a version of {actor.site} that does not lock.")
+    return Claim(
+        summary, f"unlock in {outer} first, or call a version of {actor.site} that does not lock."
+    )
 
 
 RULE = Rule("mutex-reentry", Tier.PLAIN, __doc__, EXAMPLE, explain)

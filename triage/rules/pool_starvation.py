@@ -46,8 +46,12 @@ def _awaits_task(actor: Actor) -> bool:
         return True
     # A condition counts only inside a task: at the top of its loop, a worker is idle.
     task = actor.shape.find("task", start=(actor.shape.site or 0) + 1)
-    in_pool_code = actor.shape.site is not None and "task" in actor.shape.meanings[actor.shape.site].roles
-    return actor.kind == "condition" and task is not None and not in_pool_code and not actor.shape.idle
+    in_pool_code = (
+        actor.shape.site is not None and "task" in actor.shape.meanings[actor.shape.site].roles
+    )
+    return (
+        actor.kind == "condition" and task is not None and not in_pool_code and not actor.shape.idle
+    )
 
 
 def _loop(actor: Actor) -> object:

@@ -32,7 +32,9 @@ def explain(knot: Knot) -> Claim | None:
         )
     actor = hold.actor
     where = f" ({place(actor.frames[actor.shape.site])})" if actor.shape.site is not None else ""
-    held = "which it already holds" if hold.frame is not None else "which no other thread can release"
+    held = (
+        "which it already holds" if hold.frame is not None else "which no other thread can release"
+    )
     fix = f"release the lock before {actor.site} takes it again, or make it an RLock."
     if actor.shape.find("callback", end=hold.frame) is not None:
         fix = f"take no lock in a finaliser or callback: have {actor.site} queue its work instead."

@@ -53,4 +53,6 @@ class Rule:
 
     @property
     def page(self) -> str:
-        return f"## {self.name}\n\n{cleandoc(self.doc or '')}\n\n```\n{cleandoc(self.example)}\n```\n"
+        return (
+            f"## {self.name}\n\n{cleandoc(self.doc or '')}\n\n```\n{cleandoc(self.example)}\n```\n"
+        )

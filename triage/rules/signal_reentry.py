@@ -27,7 +27,9 @@ def explain(knot: Knot) -> Claim | None:
     if hold.frame is not None and hold.frame < signal:
         return None  # the handler took the lock itself
     handler = actor.name_at(actor.shape.own_inside(signal))
-    interrupted = actor.name_at(hold.frame or next((i for i in actor.shape.own if i > signal), None))
+    interrupted = actor.name_at(
+        hold.frame or next((i for i in actor.shape.own if i > signal), None)
+    )
     fix = f"make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock."
     if crash_of(actor):
         fix = f"fix the crash beneath {handler}, and keep that handler from allocating or locking."

@@ -35,7 +35,8 @@ def explain(knot: Knot) -> Claim | None:
         fix = f"in {waiter.site}, release the GIL before the guard, as gil_safe_call_once_and_store does."
         return Claim(summary, fix, WITH_GIL)
     return Claim(
-        summary, f"call {waiter.site} once before threads start, or keep its initialiser from waiting."
+        summary,
+        f"call {waiter.site} once before threads start, or keep its initialiser from waiting.",
     )
 
 

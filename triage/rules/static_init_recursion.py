@@ -25,11 +25,15 @@ def explain(knot: Knot) -> Claim | None:
     hold, actor = knot.self_held, knot.actors[0]
     if hold is None or knot.kinds != {"guard"}:
         return None
-    summary = f"{actor.site} is re-entered{path_back_in(hold)} while it initialises {lock_name(actor)}"
+    summary = (
+        f"{actor.site} is re-entered{path_back_in(hold)} while it initialises {lock_name(actor)}"
+    )
     start = hold.frame or 0
     if actor.shape.find("static-init", start=start) is not None:
         loading = " under dlopen" if actor.shape.find("loading", start=start) is not None else ""
-        summary += f"; the first call came from a static initialiser{loading}, so it depends on load order"
+        summary += (
+            f"; the first call came from a static initialiser{loading}, so it depends on load order"
+        )
     return Claim(summary + ".", _fix(actor.site))
 
 

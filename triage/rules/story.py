@@ -1,7 +1,7 @@
 """Tells one thread's part in a finding as steps, in the order that they happened."""
 
 from triage.analysis.crashes import crash_of
-from triage.analysis.graph import Actor, Hold, WaitGraph
+from triage.analysis.graph import Actor, Hold, WaitGraph, Wanted
 from triage.analysis.groups import doing
 from triage.analysis.shape import LOCKS
 from triage.model import Basis, Column, Step
@@ -9,7 +9,7 @@ from triage.model import Basis, Column, Step
 _MOST_CONTEXT = 3
 
 
-def column(graph: WaitGraph, actor: Actor, holds: list[Hold]) -> Column:
+def column(actor: Actor, holds: list[Hold]) -> Column:
     beyond = len(actor.frames)
     placed = [(_when(hold, beyond), _hold_step(hold)) for hold in holds if _is_held(hold)]
     placed += _context(actor)
@@ -18,13 +18,18 @@ def column(graph: WaitGraph, actor: Actor, holds: list[Hold]) -> Column:
     return Column(actor.ref, (*steps, _last_step(actor, holds, told)))
 
 
-def evidence(graph: WaitGraph, hold: Hold) -> str:
-    label = graph.label(hold.actor)
-    verb = "holds" if _is_held(hold) else "can end the wait for"
-    claim = f"{label} {verb} {hold.wanted.name}"
-    if hold.wanted.kind == "join":
-        claim = f"{graph.label(hold.wanted.waiters[0])} joins {label}"
-    return f"{hold.basis.capitalize()}: {claim}; {hold.reason}."
+def evidence(graph: WaitGraph, holds: list[Hold]) -> list[str]:
+    by_resource: dict[Wanted, list[Hold]] = {}
+    for hold in holds:
+        by_resource.setdefault(hold.wanted, []).append(hold)
+    lines = []
+    for wanted, (first, *others) in by_resource.items():
+        who = " or ".join(graph.label(hold.actor) for hold in (first, *others[:3]))
+        claim = f"{who} {'holds' if _is_held(first) else 'can end the wait for'} {wanted.name}"
+        if wanted.kind == "join":
+            claim = f"{graph.label(wanted.waiters[0])} joins {who}"
+        lines.append(f"{first.basis.capitalize()}: {claim}; {first.reason}.")
+    return lines
 
 
 def _is_held(hold: Hold) -> bool:
@@ -41,7 +46,7 @@ def _hold_step(hold: Hold) -> Step:
     if wanted.kind == "gil":
         frame = next((i for i in actor.shape.own if actor.frames[i].python), None)
     text = "stops the world" if wanted.kind == "world-stopped" else f"{verb} {wanted.name}"
-    if len(wanted.holds) > 1:
+    if len(wanted.holds) > 1 or (wanted is actor.wants and frame is None and hold.basis != "read"):
         text = f"may hold {wanted.name}"
     return Step(text, () if frame is None else (frame,), hold.basis)
 
@@ -53,26 +58,32 @@ def _context(actor: Actor) -> list[tuple[float, Step]]:
     if shape.signal_frame is not None:
         labelled["handles a signal"] = shape.signal_frame
     steps = []
+    shown = {shape.site, None}
     for label, index in sorted(labelled.items(), key=lambda pair: pair[1])[:_MOST_CONTEXT]:
-        inside = index if index in shape.own and "static-init" not in shape.meanings[index].roles else shape.own_inside(index)
-        shown = inside is not None and inside != shape.site and "loading" not in shape.meanings[index].roles
-        steps.append((float(index), Step(label, (inside,) if shown and inside is not None else ())))
+        roles = shape.meanings[index].roles
+        inside = (
+            index if index in shape.own and "static-init" not in roles else shape.own_inside(index)
+        )
+        fresh = inside is not None and inside not in shown and "loading" not in roles
+        steps.append((float(index), Step(label, (inside or 0,) if fresh else ())))
+        shown.add(inside)
     return steps
 
 
 def _last_step(actor: Actor, holds: list[Hold], told: set[int]) -> Step:
     shape = actor.shape
     if (crash := crash_of(actor)) and not actor.blocked_on_lock:
-        own = [index for index in shape.own if index >= crash.frame][:2]
+        own = [index for index in shape.own if index >= crash.frame and index not in told][:2]
         return Step(f"dies of {crash.cause}", _outermost_first({crash.frame, *own}, actor), "read")
     outer = max((hold.frame or 0 for hold in holds if hold.wanted is actor.wants), default=0)
-    path = [index for index in shape.own if index < outer] or list(shape.own[:2])
+    own = [index for index in shape.own if "glue" not in shape.meanings[index].roles] or shape.own
+    path = [index for index in own if index < outer] or list(own[:2])
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
-    path += [index for index in shape.own if actor.frames[index].python][:1]
-    frames = {index for index in path if index == shape.site or index not in told}
-    frames = {index for index in frames if index <= max(outer, *told, 0) or not told or index == shape.site}
+    path += [index for index in own if actor.frames[index].python][:1]
+    # Frames further out than the last step's would break the order of events.
+    frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
     basis: Basis | None = actor.wants and ("read" if actor.wants.read else "inferred")
-    return Step(doing(actor), _outermost_first(frames or {0}, actor), basis)
+    return Step(doing(actor), _outermost_first(frames or {shape.place or 0}, actor), basis)
 
 
 def _outermost_first(indexes: set[int], actor: Actor) -> tuple[int, ...]:

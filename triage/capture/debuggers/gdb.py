@@ -16,7 +16,10 @@ _SETTINGS = [
 def unwind(request: Request) -> Stacks:
     """Each command is numbered, so that each result is known whole and by its thread."""
     numbers = range(1, request.threads + 1)
-    commands = ["0-thread-info", *(f"{n}-stack-list-frames --thread {n} 0 {MOST_FRAMES}" for n in numbers)]
+    commands = [
+        "0-thread-info",
+        *(f"{n}-stack-list-frames --thread {n} 0 {MOST_FRAMES}" for n in numbers),
+    ]
     output = request.run(
         "-nx", "-q", "--interpreter=mi",
         *(f"--init-eval-command=set {setting}" for setting in _SETTINGS),

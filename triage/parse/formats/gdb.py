@@ -27,7 +27,9 @@ _TARGET = (
     r'|(?:LWP|process) (\d{1,10})(?: of process \d+)?)(?: "([^"]*)")?'
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
-_ROW = re.compile(rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?")
+_ROW = re.compile(
+    rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?"
+)
 _SELECTED = re.compile(
     rf"\[(?:Switching to|Current thread is)(?: thread)? (?:(\d{{1,9}}) \()?{_TARGET}"
 )
@@ -74,7 +76,9 @@ def _read(line: str, dump: Dump) -> bool:
     elif "__owner = " in line and dump.command.startswith("p") and (found := _OWNER.search(line)):
         address = re.search(r"0x[0-9a-f]{4,16}\b", dump.command)
         name = dump.command.split()[-1].lstrip("*&")
-        dump.section.owners.append(PrintedOwner(int(found[1]), number(address and address[0]), name))
+        dump.section.owners.append(
+            PrintedOwner(int(found[1]), number(address and address[0]), name)
+        )
     else:
         return False
     return True

@@ -1,0 +1,1 @@
+"""Programs that really hang, and dumps captured from them."""

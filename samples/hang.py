@@ -1,0 +1,229 @@
+"""Builds and runs the samples.
+
+python -m samples.hang lock-order     # prints a pid to try `triage attach` on
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from triage.cache import cache_folder
+from triage.capture import procfs
+
+PROGRAMS = Path(__file__).parent / "programs"
+DUMPS = Path(__file__).parent / "dumps"
+FLAVOURS = {"debug": ["-O0", "-g"], "release": ["-O2"], "stripped": ["-O2", "-s"]}
+RUST_FLAVOURS = {"debug": ["-g"], "release": ["-O"], "stripped": ["-O", "-Cstrip=symbols"]}
+# Open MPI on this machine alone, through shared memory.
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--host", "localhost"]
+MPIRUN += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+MPIRUN += ["--mca", "mpi_yield_when_idle", "1"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    rule: str | None
+    command: str  # a file in programs/, and its arguments
+    blamed: str = ""  # the functions that the finding's threads must show
+    live: str = "proven"  # the confidence from attach
+    dump: str | None = "likely"  # and from a gdb dump, if that can tell the rule at all
+    compiler: str | None = None
+    crashes: bool = False
+    free_threaded: bool = False
+
+
+SAMPLES = {
+    "static-init-recursion": Sample(
+        "static-init-recursion", "static_init_recursion.cpp", "register_default_type", "likely"
+    ),
+    "static-init-abort": Sample(
+        "static-init-recursion",
+        "static_init_recursion.cpp single",
+        "registry",
+        "likely",
+        crashes=True,
+    ),
+    "static-init-cycle": Sample(
+        "static-init-cycle", "static_init_cycle.cpp", "load_units load_locales", "likely"
+    ),
+    "static-init-cycle-libc++": Sample(
+        "static-init-cycle",
+        "static_init_cycle.cpp",
+        "load_units load_locales",
+        compiler="clang++ -stdlib=libc++ -w",
+    ),
+    "static-init-gil": Sample("static-init-cycle", "gil.py static", "cached_schema", "likely"),
+    "once-recursion": Sample("once-recursion", "once_recursion.c", "build_palette", "likely"),
+    "mutex-reentry": Sample("mutex-reentry", "mutex_reentry.cpp", "SessionTable::close_last"),
+    "mutex-reentry-rust": Sample(
+        "mutex-reentry", "rust_reentry.rs", "remember", "likely", "possible"
+    ),
+    "rwlock-reentry": Sample("rwlock-reentry", "rwlock_reentry.c", "store", "likely", "possible"),
+    "lock-order": Sample("lock-order", "lock_order.c 3", "insert compact"),
+    "lock-order-musl": Sample(
+        "lock-order", "lock_order.c", "insert compact", "likely", None, "musl-gcc"
+    ),
+    "gil-held-wait": Sample(
+        "gil-held-wait", "gil.py thread_local", "stop_worker Payload::~Payload"
+    ),
+    "gil-held-wait-condition": Sample(
+        "gil-held-wait", "gil.py condition", "await_device device_loop", "likely"
+    ),
+    "gil-held-wait-future": Sample(
+        "gil-held-wait", "gil.py future", "await_device device_loop", "likely"
+    ),
+    "gil-lock-order": Sample("gil-lock-order", "gil.py lock_order", "update_state publish_state"),
+    "gil-reentry": Sample("gil-reentry", "gil.py reentry", "run_hook"),
+    "gil-held-blocking": Sample("gil-held-blocking", "gil.py blocking", "parallel_sum", dump=None),
+    "stop-the-world": Sample(
+        "stop-the-world", "gil.py stop_the_world", "lock_state", "likely", free_threaded=True
+    ),
+    "finalization": Sample("finalization", "gil.py shutdown", "close_reporter", dump="possible"),
+    "finalization-late-gil": Sample(
+        "finalization", "gil.py late_gil", "LateUser::~LateUser", "likely"
+    ),
+    "finalization-late-state": Sample(
+        "finalization", "gil.py late_state", "LateUser::~LateUser", "likely", crashes=True
+    ),
+    "finalization-deleted-state": Sample(
+        "finalization", "gil.py deleted_state", "run_embedded_job", "likely", crashes=True
+    ),
+    "finalization-forced-exit": Sample(
+        "finalization", "gil.py forced_exit", "poll_in_background", "likely", crashes=True
+    ),
+    "join-under-lock": Sample(
+        "join-under-lock", "join_under_lock.cpp", "Flusher::stop Flusher::loop"
+    ),
+    "join-cycle": Sample(
+        "join-cycle", "join_cycle.c", "read_stage sort_stage write_stage", dump="proven"
+    ),
+    "loader-lock": Sample("loader-lock", "loader_lock.c", "start_plugin find_hook"),
+    "signal-reentry": Sample("signal-reentry", "signal_reentry.c", "on_hangup"),
+    "fork-orphan": Sample("fork-orphan", "fork_orphan.c", "serve", dump=None),
+    "atfork-handler": Sample("atfork-handler", "atfork_handler.c", "stop_pool", dump="possible"),
+    "dead-owner": Sample("dead-owner", "dead_owner.c", "print_stats", dump=None),
+    "pool-starvation": Sample(
+        "pool-starvation", "pool_starvation.py", "build_page", "likely", None
+    ),
+    "python-lock": Sample("python-lock", "python_lock.py Lock", "reserve cancel", "likely", None),
+    "python-rlock": Sample("python-lock", "python_lock.py RLock", "reserve cancel", dump=None),
+    "python-lock-in-worker": Sample("python-lock", "worker_lock.py", "load_item", "likely", None),
+    "lost-wakeup": Sample("lost-wakeup", "lost_wakeup.c", "await_load", "likely", "possible"),
+    "pipe-deadlock": Sample("pipe-deadlock", "pipe_deadlock.py", "export", dump=None),
+    "collective-mismatch": Sample(
+        "collective-mismatch", "collectives.c barrier", "write_output", "likely", None, "mpicc"
+    ),
+    "collective-straggler": Sample(
+        "mutex-reentry", "collectives.c lock", "write_output", dump=None, compiler="mpicc"
+    ),
+    "wait-cycle": Sample("wait-cycle", "wait_cycle.c", "consume publish", "likely", "possible"),
+    "crash": Sample("crash", "crash.c", "record_size", dump="proven", crashes=True),
+    "contention": Sample(None, "contention.c"),
+}
+
+
+def command(name, flavour="debug", healthy=False, python=sys.executable):
+    """Compile the sample, unless that is done, and return what runs it."""
+    sample = SAMPLES[name]
+    file, *arguments = sample.command.split()
+    arguments += ["healthy"] * healthy
+    source = PROGRAMS / file
+    if file == "gil.py":
+        return [python, str(source), str(extension(python).parent), *arguments]
+    if source.suffix == ".py":
+        return [python, str(source), *arguments]
+    if source.suffix == ".rs":
+        return [str(compiled(source, ["rustc", *RUST_FLAVOURS[flavour]])), *arguments]
+    compiler = sample.compiler or ("gcc" if source.suffix == ".c" else "g++")
+    flags = [
+        *compiler.split(),
+        *FLAVOURS[flavour],
+        "-pthread",
+        *["-std=c++17"] * ("++" in compiler),
+    ]
+    if "PLUGIN" in source.read_text():
+        arguments.insert(
+            0, str(compiled(source, [*flags, "-shared", "-fPIC", "-DPLUGIN"], "libplugin.so"))
+        )
+    launcher = [*MPIRUN, "-n", "3"] if compiler == "mpicc" else []
+    return [*launcher, str(compiled(source, flags)), *arguments]
+
+
+def extension(python=sys.executable):
+    import pybind11
+
+    script = "import sysconfig; print(sysconfig.get_path('include'))"
+    headers = subprocess.check_output([python, "-c", script], text=True).strip()
+    flags = [
+        "g++",
+        "-std=c++17",
+        "-O1",
+        "-g1",
+        "-fvisibility=hidden",
+        "-shared",
+        "-fPIC",
+        "-pthread",
+    ]
+    return compiled(
+        PROGRAMS / "extension.cpp",
+        [*flags, "-I", headers, "-I", pybind11.get_include()],
+        "extension.so",
+    )
+
+
+def compiled(source, compiler, name=None):
+    content = (
+        repr((compiler, str(source))).encode()
+        + source.read_bytes()
+        + (PROGRAMS / "sample.h").read_bytes()
+    )
+    output = (
+        cache_folder()
+        / "samples"
+        / hashlib.sha256(content).hexdigest()[:12]
+        / (name or source.stem)
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with (output.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not output.exists():
+            subprocess.run([*compiler, str(source), "-o", f"{output}.partial"], check=True)
+            Path(f"{output}.partial").replace(output)
+    return output
+
+
+@contextlib.contextmanager
+def running(arguments, settle=0.5, **options):
+    """Yield the process once it has said that it is ready; afterwards, end all that it started."""
+    options = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "start_new_session": True,
+        **options,
+    }
+    with subprocess.Popen(arguments, **options) as process:
+        try:
+            if (
+                not select.select([process.stdout], [], [], 60)[0]
+                or b"ready" not in process.stdout.readline()
+            ):
+                raise RuntimeError(f"{arguments} did not get ready")
+            time.sleep(settle)
+            yield process
+        finally:
+            for pid in procfs.with_descendants([process.pid]) if process.returncode is None else []:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    with running(command(sys.argv[1], healthy="healthy" in sys.argv[2:])) as hung:
+        input(f"Try `triage attach {hung.pid}`. Enter ends it. ")

@@ -1,0 +1,95 @@
+"""Captures samples/dumps again.
+
+python -m samples.recapture [NAME]...     # FREE_THREADED_PYTHON names a python3.14t
+"""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pybind11
+
+from samples.hang import DUMPS, PROGRAMS, SAMPLES, command, running
+from triage.cache import cache_folder
+
+GDB = "gdb -nx -q -batch -iex 'set auto-load off'"
+BIN = Path(sys.executable).parent
+TOOLS = {
+    "gdb": f"{GDB} -p PID -ex 'thread apply all bt'",
+    "gdb-full": f"{GDB} -p PID -ex 'thread apply all bt full'",
+    "gdb-threads": f"{GDB} -p PID -ex 'info threads'",
+    "gdb-wrapped": f"{GDB} -p PID -ex 'set width 80' -ex 'thread apply all bt'",
+    "gdb-mi": 'sh -c "(echo -thread-info; for n in 1 2 3 4 5 6; do echo -thread-select \\$n; echo -stack-list-frames; done) | gdb -nx -q -i=mi -p PID"',
+    "lldb": "lldb --no-lldbinit --batch -p PID -o 'bt all' -o detach",
+    "eu-stack": "eu-stack -m -s -i -p PID",
+    "py-spy": f"{BIN}/py-spy dump --pid PID",
+    "py-spy-native": f"{BIN}/py-spy dump --native --pid PID",
+    "pystack": f"{BIN}/pystack remote --no-color --native-all PID",
+}
+# Every sample is captured with gdb, and these with more.
+MORE = {
+    "lock-order": "gdb-full gdb-threads gdb-wrapped gdb-mi lldb eu-stack",
+    "gil-held-wait": "lldb eu-stack pystack py-spy py-spy-native",
+    "mutex-reentry": "lldb",
+    "static-init-recursion": "lldb",
+    "signal-reentry": "lldb",
+    "pool-starvation": "py-spy pystack",
+}
+
+
+def scrubbed(text, python):
+    prefix = subprocess.check_output(
+        [python, "-c", "import sys; print(sys.base_prefix)"], text=True
+    ).strip()
+    text = re.sub(re.escape(str(cache_folder())) + r"/samples/\w+", "/opt/samples/bin", text)
+    text = re.sub(r"/[\w/.-]*/(Python-3|python-3|work/Python)", r"/build/\1", text)
+    places = {
+        pybind11.get_include(): "/opt/include",
+        PROGRAMS: "/opt/samples",
+        sys.prefix: "/opt/venv",
+    }
+    for path, alias in {**places, prefix: "/opt/python", Path.home(): "/home/user"}.items():
+        text = text.replace(str(path), alias) if str(path) != "/usr" else text
+    return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "host", text)
+
+
+def output_of(arguments):
+    environment = {"PATH": os.environ["PATH"], "DEBUGINFOD_URLS": "", "LANG": "C.UTF-8"}
+    return subprocess.run(
+        arguments, capture_output=True, text=True, errors="replace", env=environment, timeout=30
+    ).stdout
+
+
+def capture(name):
+    sample = SAMPLES[name]
+    python = os.environ["FREE_THREADED_PYTHON"] if sample.free_threaded else sys.executable
+    if sample.crashes:
+        run = [
+            *shlex.split(GDB),
+            "-ex",
+            "run",
+            "-ex",
+            "thread apply all bt",
+            "--args",
+            *command(name),
+        ]
+        (DUMPS / f"{name}.gdb.txt").write_text(scrubbed(output_of(run), python))
+        return
+    for healthy in (False, True):
+        with running(
+            command(name, healthy=healthy, python=python), env={"PATH": os.environ["PATH"]}
+        ) as process:
+            for tool in ["gdb", *([] if healthy else MORE.get(name, "").split())]:
+                text = output_of(shlex.split(TOOLS[tool].replace("PID", str(process.pid))))
+                (DUMPS / f"{name}{'.healthy' * healthy}.{tool}.txt").write_text(
+                    scrubbed(text, python)
+                )
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:] or [name for name, sample in SAMPLES.items() if sample.dump]:
+        capture(each)

@@ -1,0 +1,55 @@
+"""What `triage job` runs on each node: capture, and write the snapshot to standard output."""
+
+import os
+import secrets
+import socket
+import sys
+
+import msgspec
+
+from triage.errors import TriageError
+from triage.model import Snapshot
+from triage.watch import envelope
+
+
+class Request(msgspec.Struct):
+    match: str
+    debugger: str
+    stop: bool
+
+
+class Reply(msgspec.Struct):
+    """A node first sends its name alone, so that it can be named if nothing else arrives."""
+
+    sender: str
+    host: str
+    snapshot: Snapshot | None = None
+    error: str | None = None
+
+
+def capture(request: Request) -> None:
+    sender, host = secrets.token_hex(6), socket.gethostname()
+    _send(f"{sender}a", Reply(sender, host))
+    from triage import catalogue
+    from triage.capture import debuggers, live
+
+    try:
+        pids = live.targets([], request.match, children=True)
+        if not pids:
+            raise TriageError("no process matches")
+        snapshot = live.capture(
+            pids, debuggers.chosen(request.debugger), catalogue.load(), request.stop
+        )
+        _send(f"{sender}b", Reply(sender, host, snapshot))
+    except TriageError as error:
+        _send(f"{sender}b", Reply(sender, host, error=str(error)))
+
+
+def _send(name: str, reply: Reply) -> None:
+    for line in envelope.lines(name, msgspec.json.encode(reply)):
+        os.write(1, line.encode())
+
+
+if __name__ == "__main__":
+    # In hex, because some launchers pass arguments through a shell and some do not.
+    capture(msgspec.json.decode(bytes.fromhex(sys.argv[1]), type=Request))
