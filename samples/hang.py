@@ -87,9 +87,7 @@ SAMPLES = {
         "stop-the-world", "gil.py stop_the_world", "lock_state", "likely", free_threaded=True
     ),
     "finalization": Sample("finalization", "gil.py shutdown", "close_reporter", dump="possible"),
-    "finalization-late-gil": Sample(
-        "finalization", "gil.py late_gil", "LateUser::~LateUser", "likely"
-    ),
+    "finalization-late-gil": Sample("finalization", "gil.py late_gil", "LateUser::~LateUser"),
     "finalization-late-state": Sample(
         "finalization", "gil.py late_state", "LateUser::~LateUser", "likely", crashes=True
     ),

@@ -23,7 +23,7 @@ TOOLS = {
     "gdb-full": f"{GDB} -p PID -ex 'thread apply all bt full'",
     "gdb-threads": f"{GDB} -p PID -ex 'info threads'",
     "gdb-wrapped": f"{GDB} -p PID -ex 'set width 80' -ex 'thread apply all bt'",
-    "gdb-mi": 'sh -c "(echo -thread-info; for n in 1 2 3 4 5 6; do echo -thread-select \\$n; echo -stack-list-frames; done) | gdb -nx -q -i=mi -p PID"',
+    "gdb-mi": 'sh -c "(echo -thread-info; for n in 1 2 3 4 5 6; do echo -thread-select $n; echo -stack-list-frames; done) | gdb -nx -q -i=mi -p PID"',
     "lldb": "lldb --no-lldbinit --batch -p PID -o 'bt all' -o detach",
     "eu-stack": "eu-stack -m -s -i -p PID",
     "py-spy": f"{BIN}/py-spy dump --pid PID",
@@ -46,7 +46,7 @@ def scrubbed(text, python):
         [python, "-c", "import sys; print(sys.base_prefix)"], text=True
     ).strip()
     text = re.sub(re.escape(str(cache_folder())) + r"/samples/\w+", "/opt/samples/bin", text)
-    text = re.sub(r"/[\w/.-]*/(Python-3|python-3|work/Python)", r"/build/\1", text)
+    text = re.sub(r"/[\w/.-]*/(Python-3|python-3|python-split-3)", r"/build/\1", text)
     places = {
         pybind11.get_include(): "/opt/include",
         PROGRAMS: "/opt/samples",

@@ -49,7 +49,7 @@ class Frame(Struct, frozen=True, gc=False):
 
 
 class RepeatedFrames(Sequence[Frame]):
-    """A stack that differs from `like` in pointer arguments alone. They are read on demand."""
+    """A stack that differs from `like` in pointers and load addresses alone, read on demand."""
 
     __slots__ = ("like",)
     like: tuple[Frame, ...]
@@ -57,11 +57,14 @@ class RepeatedFrames(Sequence[Frame]):
     def arguments(self, index: int) -> str | None:
         raise NotImplementedError
 
+    def frame(self, index: int) -> Frame:
+        raise NotImplementedError
+
     def __len__(self) -> int:
         return len(self.like)
 
     def __iter__(self) -> Iterator[Frame]:
-        return map(self._frame, range(len(self.like)))
+        return map(self.frame, range(len(self.like)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and tuple(self) == tuple(other)
@@ -75,11 +78,7 @@ class RepeatedFrames(Sequence[Frame]):
     def __getitem__(self, index: slice) -> Sequence[Frame]: ...
     def __getitem__(self, index: int | slice) -> Frame | Sequence[Frame]:
         chosen = range(len(self.like))[index]
-        return self._frame(chosen) if isinstance(chosen, int) else tuple(map(self._frame, chosen))
-
-    def _frame(self, index: int) -> Frame:
-        frame = self.like[index]
-        return replace(frame, arguments=self.arguments(index)) if frame.arguments else frame
+        return self.frame(chosen) if isinstance(chosen, int) else tuple(map(self.frame, chosen))
 
 
 class Reading(Struct, frozen=True, gc=False):

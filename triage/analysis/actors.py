@@ -36,8 +36,10 @@ def actors_of(process: Process, index: int, shapes: Shapes) -> list[Actor]:
     kins: dict[object, list[Actor]] = {}
     for count, thread in enumerate(process.threads):
         frames, ref = thread.frames, ThreadRef(index, count)
-        frames = frames.like if isinstance(frames, RepeatedFrames) else frames
-        plain = not (thread.reading or thread.earlier or thread.gil or thread.activity)
+        frames = getattr(frames, "like", frames)  # of RepeatedFrames
+        plain = not (
+            thread.reading or thread.earlier or thread.gil or thread.activity or thread.signal
+        )
         if plain and (like := first_with.get(id(frames))):
             actor = Actor(
                 ref, thread, frames, like.shape, like.kind, like.timed, like.moving, like.kin
@@ -50,7 +52,8 @@ def actors_of(process: Process, index: int, shapes: Shapes) -> list[Actor]:
                 _apply_reading(actor)
             else:
                 _apply_labels(actor, shapes)
-            key = shape, actor.kind, actor.timed, actor.moving, *map(_ADDRESS, frames)
+            state = actor.kind, actor.timed, actor.moving, thread.gil, thread.signal
+            key = shape, state, *map(_ADDRESS, frames)
             actor.kin = kins.setdefault(key, actor.kin)
             if plain and frames:
                 first_with[id(frames)] = actor

@@ -39,7 +39,7 @@ class Crowd:
         self.graph, self.process, self.actors = graph, process, actors
         self.resources = Resources(graph, process, actors)
         self.wanted = self.resources.connect()
-        self.kinds = [actor for actor in actors if actor.kin[0] is actor]  # one of each kin
+        self.kinds = graph.kinds[actors[0].ref.process] if actors else []
         self.live = process.origin in ("live", "core") and not process.stopped
         self.whole = process.complete
         # Those that can go on, and could wake another thread.

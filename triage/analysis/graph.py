@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from msgspec import Struct
+
 from triage.analysis.shape import LOCKS, Kind, Shape
 from triage.catalogue import Catalogue, Role
 from triage.model import (
@@ -26,8 +28,7 @@ _ON_OTHER_PROCESS = frozenset({"child", "worker", "pipe-read", "pipe-write", "co
 _NEEDS_NO_THREAD = _ENDS_BY_ITSELF | _ON_OTHER_PROCESS
 
 
-@dataclass(slots=True, eq=False)
-class Actor:
+class Actor(Struct, eq=False):
     """A thread in the graph."""
 
     ref: ThreadRef
@@ -37,7 +38,7 @@ class Actor:
     kind: Kind
     timed: bool
     moving: bool = False  # seen to make progress, or free to be woken from outside
-    kin: "list[Actor]" = field(default_factory=list)  # all with these very return addresses
+    kin: "list[Actor]" = []  # noqa: RUF012 - all the threads with these very return addresses
     wants: "Wanted | None" = None
     holds: "tuple[Hold, ...]" = ()
 
@@ -166,17 +167,22 @@ class WaitGraph:
     stuck: set[Actor] = field(default_factory=set)
 
     @cached_property
+    def kinds(self) -> list[list[Actor]]:
+        """By process, one thread of each kin."""
+        return [[actor for actor in actors if actor.kin[0] is actor] for actors in self.actors]
+
+    @cached_property
     def with_wakers(self) -> set[int]:
         """The processes in which some thread can go on and could wake another."""
         return {
             index
-            for index, actors in enumerate(self.actors)
+            for index, actors in enumerate(self.kinds)
             if any(actor.active and not actor.shape.helper for actor in actors)
         }
 
     @cached_property
     def with_python(self) -> set[int]:
-        return {a.ref.process for actors in self.actors for a in actors if a.shape.interpreted}
+        return {a.ref.process for actors in self.kinds for a in actors if a.shape.interpreted}
 
     def process_of(self, actor: Actor) -> Process:
         return self.snapshot.processes[actor.ref.process]

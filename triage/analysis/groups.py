@@ -29,15 +29,20 @@ def doing(actor: Actor) -> str:
 def groups_of(graph: WaitGraph, states: dict[Actor, State], apart: set[Actor]) -> list[Group]:
     """`states` overrides what the graph says, and each thread in `apart` gets its own group."""
     members: dict[object, list[Actor]] = {}
-    keys: dict[int, object] = {}
-    for actors in graph.actors:
-        for actor in actors:
-            if (key := keys.get(id(actor.kin))) is None:
-                # The low bits of an address tell stripped functions apart in any process.
-                unnamed = tuple((f.address or 0) & 0xFFF for f in actor.frames if not f.function)
-                key = keys[id(actor.kin)] = actor.shape, actor.kind, unnamed, _state(actor)
-            state = states.get(actor) if states else None
-            members.setdefault(actor if actor in apart else (key, state), []).append(actor)
+    singled_out = {id(actor.kin) for actor in (*states, *apart)}
+    for first in (actor for actors in graph.kinds for actor in actors):
+        # The low bits of an address tell stripped functions apart in any process.
+        unnamed = tuple(
+            (frame.address or 0) & 0xFFF for frame in first.frames if not frame.function
+        )
+        key = first.shape, first.kind, unnamed, _state(first)
+        if id(first.kin) not in singled_out:
+            members.setdefault((key, None), []).extend(first.kin)
+            continue
+        for actor in first.kin:
+            members.setdefault(actor if actor in apart else (key, states.get(actor)), []).append(
+                actor
+            )
     groups = [_group(actors, states.get(actors[0])) for actors in members.values()]
     return sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads)))
 

@@ -68,8 +68,8 @@ def _building_named_object(waiter: Actor) -> Iterator[Tie]:
     """gdb labels a pointer into a function's static as `<accessor()::name>`."""
     function = waiter.frames[waiter.shape.own[0]].function
     for index in waiter.shape.own[1:]:
-        if function and waiter.kind == "guard" and f" <{function}(" in waiter.arguments(index):
-            if waiter.arguments(index).startswith("this="):
-                reason = f"{waiter.name_at(index)} is building a static of {waiter.site}"
-                yield Tie(SAME_LOCK, waiter, index, reason)
-                return
+        this = waiter.arguments(index).partition(", ")[0]
+        if waiter.kind == "guard" and this.startswith("this=") and f" <{function}(" in this:
+            reason = f"{waiter.name_at(index)} is building a static of {waiter.site}"
+            yield Tie(SAME_LOCK, waiter, index, reason)
+            return

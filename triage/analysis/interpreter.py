@@ -24,7 +24,7 @@ def infer_interpreter_holders(crowd: Crowd) -> None:
 
 
 def _infer_gil_holder(crowd: Crowd, gil: Wanted) -> None:
-    if labelled := next((actor for actor in crowd.actors if actor.thread.gil == "holds"), None):
+    if labelled := next((actor for actor in crowd.kinds if actor.thread.gil == "holds"), None):
         gil.held_by(labelled, "proven", "the tool marks it as the holder", _caller(labelled))
         return
     others = [actor for actor in crowd.kinds if actor.wants is not gil and not actor.shape.idle]
@@ -44,8 +44,8 @@ def _infer_gil_holder(crowd: Crowd, gil: Wanted) -> None:
     elif native:
         native.sort(key=_plausibility)
         holder = native[0]
-        tied = (
-            len(holder.kin) > 1 or (native[1:] and _plausibility(native[1]) == _plausibility(holder))
+        tied = len(holder.kin) > 1 or (
+            native[1:] and _plausibility(native[1]) == _plausibility(holder)
         )
         sure = not tied and not _may_be_changing_hands(gil, others)
         gil.held_by(holder, "likely" if sure else "possible", _NO_RELEASE, _caller(holder))

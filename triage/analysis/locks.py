@@ -112,7 +112,9 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
     if own.strength >= SAME_CLASS and own.strength * 2 + 3.5 > rival:
         alone = crowd.whole and not active and not (best and best[0].strength == SAME_LOCK)
         wanted.held_by(own.actor, "likely" if alone else "possible", own.reason, own.frame)
-    elif best and rival >= (1 if active else 0.5 if own.strength == NO_TIE else -1):
+    elif best and rival >= (
+        1 if active else -1 if own.strength < NO_TIE or _is_at_start(crowd, own.actor) else 0.5
+    ):
         for tie in best:
             confidence = _confidence(crowd, wanted, own, tie, bool(active))
             wanted.held_by(tie.actor, confidence, tie.reason, tie.frame)
@@ -124,6 +126,11 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
         alone = crowd.live and crowd.whole and not crowd.wakers
         if crowd.whole or len(crowd.actors) == 1:
             wanted.held_by(own.actor, "likely" if alone else "possible", own.reason)
+
+
+def _is_at_start(crowd: Crowd, waiter: Actor) -> bool:
+    """A thread that blocks in its own start function has no caller that could hold the lock."""
+    return len(waiter.shape.own) == 1 and waiter.shape.rooted and not crowd.graph.is_main(waiter)
 
 
 def _best_blocked(crowd: Crowd, wanted: Wanted, waiters: list[Actor], ties: list[Tie]) -> list[Tie]:
@@ -202,8 +209,7 @@ def _shallow(actor: Actor) -> bool:
 
 
 def _blame_active(crowd: Crowd, wanted: Wanted, waiters: list[Actor], active: list[Actor]) -> None:
-    # A thread that blocks in its own start function cannot be holding the lock itself.
-    at_start = all(len(a.shape.own) == 1 and not crowd.graph.is_main(a) for a in waiters)
+    at_start = all(_is_at_start(crowd, waiter) for waiter in waiters)
     sure = crowd.whole and (crowd.live or (at_start and len(active) == 1))
     for actor in active[:3]:
         reason = "it is in the program's own code, and not waiting for another thread"

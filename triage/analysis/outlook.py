@@ -49,7 +49,7 @@ def outlook_of(graph: WaitGraph, job: Job, covered: set[Actor]) -> Outlook:
             f"wait in {waiting[0].collective} for {job.name(working[-1].leads)}, "
             f"still at work in {working[-1].where}: slow, not deadlocked."
         )
-    for actors in graph.actors:
+    for actors in graph.kinds:
         if gap := _process_gap(graph, actors, covered, ranks_work=bool(working)):
             outlook.gaps.append(gap)
             if len(outlook.gaps) > 3:
@@ -66,12 +66,14 @@ def _piles(graph: WaitGraph, covered: set[Actor]) -> list[Pile]:
     at_place: dict[object, list[Actor]] = {}
     for wanted in graph.resources:
         if wanted.kind in _MUST_BE_EXPLAINED:
-            for actor in wanted.waiters:
-                if actor not in covered and not (actor.timed and not wanted.holds):
-                    # Locks known only by address are grouped by the code that takes them.
-                    named = wanted.symbol or wanted.library_lock or wanted.kind not in LOCKS
-                    key = wanted.name if named else actor.shape.site_key
-                    at_place.setdefault((wanted.kind, key), []).append(actor)
+            waiters = [
+                a for a in wanted.waiters if a not in covered and (wanted.holds or not a.timed)
+            ]
+            if waiters:
+                # Locks known only by address are grouped by the code that takes them.
+                named = wanted.symbol or wanted.library_lock or wanted.kind not in LOCKS
+                key = wanted.name if named else waiters[0].shape.site_key
+                at_place.setdefault((wanted.kind, key), []).extend(waiters)
     ends: dict[Actor, Actor | None] = {}
     piles = [_pile(graph, waiters, ends) for waiters in at_place.values()]
     return sorted(piles, key=lambda pile: -len(pile.waiters))
@@ -144,7 +146,7 @@ def _process_gap(
     runs = any(actor.kind == "running" for actor in actors)
     process = graph.process_of(actors[0])
     for actor in actors:
-        if actor.kin[0] is not actor or actor in covered or actor.shape.idle:
+        if actor in covered or actor.shape.idle:
             continue
         where = f"{capitalised(graph.label(actor))} {doing(actor)}"
         where += f" in {actor.site}" if actor.frames else ""
@@ -155,7 +157,7 @@ def _process_gap(
             return f"{capitalised(graph.label(actor))} is in {actor.site}; {lack} do not show if it waits."
         if process.origin == "dump" and not can_run and not actor.active:
             return f"{where}, and no thread in this dump can end that wait."
-        if process.origin == "dump" and actor.kind == "child" and len(actors) == 1:
+        if process.origin == "dump" and actor.kind == "child" and len(process.threads) == 1:
             return f"{where}, and that process is not in this dump."
     return None
 
@@ -175,7 +177,7 @@ def _caveats(graph: WaitGraph) -> list[str]:
 
 
 def _idle_text(graph: WaitGraph) -> str:
-    actors = [actor for actors in graph.actors for actor in actors]
+    actors = [actor for actors in graph.kinds for actor in actors]
     if not actors or graph.snapshot.processes[0].origin == "audit":
         return "No thread is blocked."
     working = [actor for actor in actors if actor.active and not actor.shape.idle]
@@ -200,7 +202,7 @@ def _next_commands(graph: WaitGraph) -> list[str]:
         return [
             "triage attach " + " ".join(str(p.pid) for p in processes[:8]) + "   # again, later"
         ]
-    if any(actor.kind == "collective" for actors in graph.actors for actor in actors):
+    if any(actor.kind == "collective" for actors in graph.kinds for actor in actors):
         return ["triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT"]
     pid = processes[0].pid if len(processes) == 1 and processes[0].pid else "PID"
     modules = (f.module or "" for actors in graph.actors[:1] for a in actors[:1] for f in a.frames)

@@ -24,7 +24,7 @@ def _stuck(graph: WaitGraph, goes_on: Callable[[Actor], bool]) -> set[Actor]:
     stuck = {
         actor
         for wanted in graph.resources
-        if wanted.holds or wanted.fate
+        if wanted.fate or (wanted.holds and all(hold.actor.wants for hold in wanted.holds))
         for actor in wanted.waiters
         if not goes_on(actor)
     }

@@ -90,11 +90,13 @@ class Job:
 
 def _rank_processes(graph: WaitGraph) -> list[int]:
     processes = graph.snapshot.processes
+    if len(processes) < 2:
+        return []
     marked = [
         any(actor.has("rank") or actor.shape.collective for actor in actors)
         for actors in graph.actors
     ]
-    if len(processes) < 2 or not (any(marked) or any(p.rank is not None for p in processes)):
+    if not (any(marked) or any(p.rank is not None for p in processes)):
         return []
     if all(process.rank is None for process in processes):
         return [i for i, process in enumerate(processes) if marked[i] or process.origin == "dump"]

@@ -17,8 +17,8 @@ _MOST_FOLLOWED = 256
 
 
 def infer_releasers(crowd: Crowd) -> None:
-    for actor in crowd.actors:
-        if actor.holds and _is_open(actor):
+    for actor in dict.fromkeys(hold.actor for wanted in crowd.wanted for hold in wanted.holds):
+        if _is_open(actor):
             _close_cycle(crowd, actor)
     _join_each_other(crowd)
 

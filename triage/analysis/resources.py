@@ -1,7 +1,7 @@
 """What each blocked thread waits for, and the owners that were read rather than inferred."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from typing import cast
 
 from triage.analysis.graph import Actor, WaitGraph, Wanted
@@ -11,7 +11,7 @@ from triage.names import counted, shorten
 
 _JOIN_TARGET = re.compile(r"\b(threadid|expected)=(?:\w+@entry=)?(\d{1,20})\b")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
-_NOT_WAITING = frozenset({"running", "sleep", "io"})
+_NOT_WAITING = frozenset({"running", "sleep", "io", "unknown"})
 _ONE_PER_PROCESS: dict[str, str] = {
     "gil": "the GIL",
     "gil-handoff": "another thread to take the GIL",
@@ -44,13 +44,27 @@ class Resources:
     def __init__(self, graph: WaitGraph, process: Process, actors: list[Actor]) -> None:
         self._graph, self._process, self._actors = graph, process, actors
         self._known: dict[object, Wanted] = {}
-        self._by_tid = {actor.thread.tid: actor for actor in actors if actor.thread.tid}
-        self._by_pthread = {a.thread.pthread: a for a in actors if a.thread.pthread}
+
+    @cached_property
+    def _by_tid(self) -> dict[int | None, Actor]:
+        return {actor.thread.tid: actor for actor in self._actors}
+
+    @cached_property
+    def _by_pthread(self) -> dict[int | None, Actor]:
+        return {actor.thread.pthread: actor for actor in self._actors}
 
     def connect(self) -> list[Wanted]:
-        for actor in self._actors:
-            if actor.kind not in _NOT_WAITING and actor.kind != "unknown" and not actor.shape.idle:
-                self.wanted(actor)
+        for first in self._graph.kinds[self._actors[0].ref.process] if self._actors else ():
+            if first.kind in _NOT_WAITING or first.shape.idle:
+                continue
+            wanted = self.wanted(first)
+            if wanted.read or first.kind == "join":  # then each may wait for something else
+                for actor in first.kin:
+                    self.wanted(actor)
+            else:
+                wanted.waiters += first.kin[1:]
+                for actor in first.kin:
+                    actor.wants = wanted
         self._apply_printed_owners()
         return list(self._known.values())
 

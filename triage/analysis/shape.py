@@ -260,19 +260,15 @@ class Shape:
         beyond = range(wait.last + 1, len(self.frames))
         caller = next((i for i in beyond if self.frames[i].function), None)
         roles = frozenset() if caller is None else self.meanings[caller].roles
-        by_interpreter = all("interpreter" in self.meanings[i].roles for i in beyond[:1]) and beyond
-        if (
-            wait.kind == "condition"
-            and wait.timed
-            and by_interpreter
-            and not self.frames[wait.last].python
-        ):
-            if "releases-gil" not in self.meanings[wait.last].roles:
-                return replace(wait, kind="gil", timed=False)  # take_gil, stripped or hidden
+        by_interpreter = bool(beyond) and "interpreter" in self.meanings[beyond[0]].roles
+        last = self.meanings[wait.last].roles if wait.last >= 0 else frozenset()
+        polls = wait.kind == "condition" and wait.timed and not self.frames[wait.last].python
+        if polls and by_interpreter and "releases-gil" not in last:
+            return replace(wait, kind="gil", timed=False)  # take_gil, in a stripped build
         if wait.kind == "python-wait":
-            if "keeps-gil" in self.meanings[wait.last].roles and caller == wait.last + 1:
-                if "releases-gil" not in roles:  # up to 3.1 the GIL itself is such a lock
-                    return replace(wait, kind="gil" if "evaluator" in roles else "mutex")
+            if "keeps-gil" in last and caller == wait.last + 1 and "releases-gil" not in roles:
+                # Up to 3.1 the GIL itself is such a lock.
+                return replace(wait, kind="gil" if "evaluator" in roles else "mutex")
             python = next((i for i in beyond if self.frames[i].python), None)
             if python is not None and _may_lock(self.frames[python].source):
                 return replace(wait, kind="python-lock")
@@ -323,6 +319,6 @@ def _meanings(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
         for index in homeless:
             frame = frames[index]
             if not (meanings[index].runtime or frame.signal or "::" in (frame.function or "")):
-                roles = meanings[index].roles | {"interpreter"}
+                roles: frozenset[Role] = frozenset({*meanings[index].roles, "interpreter"})
                 meanings[index] = replace(meanings[index], runtime=True, roles=roles)
     return meanings

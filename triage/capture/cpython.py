@@ -30,18 +30,16 @@ def gil_around(memory: Memory, futex: int) -> int | None:
     """The GIL whose condition holds this futex word."""
     for offset in _FUTEX_IN_COND:
         gil = futex - offset - _COND
-        if gil % 8 == 0:
-            interval, holder, locked = memory.unpack("QQI", gil)
-            # A thread state begins with its neighbours in a list, and then its interpreter.
-            if 0 < interval <= 10**8 and locked <= 1 and memory.mapping_at(holder):
-                if is_loaded(memory) or (
-                    interval == 5000 and memory.mapping_at(memory.u64(holder + 16))
-                ):
-                    return gil if _is_thread_state(memory, holder) else None
+        interval, holder, locked = memory.unpack("QQI", gil)
+        # A program that embeds Python may not be named for it, but seldom changes the interval.
+        plausible = 0 < interval <= 10**8 if is_loaded(memory) else interval == 5000
+        if gil % 8 == 0 and plausible and locked <= 1 and _is_thread_state(memory, holder):
+            return gil
     return None
 
 
 def _is_thread_state(memory: Memory, address: int) -> bool:
+    """It begins with its neighbours in a list, and then its interpreter."""
     before, after, interpreter = memory.unpack("3Q", address)
     linked = all(not other or memory.u64(other + 16) == interpreter for other in (before, after))
     return linked and memory.mapping_at(interpreter) is not None

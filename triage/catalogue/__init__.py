@@ -31,17 +31,10 @@ class Meaning:
 class Catalogue:
     def __init__(self, entries: list[Entry], messages: dict[str, Role]) -> None:
         self.messages = messages
-        self._entries = [
-            (
-                entry,
-                Globs(map(bare_name, entry.match)) if entry.match else None,
-                Globs(entry.module) if entry.module else None,
-                Globs(f"*/{glob}" for glob in paths)
-                if (paths := entry.python or entry.file)
-                else None,
-            )
-            for entry in entries
-        ]
+        self._entries = entries
+        plain = [(i, entry) for i, entry in enumerate(entries) if not entry.python]
+        python = [(i, entry) for i, entry in enumerate(entries) if entry.python]
+        self._native, self._python = _Index(plain), _Index(python)
         self._reentrant = {e.holds for e in entries if e.holds and "reentrant" in e.roles}
         self._meanings: dict[object, Meaning] = {}
         self._shared: dict[Meaning, Meaning] = {}
@@ -56,20 +49,23 @@ class Catalogue:
     def is_reentrant(self, lock: str | None) -> bool:
         return lock in self._reentrant
 
-    def _matching(self, frame: Frame) -> Iterable[Entry]:
-        name = bare_name(frame.function or "")
-        if frame.python:
-            name = (frame.function or "").rpartition(".")[2].lstrip("_")
-        module = base_name(frame.module or "")
-        path = "/" + (frame.file or "")
-        for entry, names, modules, paths in self._entries:
-            if (
-                bool(entry.python) == frame.python
-                and (names is None or names.match(name))
-                and (modules is None or modules.match(module))
-                and (paths is None or paths.match(path))
-            ):
-                yield entry
+    def _matching(self, frame: Frame) -> list[Entry]:
+        function = frame.function or ""
+        name = function.rpartition(".")[2].lstrip("_") if frame.python else bare_name(function)
+        index = self._python if frame.python else self._native
+        numbers = index.names(name) & index.modules(base_name(frame.module or ""))
+        return [self._entries[n] for n in sorted(numbers & index.paths("/" + (frame.file or "")))]
+
+
+class _Index:
+    """For each of an entry's three conditions, the entries that a given text satisfies."""
+
+    def __init__(self, entries: list[tuple[int, Entry]]) -> None:
+        self.names = Globs({n: list(map(bare_name, e.match)) for n, e in entries}).matching
+        self.modules = cache(Globs({n: e.module for n, e in entries}).matching)
+        self.paths = cache(
+            Globs({n: [f"*/{p}" for p in e.python or e.file] for n, e in entries}).matching
+        )
 
 
 def load(extra: Iterable[Path] = ()) -> Catalogue:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -105,19 +105,22 @@ def _line_of(error: str, text: str) -> str:
 
 
 class Globs:
-    """Patterns in which `*` is the only wildcard. Most need no regex, which keeps start-up short."""
+    """Numbered lists of patterns in which `*` is the only wildcard. An empty list matches anything."""
 
-    def __init__(self, patterns: Iterable[str]) -> None:
-        split = [pattern.split("*") for pattern in patterns]
-        self._exact = {parts[0] for parts in split if len(parts) == 1}
-        self._prefixes = tuple(p[0] for p in split if len(p) == 2 and not p[1])
-        self._suffixes = tuple(p[1] for p in split if len(p) == 2 and not p[0])
-        self._others = [p for p in split if len(p) > 2 or (len(p) == 2 and all(p))]
+    def __init__(self, patterns: Mapping[int, Sequence[str]]) -> None:
+        self._always = {number for number, globs in patterns.items() if not globs}
+        self._exact: dict[str, set[int]] = {}
+        self._wild: list[tuple[str, list[str], int]] = []
+        for number, globs in patterns.items():
+            for glob in globs:
+                if len(parts := glob.split("*")) == 1:
+                    self._exact.setdefault(glob, set()).add(number)
+                else:
+                    self._wild.append((max(parts, key=len), parts, number))
 
-    def match(self, text: str) -> bool:
-        if text in self._exact or text.startswith(self._prefixes) or text.endswith(self._suffixes):
-            return True
-        return any(parts[1] in text and _fits(parts, text) for parts in self._others)
+    def matching(self, text: str) -> set[int]:
+        wild = {n for longest, parts, n in self._wild if longest in text and _fits(parts, text)}
+        return wild.union(self._always, self._exact.get(text, ()))
 
 
 def _fits(parts: list[str], text: str) -> bool:

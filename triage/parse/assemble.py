@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from triage.model import Frame, Process, Thread
 from triage.parse.dump import Section, Stack
 from triage.parse.interleave import interleaved
@@ -10,8 +12,7 @@ from triage.parse.interleave import interleaved
 _SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
 
 
-@dataclass(slots=True, eq=False)
-class _Draft:
+class _Draft(Struct, eq=False):
     stack: Stack  # gathers the thread's ids and labels
     section: Section
     native: Sequence[Frame] = ()
@@ -31,7 +32,12 @@ class _Threads:
     by_top: dict[object, list[_Draft]] = field(default_factory=dict)
 
     def add_headed(self, stack: Stack, section: Section) -> None:
-        draft = self._named(stack)
+        known = (
+            stack.tid in self.by_tid
+            or stack.number in self.by_number
+            or stack.pthread in self.by_pthread
+        )
+        draft = self._named(stack) if known else None
         if draft is None:
             draft = self._new(stack, section)
         else:
@@ -67,12 +73,12 @@ class _Threads:
         return None
 
     def _new(self, stack: Stack, section: Section) -> _Draft:
-        frames = _frames(stack)
-        draft = _Draft(stack, section)
-        if stack.repeated is None and _is_python(frames):
-            draft.python = frames
+        if stack.repeated is not None:
+            draft = _Draft(stack, section, stack.repeated)
+        elif _is_python(frames := _frames(stack)):
+            draft = _Draft(stack, section, python=frames)
         else:
-            draft.native = frames
+            draft = _Draft(stack, section, frames)
         self.drafts.append(draft)
         return draft
 
@@ -119,7 +125,7 @@ def _process(sections: list[Section]) -> Process:
             elif stack.frames:
                 bare.append((stack, section))
     threads.add_bare(bare)
-    drafts = [draft for draft in threads.drafts if draft.native or draft.python or draft.stack.tid]
+    drafts = [draft for draft in threads.drafts if draft.stack.tid or draft.native or draft.python]
     if all(draft.stack.number is not None for draft in drafts):
         drafts.sort(key=lambda draft: draft.stack.number or 0)
     first = sections[0]
@@ -138,7 +144,7 @@ def _process(sections: list[Section]) -> Process:
 
 def _thread(draft: _Draft) -> Thread:
     stack = draft.stack
-    frames = draft.native or draft.python
+    frames = draft.native or draft.python if draft.python else draft.native
     if draft.python and draft.native and not any(frame.python for frame in draft.native):
         frames = interleaved(draft.native, [draft.python])
     return Thread(
@@ -148,14 +154,15 @@ def _thread(draft: _Draft) -> Thread:
 
 
 def _shows_every_thread(section: Section, drafts: list[_Draft]) -> bool:
-    if not all(draft.stack.headed and (draft.native or draft.python) for draft in drafts):
+    if not all(
+        d.stack.headed and (d.stack.repeated is not None or d.native or d.python) for d in drafts
+    ):
         return False
-    if section.announced - {draft.stack.tid for draft in drafts}:
+    if section.announced and section.announced - {draft.stack.tid for draft in drafts}:
         return False
     numbers = {stack.number for stack in section.stacks} - {None}
     if not numbers:
-        every = section.lists_all or ("pystack" in section.tools and all(d.native for d in drafts))
-        return every
+        return section.lists_all or ("pystack" in section.tools and all(d.native for d in drafts))
     if not _SHOW_NATIVE_THREADS & section.tools.keys() or 1 not in numbers:
         return False
     unbroken = max(filter(None, numbers)) <= len(numbers)
@@ -178,7 +185,12 @@ def _absorb(draft: _Draft, stack: Stack, section: Section) -> None:
     if old and section is not draft.section and same_tool:
         draft.samples += 1
     draft.section = section
-    if not old or _one_begins_other(old, frames) or not same_tool or min(len(old), len(frames)) == 1:
+    if (
+        not old
+        or _one_begins_other(old, frames)
+        or not same_tool
+        or min(len(old), len(frames)) == 1
+    ):
         frames = max(frames, old, key=len)
     else:
         draft.earlier, draft.samples = old, max(draft.samples, 2)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from triage.model import Frame, PrintedOwner
 
 
-@dataclass(slots=True, eq=False)
-class Stack:
+class Stack(Struct, eq=False):
     number: int | None = None
     tid: int | None = None
     pthread: int | None = None
@@ -19,7 +20,7 @@ class Stack:
     signal: str | None = None
     gil: Literal["holds", "waits"] | None = None
     activity: Literal["running", "asleep"] | None = None
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Frame] = []  # noqa: RUF012 - msgspec copies it
     repeated: Sequence[Frame] | None = None  # stands for `frames`
     last_number: int | None = None
     top_missing: bool = False
@@ -58,6 +59,7 @@ class Dump:
         self.prompts = 0
         self.command = ""  # the last one typed at a debugger's prompt
         self.signal: str | None = None  # announced, and not yet given to a thread
+        self.signalled = -1  # the number of the thread that is to get it
         self.indent = 0  # of the line being read
         self.after_gap = False  # a blank line came before it
         self.echo_indent: int | None = None  # of a frame whose source line may come next
@@ -73,10 +75,12 @@ class Dump:
         self.section.command = command or self.section.command
 
     def begin_thread(self, stack: Stack) -> Stack:
-        if stack.number is not None and stack.tid is not None:
-            if self.section.tids_by_number.setdefault(stack.number, stack.tid) != stack.tid:
-                self.begin_process()
-                self.section.tids_by_number[stack.number] = stack.tid
+        number, tid = stack.number, stack.tid
+        if number and tid and self.section.tids_by_number.setdefault(number, tid) != tid:
+            self.begin_process()
+            self.section.tids_by_number[number] = tid
+        if self.signal and number == self.signalled:
+            stack.signal, self.signal = self.signal, None
         stack.prompts = self.prompts
         self.section.stacks.append(stack)
         self.stack = stack

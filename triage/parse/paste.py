@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 from triage.parse.dump import Dump
 
@@ -27,6 +28,7 @@ _NUMBER_LABEL = re.compile(r"\s*(?:(\d{1,7}):|\[(\d{1,7})\])\s")
 _HOST_LABEL = re.compile(r"([a-z][\w.-]*\d[\w.-]*):\s+$")
 _PREFIX_PART = re.compile(r"(\d+)|(\s+)|.")
 
+_PLAIN_BYTES = bytes([9, 10, *range(32, 127)])
 _LONGEST_PREFIX = 240
 _MOST_JOINS = 300
 
@@ -37,13 +39,17 @@ def scrubbed(text: str) -> str:
     """Text without colour codes, invisible characters and odd spaces."""
     if "\x1b" in text:
         text = _ESCAPE.sub("", text)
-    if text.isascii() and text.encode().translate(None, _PLAIN_BYTES) == b"":
-        return text
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
-    return text.replace("\u201c", '"').replace("\u201d", '"')
+    odd = set(text.encode(errors="replace").translate(None, _PLAIN_BYTES).decode())
+    meant = {character: _meant_for(character) for character in odd}
+    for character, plain in meant.items():
+        text = text if plain == character else text.replace(character, plain)
+    return text
 
 
-_PLAIN_BYTES = bytes([9, 10, *range(32, 127)])
+def _meant_for(character: str) -> str:
+    if character in "\u201c\u201d":
+        return '"'
+    return " " if _ODD_SPACE.match(character) else "" if _INVISIBLE.match(character) else character
 
 
 class _Stream:
@@ -98,10 +104,10 @@ class Paste:
             self._rejoin(stream, raw, indent)
             stream.cut_by_pager = cut
             return
-        if not starts and (found := self._marker.search(raw[:4096])):
-            if starts := found.start() <= _LONGEST_PREFIX:
-                indent, text = found.start(), raw[found.start() :]
-                self._prefix = _pattern_like(raw[:indent])
+        found = None if starts or not text else self._marker.search(raw[:4096])
+        if found and found.start() <= _LONGEST_PREFIX:
+            starts, indent, text = True, found.start(), raw[found.start() :]
+            self._prefix = _pattern_like(raw[:indent])
         if starts or learned:
             stream = self._stream_of(raw[:indent])
         if starts:
@@ -116,13 +122,11 @@ class Paste:
         else:
             self._hold(stream, raw, text, indent)
 
-    def read_header(self, line: str) -> bool:
-        """Read at once a line that nothing continues. False if it needs cleaning first."""
-        if "--" in line or "  #" in line or len(self._streams) > 1:
+    def flush_unlabelled(self) -> bool:
+        """Read the held line, unless ranks are interleaved: then theirs may not be finished."""
+        if len(self._streams) > 1:
             return False
         self.flush()
-        self.unlabelled.indent = 0
-        self._read(line.rstrip(), self.unlabelled)
         return True
 
     def flush(self) -> None:
@@ -165,15 +169,12 @@ class Paste:
 
     def _wrap_width(self, sample: list[str]) -> int:
         """The terminal's width, if the longest lines of the dump were cut at it. Else -1."""
-        marks = [self._marker.search(line[:4096]) for line in sample]
-        width = max(
-            (len(line) for line, mark in zip(sample, marks, strict=True) if mark), default=0
-        )
+        longest_first = sorted(sample, key=len, reverse=True)
+        width = next((len(line) for line in longest_first if self._marker.search(line[:4096])), 0)
         cut = whole = 0
-        for line, mark, following, next_mark in zip(
-            sample, marks, sample[1:], marks[1:], strict=False
-        ):
-            if len(line) == width and mark:
+        for line, following in pairwise(sample):
+            if len(line) == width and (mark := self._marker.search(line[:4096])):
+                next_mark = self._marker.search(following[:4096])
                 shared = _pattern_like(line[: min(mark.start(), _LONGEST_PREFIX)]).match(following)
                 text = following[shared.end() if shared else 0 :].lstrip()
                 indented = len(following) - len(text) > mark.start() + 1

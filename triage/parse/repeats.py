@@ -1,62 +1,98 @@
-"""The shortcut for large gdb dumps: a stack is read once, however many threads have it."""
+"""The shortcut for large gdb dumps: a stack is read once, however many threads have it.
+
+Two stacks are the same if their text differs only in pointer arguments and in the page numbers of
+code addresses. A known stack is a stencil with holes there, which is quick to lay over a new one.
+"""
 
 import re
-from itertools import accumulate
+from collections.abc import Callable
+from itertools import chain
+from operator import itemgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from triage.model import Frame, RepeatedFrames
+from triage.parse.dump import Section
+from triage.parse.formats import gdb
 from triage.parse.paste import Paste
 
-_POINTER = re.compile(r"=0x([0-9a-f]{5,})")
-_MOST_STACKS = 1 << 15
+_HOLE = re.compile(r"[=@]0x([0-9a-f]{5,})|\n#\d+ +0x([0-9a-f]+)[0-9a-f]{3} in ")
+_ADDRESS = re.compile(r"#\d+ +0x([0-9a-f]+) in ")
+_MOST_OF_A_LENGTH = 16
+
+
+class _Known(NamedTuple):
+    frames: tuple[Frame, ...]
+    starts: list[int]  # of each frame's line
+    arguments: list[slice]
+
+
+class _Stencil(NamedTuple):
+    edges: list[int]
+    cut: Callable[[str], object]  # gives the text between the holes
+    stacks: dict[object, _Known]
 
 
 class _Frames(RepeatedFrames):
-    __slots__ = ("_offsets", "_pointers")
+    __slots__ = ("_known", "_text")
 
-    def __init__(self, like: tuple[Frame, ...], offsets: list[int], pointers: str) -> None:
-        self.like = like
-        self._offsets = offsets
-        self._pointers = pointers
+    def __init__(self, known: _Known, text: str) -> None:
+        self.like = known.frames
+        self._known = known
+        self._text = text
 
     def arguments(self, index: int) -> str | None:
-        text = self.like[index].arguments
-        start, end = self._offsets[index : index + 2]
-        if text is None or start == end:
-            return text
-        parts = _POINTER.split(text)
-        parts[1::2] = ["=0x" + digits for digits in self._pointers.split(" ", end)[start:end]]
-        return "".join(parts)
+        return self._text[self._known.arguments[index]] or None
+
+    def frame(self, index: int) -> Frame:
+        like, found = (
+            self.like[index],
+            _ADDRESS.match(self._text, len(self._text) + self._known.starts[index]),
+        )
+        address = int(found[1], 16) if found else like.address
+        return replace(like, arguments=self.arguments(index), address=address)
 
 
 class StackCache:
     def __init__(self, paste: Paste) -> None:
         self._paste = paste
-        self._known: dict[str, tuple[tuple[Frame, ...], list[int]]] = {}
+        self._stencils: dict[int, list[_Stencil]] = {}
+        self._section: Section | None = None
+        self._credit = 2000  # remembering costs time, so it stops in a dump that never repeats
 
     def feed(self, text: str) -> None:
         """Feed whole lines. The blocks at both ends may be partial, so they take the plain path."""
-        paste = self._paste
+        paste, dump, stencils = self._paste, self._paste.unlabelled, self._stencils
         first, *blocks = text.split("\nThread ")
         self._feed_lines(first)
         last = blocks.pop() if blocks else None
-        dump = paste.unlabelled
+        flushed = False
         for block in blocks:
-            header, _, body = block.partition("\n")
-            before = dump.stack
-            if not body.startswith("#0") or not paste.read_header("Thread " + header):
+            end = block.find("\n")
+            flushed = flushed or paste.flush_unlabelled()
+            stack = (
+                flushed
+                and block.startswith("\n#0", end)
+                and gdb.read_plain_header(block, end, dump)
+            )
+            if not stack:
                 self._feed_lines("Thread " + block)
+                flushed = False
                 continue
-            stack = dump.stack
-            parts = _POINTER.split(body)
-            key = "\0".join(parts[::2])
-            if stack is not None and stack is not before and (known := self._known.get(key)):
-                stack.repeated = _Frames(*known, " ".join(parts[1::2]))
-                dump.section.tools["gdb"] = None
-                continue
-            self._feed_lines(body)
-            paste.flush()
-            if stack is not None and stack is not before and dump.stack is stack:
-                self._remember(key, body, stack.frames, len(parts) // 2)
+            if dump.section is not self._section:  # another process, loaded at other addresses
+                self._section = dump.section
+                stencils.clear()
+            for _, cut, stacks in stencils.get(len(block) - end, ()):
+                if known := stacks.get(cut(block)):
+                    stack.repeated = _Frames(known, block)
+                    self._credit += 1
+                    break
+            else:
+                self._feed_lines(block[end + 1 :])
+                flushed = paste.flush_unlabelled()
+                if self._credit > 0 and dump.stack is stack:
+                    self._remember(block[end:], stack.frames)
         if last is not None:
             self._feed_lines("Thread " + last)
 
@@ -64,10 +100,39 @@ class StackCache:
         for line in text.split("\n"):
             self._paste.feed(line)
 
-    def _remember(self, key: str, body: str, frames: list[Frame], pointers: int) -> None:
-        counts = [len(_POINTER.findall(f.arguments)) if f.arguments else 0 for f in frames]
-        only_frames = body.rstrip("\n").count("\n") + 1 == body.count("\n#") + 1 == len(frames)
-        if only_frames and sum(counts) == pointers:
-            if len(self._known) >= _MOST_STACKS:
-                self._known.clear()
-            self._known[key] = tuple(frames), [0, *accumulate(counts)]
+    def _remember(self, body: str, frames: list[Frame]) -> None:
+        self._credit -= 1
+        if (known := _known(body, frames)) is None:
+            return
+        holes = (hole.span(hole.lastindex or 0) for hole in _HOLE.finditer(body))
+        edges = [0, *chain.from_iterable(holes), len(body)]
+        alike = self._stencils.setdefault(len(body), [])
+        stencil = next((each for each in alike if each.edges == edges), None)
+        if stencil is None:
+            spans = zip(edges[::2], edges[1::2], strict=True)
+            stencil = _Stencil(edges, itemgetter(*(_from_end(body, *span) for span in spans)), {})
+            alike[_MOST_OF_A_LENGTH - 1 :] = [stencil]
+        stencil.stacks[stencil.cut(body)] = known
+
+
+def _from_end(body: str, start: int, stop: int) -> slice:
+    """Counted from the end, a span also fits the text with its header still on."""
+    return slice(start - len(body), stop - len(body) or None) if start < stop else slice(0, 0)
+
+
+def _known(body: str, frames: list[Frame]) -> _Known | None:
+    """None unless the text is these frames, one to a line, with pointers in arguments only."""
+    lines = body.rstrip("\n").split("\n")[1:]
+    if not len(lines) == body.count("\n#") == len(frames):
+        return None
+    starts, arguments, start = [], [], 1
+    for line, frame in zip(lines, frames, strict=True):
+        text = frame.arguments or ""
+        before, found, after = line.partition(f"({text})") if text else (line, "()", "")
+        if not found or _HOLE.search(before + after):
+            return None
+        starts.append(start - len(body))
+        opening = start + len(before) + 1
+        arguments.append(_from_end(body, opening, opening + len(text)))
+        start += len(line) + 1
+    return _Known(tuple(frames), starts, arguments)

@@ -3,10 +3,12 @@
 import gzip
 import io
 import json
+import os
 import re
-import sys
+import stat
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,7 +22,7 @@ from triage.report.saved import load_saved
 Progress = Callable[[str], None]
 
 CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt' | triage"
-_CHUNK = 1 << 21
+_CHUNK = 1 << 18
 _SAVED = re.compile(r'\s*\{\s*"(?:schema|verdict|findings|processes)"\s*:')
 
 
@@ -49,14 +51,13 @@ def read_inputs(
         name = "standard input" if str(path) == "-" else str(path)
         status = f"Reading {name}" + (f" ({count:,} of {len(files):,})" if files[1:] else "")
         progress(status)
-        data = _bytes_of(path, name)
-        with io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace") as text:
+        with _opened(path, name) as (text, size):
             head = text.read(4096)
             text.seek(0)
             if _SAVED.match(head):
                 saved.append(load_saved(text.read(), name))
                 continue
-            scans.append(scan(_chunks(text, len(data), status, progress), name, catalogue.messages))
+            scans.append(scan(_chunks(text, size, status, progress), name, catalogue.messages))
         if not scans[-1].has_frames:
             kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
             empty.append(f"{name} is {kind}" if kind else f"{name} holds no backtrace")
@@ -81,42 +82,44 @@ def require_content(content: object, reason: str) -> None:
         raise TriageError(f"Nothing to diagnose: {reason}. {CAPTURE_HINT}")
 
 
-def _bytes_of(path: Path, name: str) -> bytes:
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[tuple[io.TextIOWrapper, int]]:
+    """The text and its size. Limits are checked before any of it is parsed."""
     try:
-        if str(path) == "-":
-            data = _read(sys.stdin.buffer if sys.stdin else io.BytesIO(), name)
-        else:
-            with path.open("rb") as file:
-                if not file.peek(4).startswith(b"\x7fELF"):
-                    check_size(name, path.stat().st_size)
-                data = _read(file, name)
-        if data.startswith(b"\x1f\x8b"):
-            data = _read(gzip.GzipFile(fileobj=io.BytesIO(data)), f"{name}, unpacked,")
+        with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as given:
+            file: BinaryIO = given
+            if given.peek(4).startswith(b"\x7fELF"):
+                raise TriageError(
+                    f"{name} is a core file or a program. For a core, use `triage core FILE`."
+                )
+            check_size(name, (status := os.fstat(given.fileno())).st_size)
+            if given.peek(2).startswith(b"\x1f\x8b"):
+                file, name = (
+                    io.BytesIO(gzip.GzipFile(fileobj=given).read(MOST_BYTES + 1)),
+                    f"{name}, unpacked,",
+                )
+            elif not stat.S_ISREG(status.st_mode) or given.tell():
+                file = io.BytesIO(given.read(MOST_BYTES + 1))
+            encoding = json.detect_encoding(file.read(4))
+            lines = sum(
+                block.count(b"\n") or block.count(b"\r")
+                for block in iter(lambda: file.read(_CHUNK), b"")
+            )
+            check_size(name, size := file.tell(), lines)
+            file.seek(0)
+            yield io.TextIOWrapper(file, encoding, "replace"), size
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TriageError(f"{name} is a damaged gzip file ({error}). Try zcat on it.") from error
     except OSError as error:
         raise TriageError(f"Cannot read {name}: {error.strerror}. See triage --help.") from error
-    return data
-
-
-def _read(file: BinaryIO | gzip.GzipFile, name: str) -> bytes:
-    buffer = io.BytesIO()
-    while buffer.tell() <= MOST_BYTES and (block := file.read(_CHUNK)):
-        if not buffer.tell() and block.startswith(b"\x7fELF"):
-            raise TriageError(
-                f"{name} is a core file or a program. For a core, use `triage core FILE`."
-            )
-        buffer.write(block)
-    check_size(name, buffer.tell())
-    data = buffer.getvalue()
-    check_size(name, len(data), data.count(b"\n") or data.count(b"\r"))
-    return data
 
 
 def _chunks(text: io.TextIOWrapper, size: int, status: str, progress: Progress) -> Iterator[str]:
+    done = 0
     while chunk := text.read(_CHUNK):
+        done += len(chunk)
         yield chunk + text.readline(LONGEST_LINE + 1)
-        progress(f"{status}: {text.buffer.tell() / size:.0%}")
+        progress(f"{status}: {min(1, done / size):.0%}")
 
 
 def _natural_order(path: Path) -> list[tuple[int, str]]:

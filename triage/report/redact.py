@@ -14,7 +14,13 @@ from triage.report.saved import expanded
 _HOME = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\][^/\\\s]+|(?<![\w.])/root\b"
 _LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
 _NODE = re.compile(r"^Node (\S+)")
-_DROPPED = {"arguments": None, "input": None, "unreadable": [], "owners": [], "mentions": []}
+_DROPPED: dict[str, object] = {
+    "arguments": None,
+    "input": None,
+    "unreadable": [],
+    "owners": [],
+    "mentions": [],
+}
 _ENUMERATED = {"verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin",
                "gil", "activity", "owner_fate", "example"}  # fmt: skip
 

@@ -23,7 +23,7 @@ EXAMPLE = """
 
 def explain(knot: Knot) -> Claim | None:
     forking = next((actor for actor in knot.actors if _handler(actor) is not None), None)
-    return forking and _claim(knot.graph, forking, [], None)
+    return _claim(knot.graph, forking, [], None) if forking else None
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:

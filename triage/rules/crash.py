@@ -18,9 +18,9 @@ EXAMPLE = """
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actors in graph.actors:
+    for actors in graph.kinds:
         for actor in actors:
-            if (actor.thread.signal or actor.kin[0] is actor) and (crash := crash_of(actor)):
+            if crash := crash_of(actor):
                 own = (
                     index
                     for index in actor.shape.own

@@ -58,6 +58,18 @@ def explain(knot: Knot) -> Claim | None:
             "to exit when it asked for the GIL.",
             _JOIN_EARLY,
         )
+    if (
+        closing
+        and (hold := knot.self_held)
+        and hold.frame is None
+        and hold.basis != "read"
+        and "mutex" in knot.kinds
+    ):
+        return Claim(
+            f"during shutdown, {who(knot)} {doing(first)} in {first.site}, whose owner may have "
+            "been made to exit when it asked for the GIL.",
+            _JOIN_EARLY,
+        )
     if closing and knot.kinds == {"gil"}:
         return Claim(
             f"{who(knot)} asks for the GIL in {first.site} after the interpreter has shut down, "

@@ -26,10 +26,10 @@ def explain(knot: Knot) -> Claim | None:
         read = (
             f"Read: its owner, thread {wanted.owner_tid}, is not in this process, which was forked."
         )
-        return _claim(knot.graph, actor, None, read)
+        return _claim(actor, None, read)
     unexplained = hold and hold.frame is None and hold.confidence != "proven"
     if unexplained and actor.kind != "python-lock" and (reason := _forked(knot.graph, actor)):
-        return _claim(knot.graph, actor, None, f"Inferred: {reason}.")
+        return _claim(actor, None, f"Inferred: {reason}.")
     return None
 
 
@@ -41,11 +41,11 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         if any(hold.frame is not None or hold.confidence == "proven" for hold in wanted.holds):
             continue
         alone = len(graph.actors[actor.ref.process]) == 1
-        if alone and (wanted.library_lock or actor.kind != "python-lock"):
-            if reason := _forked(graph, actor):
-                process = graph.process_of(actor)
-                sure = process.complete and (process.forked or process.pid == actor.thread.tid)
-                yield _claim(graph, actor, "likely" if sure else "possible", f"Inferred: {reason}.")
+        inheritable = wanted.library_lock or actor.kind != "python-lock"
+        if alone and inheritable and (reason := _forked(graph, actor)):
+            process = graph.process_of(actor)
+            sure = process.complete and (process.forked or process.pid == actor.thread.tid)
+            yield _claim(actor, "likely" if sure else "possible", f"Inferred: {reason}.")
 
 
 def _forked(graph: WaitGraph, actor: Actor) -> str | None:
@@ -57,7 +57,7 @@ def _forked(graph: WaitGraph, actor: Actor) -> str | None:
     return None
 
 
-def _claim(graph: WaitGraph, actor: Actor, confidence: Confidence | None, evidence: str) -> Claim:
+def _claim(actor: Actor, confidence: Confidence | None, evidence: str) -> Claim:
     return Claim(
         f"{actor.site}, in a forked child, waits for {lock_name(actor)}, which a thread of the "
         "parent held at the fork.",

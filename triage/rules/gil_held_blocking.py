@@ -33,7 +33,7 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
             confidence="proven",
             evidence=[f"Read: the log says “{line}”"],
         )
-    for actors in graph.actors:
+    for actors in graph.kinds:
         for actor in actors:
             if (
                 actor.kind in _BLOCKING

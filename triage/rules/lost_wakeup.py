@@ -23,7 +23,7 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
     for process, actors in zip(graph.snapshot.processes, graph.actors, strict=True):
         if not process.complete or process.stopped or actors[0].ref.process in graph.with_wakers:
             continue
-        if any(actor in graph.stuck or actor.kind == "collective" for actor in actors):
+        if any(actor in graph.stuck or len(actor.frames) == 1 for actor in actors):
             continue
         waiting = [a for a in actors if a.kind in _AWAITS_SIGNAL and not a.shape.idle]
         waiting = waiting or [actor for actor in actors if actor.kind in _AWAITS_SIGNAL]

@@ -9,7 +9,7 @@ from triage.names import listed
 
 def one_of_each(graph: WaitGraph) -> Iterator[Actor]:
     """One thread for each distinct stack."""
-    return (actor for actors in graph.actors for actor in actors if actor.kin[0] is actor)
+    return (actor for actors in graph.kinds for actor in actors)
 
 
 def who(knot: Knot, actor: Actor | None = None) -> str:

@@ -11,6 +11,7 @@ Give the initialiser the half-built object, or move its work to a second step.
 from collections.abc import Iterator
 
 from triage.analysis.crashes import crash_of
+from triage.analysis.crowd import identity
 from triage.analysis.graph import Actor, Knot, WaitGraph
 from triage.rules.phrases import lock_name, one_of_each, path_back_in
 from triage.rules.rule import Claim, Rule, Tier
@@ -40,9 +41,23 @@ def explain(knot: Knot) -> Claim | None:
 def search(graph: WaitGraph) -> Iterator[Claim]:
     said = graph.messages("recursive-init")
     for actor in one_of_each(graph):
-        guard = next((i for i, m in enumerate(actor.shape.meanings) if m.waits == "guard"), None)
-        if guard is not None and (crash := crash_of(actor)) and crash.frame < guard:
+        if (crash := crash_of(actor)) and (guard := _guard_frame(actor, crash.frame)) is not None:
             yield _abort(actor, guard, said)
+
+
+def _guard_frame(actor: Actor, crash: int) -> int | None:
+    shape = actor.shape
+    named = (
+        i for i, meaning in enumerate(shape.meanings) if meaning.waits == "guard" and i > crash
+    )
+    site, *callers = [index for index in shape.own if index > crash] or [0]
+    # libstdc++ throws from a cold part of the guard, which has no symbol of its own.
+    thrower = actor.frames[site - 1] if callers else None
+    unnamed = thrower and thrower.function is None and "c++" in (thrower.module or "")
+    repeats = [identity(actor.frames[i]) for i in callers[1:]].count(
+        identity(actor.frames[site]) or ""
+    )
+    return next(named, site - 1 if unnamed and repeats == 1 else None)
 
 
 def _abort(actor: Actor, guard: int, said: list[str]) -> Claim:

@@ -76,13 +76,17 @@ def _last_step(actor: Actor, holds: list[Hold], told: set[int]) -> Step:
         own = [index for index in shape.own if index >= crash.frame and index not in told][:2]
         return Step(f"dies of {crash.cause}", _outermost_first({crash.frame, *own}, actor), "read")
     outer = max((hold.frame or 0 for hold in holds if hold.wanted is actor.wants), default=0)
-    own = [index for index in shape.own if "glue" not in shape.meanings[index].roles] or shape.own
+    own = [index for index in shape.own if "glue" not in shape.meanings[index].roles] or [
+        *shape.own
+    ]
     path = [index for index in own if index < outer] or list(own[:2])
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
     path += [index for index in own if actor.frames[index].python][:1]
     # Frames further out than the last step's would break the order of events.
     frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
-    basis: Basis | None = actor.wants and ("read" if actor.wants.read else "inferred")
+    basis: Basis | None = (
+        None if actor.wants is None else "read" if actor.wants.read else "inferred"
+    )
     return Step(doing(actor), _outermost_first(frames or {shape.place or 0}, actor), basis)
 
 

@@ -106,13 +106,14 @@ def _wait(child: "subprocess.Popen[bytes]", until: float) -> int | None:
         if received and received.si_signo == signal.SIGCHLD:
             if (status := _reap_all().get(child.pid)) is not None:
                 child.returncode = status
-        # What the terminal sends reaches the whole process group without our help.
-        elif received and (
-            received.si_code <= 0 or received.si_signo in (signal.SIGHUP, signal.SIGALRM)
-        ):
-            if received.si_pid != child.pid:
-                os.kill(child.pid, received.si_signo)
+        elif received and received.si_pid != child.pid and _reached_only_us(received):
+            os.kill(child.pid, received.si_signo)
     return child.returncode
+
+
+def _reached_only_us(received: signal.struct_siginfo) -> bool:
+    """What is typed at the terminal reaches the whole process group without our help."""
+    return received.si_code <= 0 or received.si_signo in (signal.SIGHUP, signal.SIGALRM)
 
 
 def _reap_all() -> dict[int, int]:

@@ -27,6 +27,9 @@ _TARGET = (
     r'|(?:LWP|process) (\d{1,10})(?: of process \d+)?)(?: "([^"]*)")?'
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
+_PLAIN_HEADER = re.compile(
+    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([^"]+)")?\):'
+)
 _ROW = re.compile(
     rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?"
 )
@@ -63,11 +66,13 @@ def _read(line: str, dump: Dump) -> bool:
         dump.section.lists_all |= _ALL_THREADS.match(found[1]) is not None
     elif found := _SELECTED.match(line):
         dump.selected = dump.begin_thread(_stack(*found.groups()))
-        dump.selected.signal, dump.signal, dump.stack = dump.signal, None, None
+        dump.selected.signal = dump.selected.signal or dump.signal
+        dump.signal = dump.stack = None
     elif found := _ANNOUNCED.match(line):
         (dump.section.announced.add if found[1] else dump.section.announced.discard)(int(found[2]))
     elif found := _SIGNAL.match(line):
-        _read_signal(number(found[1]), _OLD_SIGNAL_NUMBERS.get(found[2], found[2]), dump)
+        dump.signal = _OLD_SIGNAL_NUMBERS.get(found[2], found[2])
+        dump.signalled, dump.stack = number(found[1]) or 1, None
     elif found := _ATTACHED.match(line):
         dump.begin_process(int(found[1]))
     elif found := _DETACHED.match(line):
@@ -138,12 +143,15 @@ def _read_row(line: str, found: re.Match[str], dump: Dump) -> None:
         dump.selected = stack
 
 
-def _read_signal(count: int | None, signal: str, dump: Dump) -> None:
-    if count is None:
-        dump.signal = signal
-    else:
-        dump.selected = dump.begin_thread(Stack(count, signal=signal))
-    dump.stack = None
+def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
+    """The usual header, less its first word, for the shortcut that large dumps take."""
+    found = _PLAIN_HEADER.fullmatch(block, 0, end)
+    if found is None:
+        return None
+    count, pthread, tid, name = found.groups()
+    stack = dump.begin_thread(Stack(int(count), int(tid), int(pthread, 16), name))
+    dump.section.numbered_down = True
+    return stack
 
 
 FORMAT = Format(

@@ -48,7 +48,9 @@ def _is_native_frame(line: str) -> bool:
 
 def _begin_thread(found: re.Match[str], dump: Dump) -> None:
     pthread, tid, state, gil, name = found.groups()
-    stack = Stack(tid=number(tid), pthread=number(pthread), name=name, gil=(gil and "holds") or None)
+    stack = Stack(
+        tid=number(tid), pthread=number(pthread), name=name, gil=(gil and "holds") or None
+    )
     stack.activity = "asleep" if state == "idle" else "running"
     previous = dump.stack
     if name == "MainThread":
