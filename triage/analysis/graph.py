@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -22,6 +22,9 @@ from triage.model import (
     weakest,
 )
 from triage.names import short_function, thread_label
+
+if TYPE_CHECKING:
+    from triage.analysis.ranks import Job
 
 _ENDS_BY_ITSELF = frozenset({"running", "sleep", "io", "unknown", "spin", "device"})
 _ON_OTHER_PROCESS = frozenset({"child", "worker", "pipe-read", "pipe-write", "collective"})
@@ -165,6 +168,7 @@ class WaitGraph:
     resources: list[Wanted] = field(default_factory=list)
     knots: list[Knot] = field(default_factory=list)
     stuck: set[Actor] = field(default_factory=set)
+    job: "Job | None" = None  # see ranks.job_of
 
     @cached_property
     def kinds(self) -> list[list[Actor]]:

@@ -146,8 +146,10 @@ def _best_blocked(crowd: Crowd, wanted: Wanted, waiters: list[Actor], ties: list
     for tie in ties:
         if not tie.actor.active and tie.strength >= pool.get(tie.actor, tie).strength:
             pool[tie.actor] = tie
-    if not pool and (gil := _interpreter_hold(waiters)):
-        pool = {actor: Tie(NO_TIE, actor, None, reason) for actor in gil.waiters[:1]}
+    if gil := _interpreter_hold(waiters):  # Python code can keep a native lock between two calls
+        paused = [a for a in crowd.kinds if a.kind in _NEEDS_INTERPRETER and a is not waiters[0]]
+        if paused and (gil.kind == "stop-world" or not pool):
+            pool.setdefault(paused[0], Tie(NO_TIE, paused[0], None, reason))
     ranked = {tie: (_score(wanted, waiters, tie), -len(tie.actor.kin)) for tie in pool.values()}
     top = max(ranked.values(), default=None)
     return [tie for tie, rank in ranked.items() if rank == top][:_MOST_CONSIDERED]

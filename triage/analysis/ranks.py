@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal
 
 from triage.analysis.graph import Actor, WaitGraph
@@ -131,6 +131,7 @@ def _state(graph: WaitGraph, actors: list[Actor]) -> tuple[Actor, Status, str | 
     return lead, "blocked" if sure else "unclear", None
 
 
-@lru_cache(maxsize=1)
 def job_of(graph: WaitGraph) -> Job:
-    return Job(graph)
+    if graph.job is None:
+        graph.job = Job(graph)
+    return graph.job

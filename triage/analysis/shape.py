@@ -298,7 +298,7 @@ class Shape:
 def _is_lost(frames: Sequence[Frame], roles: frozenset[Role]) -> bool:
     """Unwinding failed at once, so even the top frame's name is suspect."""
     if len(frames) == 1:
-        return roles == {"libc"}
+        return not frames[0].file and roles <= {"libc"}
     return len(frames) < 5 and roles <= {"libc"} and not any(f.function for f in frames[1:])
 
 

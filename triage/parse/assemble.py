@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -32,12 +33,7 @@ class _Threads:
     by_top: dict[object, list[_Draft]] = field(default_factory=dict)
 
     def add_headed(self, stack: Stack, section: Section) -> None:
-        known = (
-            stack.tid in self.by_tid
-            or stack.number in self.by_number
-            or stack.pthread in self.by_pthread
-        )
-        draft = self._named(stack) if known else None
+        draft = self._named(stack)
         if draft is None:
             draft = self._new(stack, section)
         else:
@@ -73,9 +69,7 @@ class _Threads:
         return None
 
     def _new(self, stack: Stack, section: Section) -> _Draft:
-        if stack.repeated is not None:
-            draft = _Draft(stack, section, stack.repeated)
-        elif _is_python(frames := _frames(stack)):
+        if _is_python(frames := _frames(stack)):
             draft = _Draft(stack, section, python=frames)
         else:
             draft = _Draft(stack, section, frames)
@@ -115,7 +109,25 @@ def _by_process(sections: list[Section]) -> list[list[Section]]:
     return groups
 
 
-def _process(sections: list[Section]) -> Process:
+def _drafts(sections: list[Section]) -> list[_Draft]:
+    section, stacks = sections[0], sections[0].stacks
+    if (
+        len(sections) == 1
+        and section.tools.keys() == {"gdb"}
+        and len(section.tids_by_number) == len(stacks)
+    ):
+        # Every thread was printed once, as in any large dump, so there is nothing to merge.
+        drafts = [
+            _Draft(s, section, _frames(s) if s.repeated is None else s.repeated) for s in stacks
+        ]
+    else:
+        drafts = _merged(sections)
+    if all(draft.stack.number is not None for draft in drafts):
+        drafts.sort(key=attrgetter("stack.number"))
+    return drafts
+
+
+def _merged(sections: list[Section]) -> list[_Draft]:
     threads = _Threads()
     bare = []
     for section in sections:
@@ -125,9 +137,11 @@ def _process(sections: list[Section]) -> Process:
             elif stack.frames:
                 bare.append((stack, section))
     threads.add_bare(bare)
-    drafts = [draft for draft in threads.drafts if draft.stack.tid or draft.native or draft.python]
-    if all(draft.stack.number is not None for draft in drafts):
-        drafts.sort(key=lambda draft: draft.stack.number or 0)
+    return [draft for draft in threads.drafts if draft.stack.tid or draft.native or draft.python]
+
+
+def _process(sections: list[Section]) -> Process:
+    drafts = _drafts(sections)
     first = sections[0]
     return Process(
         pid=next((section.pid for section in sections if section.pid), None),

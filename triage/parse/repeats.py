@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from triage.model import Frame, RepeatedFrames
 from triage.parse.dump import Section
 from triage.parse.formats import gdb
-from triage.parse.paste import Paste
+from triage.parse.paste import Paste, scrubbed
 
+_BLOCK_START = re.compile("\nThread ")
 _HOLE = re.compile(r"[=@]0x([0-9a-f]{5,})|\n#\d+ +0x([0-9a-f]+)[0-9a-f]{3} in ")
 _ADDRESS = re.compile(r"#\d+ +0x([0-9a-f]+) in ")
 _MOST_OF_A_LENGTH = 16
@@ -31,7 +32,9 @@ class _Known(NamedTuple):
 class _Stencil(NamedTuple):
     edges: list[int]
     cut: Callable[[str], object]  # gives the text between the holes
-    stacks: dict[object, _Known]
+    first: object  # that text in the first stack: comparing is quicker than hashing
+    first_known: _Known
+    others: dict[object, _Known]
 
 
 class _Frames(RepeatedFrames):
@@ -43,7 +46,8 @@ class _Frames(RepeatedFrames):
         self._text = text
 
     def arguments(self, index: int) -> str | None:
-        return self._text[self._known.arguments[index]] or None
+        text = self._text[self._known.arguments[index]]
+        return (text if text.isprintable() and text.isascii() else scrubbed(text)) or None
 
     def frame(self, index: int) -> Frame:
         like, found = (
@@ -59,14 +63,18 @@ class StackCache:
         self._paste = paste
         self._stencils: dict[int, list[_Stencil]] = {}
         self._section: Section | None = None
+        self._held: str | None = None
         self._credit = 2000  # remembering costs time, so it stops in a dump that never repeats
 
     def feed(self, text: str) -> None:
-        """Feed whole lines. The blocks at both ends may be partial, so they take the plain path."""
+        """Feed whole lines. The last block may go on in the next text, so it is held back."""
         paste, dump, stencils = self._paste, self._paste.unlabelled, self._stencils
-        first, *blocks = text.split("\nThread ")
-        self._feed_lines(first)
-        last = blocks.pop() if blocks else None
+        first, *blocks = _BLOCK_START.split("\n" + text)
+        if self._held is not None and blocks:
+            blocks.insert(0, self._held + first)
+        elif self._held is not None or first:
+            self.feed_plainly(first[1:] if self._held is None else f"Thread {self._held}{first}")
+        self._held = blocks.pop() if blocks else None
         flushed = False
         for block in blocks:
             end = block.find("\n")
@@ -77,27 +85,32 @@ class StackCache:
                 and gdb.read_plain_header(block, end, dump)
             )
             if not stack:
-                self._feed_lines("Thread " + block)
+                self.feed_plainly("Thread " + block)
                 flushed = False
                 continue
             if dump.section is not self._section:  # another process, loaded at other addresses
-                self._section = dump.section
+                self._section, dump.section.numbered_down = dump.section, True
                 stencils.clear()
-            for _, cut, stacks in stencils.get(len(block) - end, ()):
-                if known := stacks.get(cut(block)):
+            for _, cut, first, first_known, others in stencils.get(len(block) - end, ()):
+                pieces = cut(block)
+                known = first_known if pieces == first else others.get(pieces) if others else None
+                if known:
                     stack.repeated = _Frames(known, block)
                     self._credit += 1
                     break
             else:
-                self._feed_lines(block[end + 1 :])
+                self.feed_plainly(block[end + 1 :])
                 flushed = paste.flush_unlabelled()
                 if self._credit > 0 and dump.stack is stack:
                     self._remember(block[end:], stack.frames)
-        if last is not None:
-            self._feed_lines("Thread " + last)
 
-    def _feed_lines(self, text: str) -> None:
-        for line in text.split("\n"):
+    def finish(self) -> None:
+        if self._held is not None:
+            self.feed_plainly("Thread " + self._held)
+        self._paste.flush()
+
+    def feed_plainly(self, text: str) -> None:
+        for line in scrubbed(text).split("\n"):
             self._paste.feed(line)
 
     def _remember(self, body: str, frames: list[Frame]) -> None:
@@ -108,11 +121,12 @@ class StackCache:
         edges = [0, *chain.from_iterable(holes), len(body)]
         alike = self._stencils.setdefault(len(body), [])
         stencil = next((each for each in alike if each.edges == edges), None)
-        if stencil is None:
-            spans = zip(edges[::2], edges[1::2], strict=True)
-            stencil = _Stencil(edges, itemgetter(*(_from_end(body, *span) for span in spans)), {})
-            alike[_MOST_OF_A_LENGTH - 1 :] = [stencil]
-        stencil.stacks[stencil.cut(body)] = known
+        if stencil:
+            stencil.others[stencil.cut(body)] = known
+            return
+        spans = zip(edges[::2], edges[1::2], strict=True)
+        cut = itemgetter(*(_from_end(body, *span) for span in spans))
+        alike[_MOST_OF_A_LENGTH - 1 :] = [_Stencil(edges, cut, cut(body), known, {})]
 
 
 def _from_end(body: str, start: int, stop: int) -> slice:
@@ -128,11 +142,13 @@ def _known(body: str, frames: list[Frame]) -> _Known | None:
     starts, arguments, start = [], [], 1
     for line, frame in zip(lines, frames, strict=True):
         text = frame.arguments or ""
-        before, found, after = line.partition(f"({text})") if text else (line, "()", "")
-        if not found or _HOLE.search(before + after):
+        before, found, after = scrubbed(line).partition(f"({text})") if text else (line, "()", "")
+        if not (found and line.startswith(before) and line.endswith(after)) or _HOLE.search(
+            before + after
+        ):
             return None
         starts.append(start - len(body))
-        opening = start + len(before) + 1
-        arguments.append(_from_end(body, opening, opening + len(text)))
+        span = start + len(before) + 1, start + len(line) - len(after) - 1
+        arguments.append(_from_end(body, *span) if text else slice(0, 0))
         start += len(line) + 1
     return _Known(tuple(frames), starts, arguments)

@@ -3,17 +3,18 @@
 import importlib
 import pkgutil
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 
 from triage.parse import formats
 from triage.parse.dump import Dump, Format, Section
-from triage.parse.limits import check_lines
+from triage.parse.limits import LONGEST_LINE, check_lines
 from triage.parse.paste import Paste, scrubbed
 from triage.parse.repeats import StackCache
 
-_SAMPLE_LINES = 3000
+_SAMPLE_LINES, _SAMPLE_SIZE = 3000, 1 << 18
 _RANK_IN_NAME = re.compile(r"rank[-_. =]?(\d{1,7})(?!.*rank)", re.IGNORECASE)
 
 
@@ -35,9 +36,9 @@ def _formats() -> list[Format]:
 
 
 def scan(
-    chunks: Iterable[str], name: str, phrases: Iterable[str] = (), shortcut: bool = True
+    pieces: Iterable[str], name: str, phrases: Iterable[str] = (), shortcut: bool = True
 ) -> Scan:
-    """Read chunks of whole lines. Other lines that hold one of `phrases` are kept as messages."""
+    """Read a text, cut anywhere. Other lines that hold one of `phrases` are kept as messages."""
     result = Scan()
     readers = [each.read for each in _formats()]
     notable = re.compile("|".join(map(re.escape, phrases)) or "(?!)")
@@ -55,27 +56,21 @@ def scan(
         if found := notable.search(line, 0, 4096):
             result.messages.append(line[max(0, found.start() - 200) : found.end() + 300])
 
-    paste = stacks = None
-    for chunk in chunks:
-        check_lines(name, chunk)
-        text = scrubbed(chunk).removesuffix("\n")
-        if paste is None or stacks is None:
-            paste = Paste(
-                text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES],
-                marker="|".join(each.marker for each in _formats()),
-                start="|".join(each.start for each in _formats()),
-                read=read,
-            )
-            stacks = StackCache(paste)
-        if shortcut and paste.width < 0:
-            stacks.feed(text)
-        else:
-            for line in text.split("\n"):
-                paste.feed(line)
-    if paste is None:
-        return result
+    chunks = _whole_lines(pieces, name)
+    first = scrubbed(next(chunks))
+    paste = Paste(
+        first.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES],
+        marker="|".join(each.marker for each in _formats()),
+        start="|".join(each.start for each in _formats()),
+        read=read,
+    )
+    stacks = StackCache(paste)
+    feed = stacks.feed if shortcut and paste.width < 0 else stacks.feed_plainly
+    for chunk in chain([first], chunks):
+        # The shortcut scrubs only what it has not seen, but colour codes would hide its landmarks.
+        feed(scrubbed(chunk) if "\x1b" in chunk else chunk)
+    stacks.finish()
 
-    paste.flush()
     named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
     for label, dump in paste.dumps.items():
         result.unreadable += dump.unreadable
@@ -85,3 +80,27 @@ def scan(
             section.rank = label if isinstance(label, int) else named_rank and int(named_rank[1])
             result.sections.append(section)
     return result
+
+
+def _whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
+    """At least one chunk, each without its last line end. The first is large enough to survey."""
+    held, wanted = "", _SAMPLE_SIZE
+    for piece in pieces:
+        held += piece
+        if len(held) < wanted or held.endswith("\r"):
+            continue
+        held = _with_plain_line_ends(held)
+        if (end := held.rfind("\n")) < 0 and len(held) <= LONGEST_LINE:
+            wanted = len(held) * 2
+            continue
+        check_lines(name, chunk := held[:end] if end >= 0 else held)
+        yield chunk
+        held, wanted = held[end + 1 :], 0
+    check_lines(name, held := _with_plain_line_ends(held))
+    yield held
+
+
+def _with_plain_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

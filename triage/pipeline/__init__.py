@@ -1,6 +1,5 @@
 """The public functions: some input in, a Diagnosis out."""
 
-import io
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -20,8 +19,7 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     """
     known = catalogues.load([Path(path) for path in catalogue])
     check_size("The text", len(text), text.count("\n"))
-    lines = io.StringIO(text, newline=None).read() if "\r" in text else text
-    snapshot = snapshot_of([scan([lines], "the text", known.messages)])
+    snapshot = snapshot_of([scan([text], "the text", known.messages)])
     require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace")
     return diagnose(snapshot, known)
 

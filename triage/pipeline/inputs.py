@@ -1,5 +1,6 @@
 """Files, folders and standard input -> Snapshot, or a saved Diagnosis."""
 
+import codecs
 import gzip
 import io
 import json
@@ -9,6 +10,7 @@ import stat
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,13 +18,13 @@ from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Snapshot
 from triage.parse import Scan, scan, snapshot_of
-from triage.parse.limits import LONGEST_LINE, MOST_BYTES, check_size
+from triage.parse.limits import MOST_BYTES, check_size
 from triage.report.saved import load_saved
 
 Progress = Callable[[str], None]
 
 CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt' | triage"
-_CHUNK = 1 << 18
+_BLOCK = 1 << 16  # small enough to stay in the processor's cache
 _SAVED = re.compile(r'\s*\{\s*"(?:schema|verdict|findings|processes)"\s*:')
 
 
@@ -51,13 +53,13 @@ def read_inputs(
         name = "standard input" if str(path) == "-" else str(path)
         status = f"Reading {name}" + (f" ({count:,} of {len(files):,})" if files[1:] else "")
         progress(status)
-        with _opened(path, name) as (text, size):
-            head = text.read(4096)
-            text.seek(0)
+        with _opened(path, name) as (file, size):
+            pieces = _text_of(file, size, status, progress)
+            head = next(pieces, "")
             if _SAVED.match(head):
-                saved.append(load_saved(text.read(), name))
+                saved.append(load_saved(head + "".join(pieces), name))
                 continue
-            scans.append(scan(_chunks(text, size, status, progress), name, catalogue.messages))
+            scans.append(scan(chain([head], pieces), name, catalogue.messages))
         if not scans[-1].has_frames:
             kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
             empty.append(f"{name} is {kind}" if kind else f"{name} holds no backtrace")
@@ -83,8 +85,8 @@ def require_content(content: object, reason: str) -> None:
 
 
 @contextmanager
-def _opened(path: Path, name: str) -> Iterator[tuple[io.TextIOWrapper, int]]:
-    """The text and its size. Limits are checked before any of it is parsed."""
+def _opened(path: Path, name: str) -> Iterator[tuple[BinaryIO, int]]:
+    """The content and its size. Limits are checked before any of it is parsed."""
     try:
         with open(0 if str(path) == "-" else path, "rb", closefd=str(path) != "-") as given:
             file: BinaryIO = given
@@ -100,26 +102,26 @@ def _opened(path: Path, name: str) -> Iterator[tuple[io.TextIOWrapper, int]]:
                 )
             elif not stat.S_ISREG(status.st_mode) or given.tell():
                 file = io.BytesIO(given.read(MOST_BYTES + 1))
-            encoding = json.detect_encoding(file.read(4))
-            lines = sum(
-                block.count(b"\n") or block.count(b"\r")
-                for block in iter(lambda: file.read(_CHUNK), b"")
-            )
+            lines = sum(block.count(b"\n") or block.count(b"\r") for block in _blocks(file))
             check_size(name, size := file.tell(), lines)
             file.seek(0)
-            yield io.TextIOWrapper(file, encoding, "replace"), size
+            yield file, size
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TriageError(f"{name} is a damaged gzip file ({error}). Try zcat on it.") from error
     except OSError as error:
         raise TriageError(f"Cannot read {name}: {error.strerror}. See triage --help.") from error
 
 
-def _chunks(text: io.TextIOWrapper, size: int, status: str, progress: Progress) -> Iterator[str]:
-    done = 0
-    while chunk := text.read(_CHUNK):
-        done += len(chunk)
-        yield chunk + text.readline(LONGEST_LINE + 1)
-        progress(f"{status}: {min(1, done / size):.0%}")
+def _text_of(file: BinaryIO, size: int, status: str, progress: Progress) -> Iterator[str]:
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    for piece in codecs.iterdecode(_blocks(file), encoding, "ignore"):
+        progress(f"{status}: {file.tell() / size:.0%}")
+        yield piece
+
+
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: file.read(_BLOCK), b"")
 
 
 def _natural_order(path: Path) -> list[tuple[int, str]]:

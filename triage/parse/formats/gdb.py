@@ -28,7 +28,7 @@ _TARGET = (
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
 _PLAIN_HEADER = re.compile(
-    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([^"]+)")?\):'
+    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([ !#-~]+)")?\):'
 )
 _ROW = re.compile(
     rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?"
@@ -149,9 +149,7 @@ def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
     if found is None:
         return None
     count, pthread, tid, name = found.groups()
-    stack = dump.begin_thread(Stack(int(count), int(tid), int(pthread, 16), name))
-    dump.section.numbered_down = True
-    return stack
+    return dump.begin_thread(Stack(int(count), int(tid), int(pthread, 16), name))
 
 
 FORMAT = Format(
