@@ -64,7 +64,7 @@ SAMPLES = {
     "once-recursion": Sample("once-recursion", "once_recursion.c", "build_palette", "likely"),
     "mutex-reentry": Sample("mutex-reentry", "mutex_reentry.cpp", "SessionTable::close_last"),
     "mutex-reentry-rust": Sample(
-        "mutex-reentry", "rust_reentry.rs", "remember", "likely", "possible"
+        "mutex-reentry", "rust_reentry.rs", "rust_reentry::remember", "likely", "possible"
     ),
     "rwlock-reentry": Sample("rwlock-reentry", "rwlock_reentry.c", "store", "likely", "possible"),
     "lock-order": Sample("lock-order", "lock_order.c 3", "insert compact"),

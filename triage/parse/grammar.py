@@ -82,6 +82,8 @@ class FrameGrammar:
                 digits = node.value.lstrip(":").partition(":")[0]
                 line = int(digits) or None if digits.isdecimal() and len(digits) < 10 else None
             inlined = inlined or (isinstance(node, Token) and "inlined" in node.value[:12])
+        if function and "=" in function and _ARGUMENTS_START.search(function):
+            return None  # lldb has put the arguments inside the name
         return _Shape(function, file, line, module, inlined, arguments)
 
     def _salvaged(self, text: str) -> _Shape | None:

@@ -1,0 +1,10 @@
+import os
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+os.environ["DEBUGINFOD_URLS"] = ""
+for name in ("GITHUB_STEP_SUMMARY", "TRIAGE_DEBUG", "RANK", "NO_COLOR"):
+    os.environ.pop(name, None)

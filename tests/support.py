@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from samples.hang import DUMPS, compiled
+from triage.capture import procfs
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(__file__).parent / "data"
+TRIAGE = [sys.executable, "-m", "triage"]
+
+
+def triage(*arguments, prefix=(), **options):
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options = {"capture_output": True, "text": True, "timeout": 120, **options}
+    done = subprocess.run([*prefix, *TRIAGE, *map(str, arguments)], **options)
+    assert "Traceback" not in str(done.stderr) and "Internal error" not in str(done.stderr), (
+        done.stderr
+    )
+    return done
+
+
+def report(*arguments, **options):
+    done = triage(*arguments, "--format", "json", **options)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def refusal(*arguments, **options):
+    """The one line that a failed run prints."""
+    done = triage(*arguments, **options)
+    assert done.returncode == 2, done
+    assert done.stderr.count("\n") == 1, done.stderr
+    return done.stderr
+
+
+def first(found):
+    finding = found["findings"][0]
+    return finding["rule"], finding["confidence"]
+
+
+def blamed_frames(found):
+    refs = found["findings"][0]["threads"]
+    return [
+        f for r in refs for f in found["processes"][r["process"]]["threads"][r["thread"]]["frames"]
+    ]
+
+
+def dump(name):
+    return (DUMPS / f"{name}.txt").read_text()
+
+
+def gdb_dump(*stacks):
+    """A whole gdb dump from stacks written as `inner < outer`; the first is the main thread's."""
+    blocks = []
+    for number, stack in enumerate(stacks, 1):
+        names = [*stack.split(" < "), *(["start_thread"] if number > 1 else [])]
+        lines = [
+            f'Thread {number} (Thread {0x7F0000000000 + number * 4096:#x} (LWP {100 + number}) "app"):'
+        ]
+        for index, name in enumerate(names):
+            call, _, offset = name.partition(" +")
+            address = (
+                0x555500000000 + sum(map(ord, call.partition(" (")[0])) * 4096 + int(offset or 0)
+            )
+            lines.append(
+                f"#{index}  {address:#018x} in {call if '(' in call else call + ' ()'} from /opt/app"
+            )
+        blocks.append("\n".join(lines))
+    return "\n\n".join(reversed(blocks)) + "\n"
+
+
+def program(name, *flags):
+    return str(compiled(DATA / name, ["gcc", "-O1", "-pthread", *flags]))
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def is_gone(pid):
+    return procfs.status(pid).get("State", "Z")[0] == "Z"

@@ -1,0 +1,66 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import triage
+from samples.hang import SAMPLES
+from scripts.write_rules_page import page
+from tests.support import ROOT
+from triage.rules import all_rules
+
+LAYERS = [
+    {"__main__", "__init__"},
+    {"cli"},
+    {"watch"},
+    {"pipeline"},
+    {"report", "rules"},
+    {"analysis", "capture"},
+    {"parse", "catalogue"},
+    {"names", "sourcefile", "cache"},
+    {"model", "errors", "version"},
+]
+DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "triage").rglob("*.py"):
+        layer = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for name in imports(path):
+            top, other, *_ = [*name.split("."), ""]
+            if top == "triage" and other != layer:
+                assert DEPTH[other] > DEPTH[layer], f"{path} imports {name}"
+            if top in ("subprocess", "ctypes"):
+                assert layer in ("capture", "watch"), f"{path} could touch other processes"
+
+
+def test_the_public_names_exist():
+    assert all(getattr(triage, name) for name in triage.__all__)
+    assert {"analyze", "Diagnosis", "Finding", "TriageError"} <= set(triage.__all__)
+
+
+def test_the_pytest_plugin_imports_nothing_heavy():
+    script = "import sys, triage.watch.pytest_plugin; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert not loaded & {"lark", "typer", "msgspec", "jinja2", "rustworkx", "triage.model"}
+
+
+@pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.name)
+def test_each_rule_has_a_page_and_a_sample(rule):
+    assert rule.title.endswith(".")
+    assert rule.doc.count("\n\n") >= 2, "what it is, why it hangs, and the fix"
+    assert rule.example.strip()
+    assert rule.name in SAMPLES
+
+
+def test_the_rules_page_is_current():
+    assert (ROOT / "docs/rules.md").read_text() == page(), "run python -m scripts.write_rules_page"

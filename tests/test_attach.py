@@ -1,0 +1,140 @@
+"""`triage attach` and `triage core` on programs that really hang."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from samples.hang import SAMPLES, command, running
+from tests.support import blamed_frames, first, refusal, report, triage
+
+LIVE = [name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)]
+DEBUGGERS = ["elfutils", "gdb", "lldb"]
+# Debian's is stripped. TEST_PYTHONS adds others, separated by colons; a `t` build is free-threaded.
+PYTHONS = ["/usr/bin/python3", *filter(None, os.environ.get("TEST_PYTHONS", "").split(":"))]
+
+
+def attached(name, *flags, flavour="release", healthy=False, python=sys.executable):
+    with running(command(name, flavour, healthy, python)) as process:
+        return report("attach", process.pid, *flags)
+
+
+def functions(found):
+    return {frame["function"] for frame in blamed_frames(found)}
+
+
+@pytest.mark.parametrize("name", [name for name in LIVE if SAMPLES[name].rule])
+def test_sample_is_named(name):
+    sample, found = SAMPLES[name], attached(name)
+    assert first(found) == (sample.rule, sample.live)
+    assert found["verdict"] == ("no-deadlock" if name == "gil-held-blocking" else "deadlock")
+    assert set(sample.blamed.split()) <= functions(found)
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_near_miss_is_healthy(name):
+    assert attached(name, healthy=True)["verdict"] == "no-deadlock"
+
+
+@pytest.mark.parametrize("debugger", DEBUGGERS)
+@pytest.mark.parametrize("name", ["static-init-cycle", "signal-reentry", "lock-order-musl"])
+def test_each_debugger_names_the_frames(debugger, name):
+    found = attached(name, "--debugger", debugger, flavour="debug")
+    assert (first(found)[0], found["warnings"]) == (SAMPLES[name].rule, [])
+    assert set(SAMPLES[name].blamed.split()) <= functions(found)
+    assert any(frame["guessed"] for frame in blamed_frames(found)) == ("musl" in name)
+
+
+@pytest.mark.parametrize(
+    "name", ["static-init-recursion", "static-init-cycle", "once-recursion", "loader-lock"]
+)
+def test_stripped_programs(name):
+    assert first(attached(name, flavour="stripped")) == (SAMPLES[name].rule, SAMPLES[name].live)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_python_frames_lie_among_native_ones(python):
+    free_threaded = python.endswith("t")
+    name, inner, outer = (
+        ("stop-the-world", "lock_state", "<lambda>")
+        if free_threaded
+        else ("gil-held-wait", "stop_worker", "thread_local")
+    )
+    found = attached(name, python=python)
+    names = [frame["function"] for frame in blamed_frames(found)]
+    assert first(found) == (name, SAMPLES[name].live)
+    assert names.index(inner) < names.index(outer)
+    assert any("extension." in (frame["source"] or "") for frame in blamed_frames(found))
+    assert first(attached("python-rlock", python=python)) == ("python-lock", "proven")
+    assert first(attached("python-lock", python=python)) == ("python-lock", "likely")
+    assert first(attached("finalization", python=python))[0] == "finalization"
+
+
+def test_a_cycle_through_a_timed_lock_is_a_hazard():
+    found = attached("lock-order", healthy=True)
+    assert [(f["rule"], f["severity"]) for f in found["findings"]] == [("lock-order", "hazard")]
+
+
+def test_a_sleeping_owner_is_named_with_its_lock():
+    assert attached("dead-owner", healthy=True)["summary"].endswith("which sleeps in roll_stats.")
+
+
+def test_busy_threads_raise_no_alarm():
+    sharing = "import threading\nfor _ in range(3): threading.Thread(target=lambda: all(True for _ in iter(int, 1))).start()\nprint('ready', flush=True)"
+    for arguments in (command("contention"), [sys.executable, "-c", sharing]):
+        with running(arguments) as process:
+            assert [triage("attach", process.pid).returncode for _ in range(4)] == [0] * 4
+
+
+def test_children_and_match(tmp_path):
+    with running([*command("fork-orphan"), str(tmp_path)]) as process:
+        assert len(report("attach", process.pid, "--no-children")["processes"]) == 1
+        found = report("attach", "--match", f"fork_orphan {tmp_path}$")
+    assert (first(found)[0], len(found["processes"])) == ("fork-orphan", 2)
+    assert found["findings"][0]["queued"] == [{"process": 0, "thread": 0}]
+
+
+@pytest.mark.parametrize(
+    ("name", "debugger"), [("lock-order", each) for each in DEBUGGERS] + [("gil-held-wait", "auto")]
+)
+def test_gcore_cores(tmp_path, name, debugger):
+    with running(command(name, "release")) as process:
+        subprocess.run(
+            ["gcore", "-o", tmp_path / "core", str(process.pid)], check=True, capture_output=True
+        )
+    (core,) = tmp_path.iterdir()
+    found = report("core", core, "--debugger", debugger)
+    assert (first(found), found["warnings"]) == ((name, "proven"), [])
+    assert set(SAMPLES[name].blamed.split()) <= functions(found)
+    assert any(frame["python"] for frame in blamed_frames(found)) == (name == "gil-held-wait")
+    os.truncate(core, core.stat().st_size // 2)
+    assert "truncated" in refusal("core", core)
+    core.unlink()
+
+
+@pytest.mark.parametrize(
+    ("name", "healthy", "verdict"),
+    [
+        ("lock-order", False, "deadlock"),
+        ("dead-owner", True, "no-deadlock"),
+        ("crash", False, "crash"),
+    ],
+)
+def test_kernel_cores(tmp_path, name, healthy, verdict):
+    def allow_cores():
+        resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
+
+    original, *arguments = command(name, "release", healthy)
+    copy = tmp_path / "program"
+    subprocess.run(["cp", original, copy], check=True)
+    with running([copy, *arguments], cwd=tmp_path, preexec_fn=allow_cores) as process:
+        process.send_signal(signal.SIGABRT)
+        process.wait()
+    cores = list(tmp_path.glob("core*"))
+    assert cores, "this test needs `sysctl kernel.core_pattern=core`"
+    copy.unlink()
+    assert "--exe" in refusal("core", cores[0])
+    assert report("core", cores[0], "--exe", original)["verdict"] == verdict

@@ -1,0 +1,168 @@
+"""Whatever happens to a dump on its way to a bug report, the diagnosis stays the same."""
+
+import contextlib
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from samples.hang import DUMPS
+from tests.support import dump
+from triage import TriageError, analyze
+from triage.parse import scan, snapshot_of
+from triage.parse.grammar import FrameGrammar
+from triage.report import render
+
+NAMES = sorted(path.stem for path in DUMPS.glob("*.txt"))
+GDB_NAMES = [name for name in NAMES if name.endswith(".gdb")]
+PAGER = "--Type <RET> for more, q to quit, c to continue without paging--"
+
+
+def each_line(change):
+    return lambda text: "".join(
+        change(line, n) + "\n" for n, line in enumerate(text.splitlines(), 1)
+    )
+
+
+def wrapped(width):
+    return each_line(lambda line, _: "\n".join(re.findall(f".{{1,{width}}}", line)))
+
+
+def in_frames(change, every=1):
+    return each_line(
+        lambda line, n: change(line) if re.match(r"#\d", line) and n % every == 0 else line
+    )
+
+
+LAYOUT = {
+    "none": str,
+    "wrap at 80": wrapped(80),
+    "wrap at 133": wrapped(133),
+    "gdb's wrap": in_frames(lambda line: re.sub(r"\) (at|from) ", r")\n    \1 ", line)),
+    "pager": in_frames(lambda line: f"{PAGER}c\n{line}", 7),
+    "pager in a word": in_frames(lambda line: f"{line[:30]}{PAGER}\n{line[30:]}", 5),
+    "fence in a frame": in_frames(lambda line: line.replace(", ", ",\n\n```\n", 1), 4),
+    "two to a line": lambda text: re.sub(r"\n(#3  0x)", r"        \1", text),
+    "spaced marker": in_frames(lambda line: "# " + line[1:]),
+    "tab": in_frames(lambda line: re.sub(" +", "\t", line, count=1)),
+    "no marker": in_frames(
+        lambda line: line[1:] if " at " in line or " in " in line or "<signal" in line else line
+    ),
+    "swallowed tag": lambda text: text.replace("<signal handler called>", ""),
+    "blank lines": each_line(lambda line, _: line + "\n"),
+    "padding": each_line(lambda line, _: line + "    "),
+}
+PREFIX = {
+    "none": str,
+    "indent": each_line(lambda line, _: "    " + line),
+    "quote": each_line(lambda line, _: "> " + line),
+    "comment": each_line(lambda line, _: "# " + line),
+    "timestamp": each_line(
+        lambda line, n: f"2026-03-01T10:{n // 60 % 60:02}:{n % 60:02}.1234567Z {line}"
+    ),
+    "syslog": each_line(lambda line, n: f"Mar  1 10:00:{n % 60:02} box app[12]: {line}"),
+    "line numbers": each_line(lambda line, n: f"{n:4}  {line}"),
+    "numbers and colons": each_line(lambda line, n: f"{n:4}: {line}"),
+    "rank": each_line(lambda line, _: "[rank3]: " + line),
+}
+SAVING = {
+    "none": str,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "BOM": lambda text: "\ufeff" + text,
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
+    "colour": lambda text: re.sub(r"(0x[0-9a-f]+|\w+(?= \())", "\x1b[34m\\1\x1b[m", text),
+    "prose": lambda text: (
+        f"It hangs, see issue #12 (again):\n\n```\n$ ./app\n{text}```\n\nAny ideas?\n"
+    ),
+}
+
+
+def essence(text):
+    diagnosis = analyze(text)
+    threads = [thread for process in diagnosis.processes for thread in process.threads]
+    return (
+        diagnosis.verdict,
+        [(finding.rule, finding.confidence, finding.threads) for finding in diagnosis.findings],
+        [[frame.function for frame in thread.frames] for thread in threads],
+    )
+
+
+def one_of(table):
+    return st.sampled_from(sorted(table))
+
+
+@settings(max_examples=400)
+@given(one_of(GDB_NAMES), one_of(LAYOUT), one_of(PREFIX), one_of(SAVING))
+def test_damaged_gdb_dumps(name, layout, prefix, saving):
+    text = dump(name)
+    assert essence(SAVING[saving](PREFIX[prefix](LAYOUT[layout](text)))) == essence(text)
+
+
+@settings(max_examples=200)
+@given(
+    one_of(set(NAMES) - set(GDB_NAMES)),
+    st.sampled_from(["none", "wrap at 80", "blank lines", "padding"]),
+    one_of(PREFIX),
+    one_of(SAVING),
+)
+def test_damaged_dumps_of_other_tools(name, layout, prefix, saving):
+    text = dump(name)
+    assert essence(SAVING[saving](PREFIX[prefix](LAYOUT[layout](text)))) == essence(text)
+
+
+@settings(max_examples=40)
+@given(one_of(GDB_NAMES), st.randoms(use_true_random=False), st.integers(300, 70000))
+def test_the_shortcut_agrees_with_the_plain_path(name, random, piece):
+    stacks = re.findall(r"(?m)^Thread \d+ \(.*\n((?:#.*\n)+)", dump(name))
+    slide = random.randrange(16)
+
+    def varied(count, stack):
+        stack = re.sub(r"(?<==0x)[0-9a-f]{4}(?=[0-9a-f]{6})", f"{count:04x}", stack)
+        return re.sub(
+            r"(?<= 0x0000)[0-9a-f](?=[0-9a-f]{11} in)", f"{(slide + count) % 16:x}", stack
+        )
+
+    text = "".join(
+        f'\nThread {n} (Thread 0x7f{n:04x} (LWP {n}) "t"):\n{varied(n, random.choice(stacks))}'
+        for n in range(300, 0, -1)
+    )
+    pieces = [text[start : start + piece] for start in range(0, len(text), piece)]
+    quick, plain = (
+        snapshot_of([scan(pieces, "a")]),
+        snapshot_of([scan([text], "a", shortcut=False)]),
+    )
+    assert any(hasattr(thread.frames, "like") for thread in quick.processes[0].threads)
+    assert quick == plain
+
+
+def test_remembered_frame_shapes_agree_with_the_grammar():
+    grammar = FrameGrammar("gdb")
+    lines = {
+        line
+        for name in GDB_NAMES
+        for line in re.findall(r"(?m)^#\d+ +(?:0x\w+ in )?(.*\(.*)", dump(name))
+    }
+    for line in sorted(lines):
+        assert grammar.frame(line) == grammar.plain_frame(line)
+
+
+@settings(max_examples=300)
+@given(
+    one_of(NAMES),
+    st.lists(
+        st.tuples(
+            st.floats(0, 1),
+            st.integers(0, 300),
+            st.text("()<>{}\"'`\n #0x19=,:[]\\\u0663", max_size=6),
+        ),
+        max_size=12,
+    ),
+)
+def test_mutated_dumps_never_raise(name, edits):
+    text = dump(name)
+    for where, length, junk in edits:
+        start = int(where * len(text))
+        text = text[:start] + junk + text[start + length :]
+    with contextlib.suppress(TriageError):
+        diagnosis = analyze(text)
+        assert all(render(diagnosis, form) for form in ("text", "markdown", "json"))

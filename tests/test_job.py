@@ -1,0 +1,62 @@
+import random
+import shlex
+import socket
+
+import pytest
+
+from samples.hang import MPIRUN, command, running
+from tests.support import first, refusal, report
+from triage.watch import envelope
+
+
+@pytest.mark.parametrize("name", ["collective-mismatch", "collective-straggler"])
+def test_a_real_mpi_job(tmp_path, name):
+    via = shlex.join([*MPIRUN, "--tag-output", "-n", "2"])
+    with running([*command(name), str(tmp_path)]):
+        found = report("job", "--via", via, "--match", f"collectives .*{tmp_path}$")
+    assert found["verdict"] == "deadlock"
+    assert name in [finding["rule"] for finding in found["findings"]]
+    assert found["processes"][found["findings"][0]["threads"][0]["process"]]["rank"] == 1
+    assert [process["rank"] for process in found["processes"]] == [0, 1, 2, None]
+
+
+def test_a_node_that_times_out_is_named_and_the_rest_is_diagnosed(tmp_path):
+    # The second "node" has its own name, and only its greeting gets through.
+    slow = """unshare --uts sh -c 'hostname node7; "$@" | head -n 1; sleep 600' - "$@" """
+    (launcher := tmp_path / "launch").write_text(f'"$@" | sed "s/^/node1: /" &\n{slow}\n')
+    with running([*command("lock-order"), str(tmp_path)]):
+        found = report(
+            "job",
+            "--via",
+            f"sh {launcher}",
+            "--match",
+            f"lock_order 3 {tmp_path}$",
+            "--timeout",
+            "8",
+        )
+    assert first(found) == ("lock-order", "proven")
+    assert found["warnings"][0] == "Node node7 was not captured: did not finish within 8 s."
+
+
+def test_launchers_that_fail():
+    assert "Cannot run the launcher" in refusal("job", "--via", "no-such-launcher", "--match", "x")
+    assert "said: no nodes" in refusal(
+        "job", "--via", "sh -c 'echo no nodes >&2; exit 1'", "--match", "x"
+    )
+    assert f"Node {socket.gethostname()} was not captured: no process matches" in refusal(
+        "job", "--via", "env", "--match", "^nothing$"
+    )
+
+
+def test_messages_survive_interleaving_and_prefixes():
+    chance = random.Random(1)
+    messages = {name: chance.randbytes(9000) for name in "abc"}
+    lines = [
+        f"[1,0]<stdout>: {line}"
+        for name, data in messages.items()
+        for line in envelope.lines(name, data)
+    ]
+    lines += ["noise", lines[0][:-40] + "AAAA" + lines[0][-36:]]
+    chance.shuffle(lines)
+    collector = envelope.Collector()
+    assert {message for line in lines for message in collector.feed(line)} == set(messages.values())

@@ -1,0 +1,153 @@
+"""Each rule on dumps: hits and near misses, captured or written small."""
+
+import pytest
+
+from samples.hang import SAMPLES
+from tests.support import dump, gdb_dump
+from triage import analyze
+
+CAPTURED = [name for name, sample in SAMPLES.items() if sample.dump and sample.rule]
+LOCK = "__lll_lock_wait < pthread_mutex_lock"
+GIL = "pthread_cond_timedwait < take_gil < PyGILState_Ensure"
+PYTHON = "cfunction_call < _PyEval_EvalFrameDefault"
+
+
+@pytest.mark.parametrize("name", CAPTURED)
+def test_sample_is_named(name):
+    sample, diagnosis = SAMPLES[name], analyze(dump(f"{name}.gdb"))
+    finding = diagnosis.findings[0]
+    assert (finding.rule, finding.confidence) == (sample.rule, sample.dump)
+    sure = "crash" if sample.crashes else "deadlock"
+    assert diagnosis.verdict == ("inconclusive" if sample.dump == "possible" else sure)
+    names = {frame.function for ref in finding.threads for frame in diagnosis.thread(ref).frames}
+    assert set(sample.blamed.split()) <= names
+
+
+@pytest.mark.parametrize("name", [name for name in CAPTURED if not SAMPLES[name].crashes])
+def test_near_miss_raises_no_alarm(name):
+    assert analyze(dump(f"{name}.healthy.gdb")).verdict in ("no-deadlock", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    "name", ["gil-held-wait", "mutex-reentry", "static-init-recursion", "signal-reentry"]
+)
+def test_lldb_gives_the_same_finding(name):
+    finding = analyze(dump(f"{name}.lldb")).findings[0]
+    assert (finding.rule, finding.confidence) == (name, "likely")
+
+
+NEAR_MISSES = {
+    "recursion on other objects": [
+        f"{LOCK} < Node::visit (this=0x10000) +1 < walk < Node::visit (this=0x20000) +9 < main"
+    ],
+    "two locks, and a thread that could hold both": [
+        "sleep < backup < main",
+        "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < pay",
+        "__lll_lock_wait (futex=0x2000) < pthread_mutex_lock < refund",
+    ],
+    "locks in shared memory": [
+        "__lll_lock_wait (futex=0x1000, private=128) < pthread_mutex_lock < pay < main",
+        "__lll_lock_wait (futex=0x2000, private=128) < pthread_mutex_lock < refund",
+    ],
+    "the GIL's holder runs Python": [
+        f"pthread_join < stop < {PYTHON}",
+        f"{GIL} < callback",
+        "PyNumber_Add < _PyEval_EvalFrameDefault",
+    ],
+    "the GIL has just been dropped": [
+        f"pthread_join < stop < {PYTHON}",
+        f"{GIL} < worker +1",
+        "usleep < worker +9",
+    ],
+    "the GIL's holder waits with a timeout": [
+        f"pthread_cond_timedwait < poll_once < {PYTHON}",
+        f"{GIL} < callback",
+    ],
+    "another thread builds the static": [
+        "syscall < __cxa_guard_acquire < config +1 < main",
+        "read < parse < config +9 < worker",
+    ],
+    "a release, not a wait": ["futex_wake < pthread_mutex_unlock < f +1 < g < f +9 < main"],
+    "a pool with an idle worker": [
+        "pthread_join < main",
+        "syscall < std::__atomic_futex_unsigned_base::_M_futex_wait_until < job < ThreadPool::loop",
+        "pthread_cond_wait < ThreadPool::loop",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", NEAR_MISSES)
+def test_traps_raise_no_alarm(name):
+    assert analyze(gdb_dump(*NEAR_MISSES[name])).verdict in ("no-deadlock", "inconclusive")
+
+
+def test_a_static_reentered_under_dlopen_is_said_to_depend_on_load_order():
+    stack = "syscall < __cxa_guard_acquire < context +1 < Context::Context < context +9 < _GLOBAL__sub_I_a.cpp < _dl_init < dlopen"
+    assert "static initialiser under dlopen" in analyze(gdb_dump(stack)).summary
+
+
+def test_reentry_through_a_destructor_points_at_the_outer_function():
+    fix = analyze(dump("mutex-reentry.gdb")).findings[0].fix
+    assert fix.startswith("in SessionTable::close_last, move the object out")
+
+
+def test_a_hung_crash_handler_reports_the_crash_too():
+    text = gdb_dump(
+        "__lll_lock_wait_private < malloc < on_fault < __restore_rt < abort < _int_malloc < malloc < main"
+    )
+    assert [(f.rule, f.severity) for f in analyze(text).findings] == [
+        ("signal-reentry", "deadlock"),
+        ("crash", "crash"),
+    ]
+
+
+def test_a_printed_owner_is_used():
+    text = (
+        gdb_dump("sleep < main", f"{LOCK} < resume")
+        + "(gdb) p job.lock\n$1 = {__data = {__lock = 2, __owner = 102}}\n"
+    )
+    assert analyze(text).findings[0].rule == "mutex-reentry"
+    assert analyze(text.replace("= 102", "= 101")).verdict == "no-deadlock"
+
+
+def test_a_missing_gil_holder_is_said_to_be_missing():
+    diagnosis = analyze(gdb_dump("pause < main", f"{GIL} < callback").partition("\n\n")[0])
+    assert diagnosis.verdict == "inconclusive"
+    assert "the GIL's holder is not in this dump" in diagnosis.summary
+    assert diagnosis.next_commands[0] == "triage attach PID"
+
+
+def test_contention_names_the_thread_that_the_others_wait_for():
+    diagnosis = analyze(
+        gdb_dump("poll < main", "hash < serve +9", f"{LOCK} < serve +1", f"{LOCK} < serve +1")
+    )
+    assert diagnosis.verdict == "no-deadlock"
+    assert (
+        diagnosis.summary
+        == "2 threads wait for a mutex in serve, behind thread 2, which runs in hash."
+    )
+
+
+def test_a_wait_for_a_child_can_end():
+    assert analyze(gdb_dump("wait4 < run < main", "pthread_cond_wait < consume")).findings == ()
+
+
+def test_the_gil_assertion_in_a_log_is_a_hazard():
+    line = "RuntimeError: Holding GIL before a blocking operation!  Please release the GIL\n"
+    alone, beside = analyze(line), analyze(line + gdb_dump("poll < main"))
+    assert (alone.verdict, beside.verdict) == ("inconclusive", "no-deadlock")
+    assert [(f.rule, f.severity) for f in alone.findings] == [("gil-held-blocking", "hazard")]
+
+
+def test_a_ring_of_ten_thousand_threads():
+    count = 10_000
+    ring = [
+        f"futex_wait (expected={102 + (n + 1) % count}) < pthread_join < stage"
+        for n in range(count)
+    ]
+    (finding,) = analyze(gdb_dump("pause < main", *ring)).findings
+    assert (finding.rule, finding.confidence, len(finding.threads)) == (
+        "join-cycle",
+        "proven",
+        count,
+    )

@@ -1,0 +1,151 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from samples.hang import SAMPLES, command, extension, running
+from tests.support import TRIAGE, eventually, first, is_gone, refusal, triage
+from triage.capture import procfs
+
+
+def run(*arguments, flags=(), **options):
+    return triage("run", *flags, "--", *arguments, **options)
+
+
+def test_streams_and_status_pass_through():
+    done = run("sh", "-c", "cat; echo problem >&2; exit 7", input="text")
+    assert (done.stdout, done.stderr, done.returncode) == ("text", "problem\n", 7)
+    assert run("sh", "-c", "kill -TERM $$").returncode == -signal.SIGTERM
+    assert "Cannot run no-such-program" in refusal("run", "--", "no-such-program")
+
+
+def test_the_terminal_passes_through_and_ctrl_c_comes_once():
+    script = "import os, signal, time\nseen = []\nsignal.signal(2, lambda *_: seen.append(1))\nprint(os.isatty(0), flush=True)\nwhile not seen: time.sleep(.01)\ntime.sleep(.3); os._exit(40 + len(seen))"
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [*TRIAGE, "run", "--", sys.executable, "-c", script],
+        preexec_fn=lambda: os.login_tty(theirs),
+    ) as wrapper:
+        assert os.read(ours, 4) == b"True"
+        os.write(ours, b"\x03")
+        assert wrapper.wait(20) == 41
+
+
+def test_signals_are_passed_on():
+    with running(
+        [*TRIAGE, "run", "--", "sh", "-c", "trap 'exit 5' TERM; echo ready; sleep 600 & wait"]
+    ) as wrapper:
+        tree = procfs.with_descendants([wrapper.pid])
+        wrapper.terminate()
+        assert wrapper.wait(20) == 5
+    assert len(tree) == 3 and all(map(is_gone, tree))
+
+
+@pytest.mark.parametrize(
+    "name", ["lock-order", "gil-held-wait", "gil-reentry", "pipe-deadlock", "fork-orphan"]
+)
+def test_a_proven_deadlock_is_caught_with_no_timeout(tmp_path, name):
+    summary = tmp_path / "summary.md"
+    done = run(
+        *command(name),
+        flags=["-o", tmp_path / "r.json"],
+        env={**os.environ, "GITHUB_STEP_SUMMARY": str(summary)},
+    )
+    found = json.loads((tmp_path / "r.json").read_text())
+    assert (done.returncode, done.stdout, first(found)) == (124, "ready\n", (name, "proven"))
+    assert f"DEADLOCK (proven)  {name}" in done.stderr
+    assert f"## Deadlock (proven): {name}" in summary.read_text()
+    assert all(is_gone(process["pid"]) for process in found["processes"])
+
+
+def test_an_unprovable_one_is_caught_at_the_timeout():
+    done = run(*command("once-recursion"), flags=["--timeout", "3"])
+    assert done.returncode == 124
+    assert "still running after 3 s" in done.stderr and "once-recursion" in done.stderr
+
+
+def test_every_healthy_sample_survives():
+    def outcome(arguments):
+        with running([*TRIAGE, "run", "--", *arguments], settle=3) as wrapper:
+            return wrapper.poll()
+
+    names = [
+        name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = pool.map(outcome, [command(name, "release", healthy=True) for name in names])
+    assert dict(zip(names, outcomes, strict=True)) == dict.fromkeys(names)
+
+
+def test_a_parent_with_its_own_timeout_is_left_to_use_it():
+    script = f"import subprocess\ntry: subprocess.run({command('lock-order')}, timeout=4)\nexcept subprocess.TimeoutExpired: print('recovered')"
+    done = run(sys.executable, "-c", script)
+    assert (done.returncode, done.stdout) == (0, "ready\nrecovered\n")
+    assert "left to run" in done.stderr
+
+
+def test_no_process_outlives_the_wrapper():
+    daemon = int(run("sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!").stdout)
+    assert is_gone(daemon)
+    with running([*TRIAGE, "run", "--", *command("crash", healthy=True)]) as wrapper:
+        (child,) = procfs.children(wrapper.pid)
+        wrapper.kill()
+        wrapper.wait()
+    assert eventually(lambda: is_gone(child))
+
+
+def audited(body, *flags):
+    script = f"import sys; sys.path.insert(0, {str(extension().parent)!r}); import extension\ndef work():\n    {body}\nwork()"
+    return run(
+        sys.executable,
+        "-c",
+        script,
+        flags=["--audit-gil", "--fail-on", "hazard", "--format", "json", *flags],
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "said", "count"),
+    [
+        (
+            "for _ in range(3): extension.parallel_sum(False, False)",
+            "thread to end in parallel_sum",
+            3,
+        ),
+        ("extension.await_result(True)", "future in await_result", 1),
+        ("extension.await_result(False)", "condition in await_result", 1),
+    ],
+)
+def test_the_audit_flags_a_wait_with_the_gil_held(body, said, count):
+    done = audited(body)
+    found = json.loads(done.stderr)
+    finding = next(finding for finding in found["findings"] if said in finding["summary"])
+    frames = found["processes"][0]["threads"][finding["threads"][0]["thread"]]["frames"]
+    assert (done.returncode, finding["rule"], finding["count"]) == (1, "gil-held-blocking", count)
+    assert [frame["function"] for frame in frames if frame["python"]] == ["work", "<module>"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "extension.parallel_sum(True, False)",
+        "import threading; [threading.Thread(target=lambda: [sum(range(99999)) for _ in range(50)]).start() for _ in range(3)]",
+        "import _testcapi; _testcapi.run_in_subinterp('pass'); extension.parallel_sum(True, False)",
+    ],
+    ids=["released", "the GIL's own waits", "after a sub-interpreter"],
+)
+def test_the_audit_passes(body):
+    done = audited(body)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_accepted_places_and_programs_with_no_interpreter(tmp_path):
+    (accepted := tmp_path / "accepted.txt").write_text("# never calls back\nparallel_*\n")
+    assert audited("extension.parallel_sum(False, False)", "--accept", accepted).returncode == 0
+    done = run("sort", "--parallel=2", flags=["--audit-gil"], input="b\na\n")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "a\nb\n", "")
