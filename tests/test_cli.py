@@ -49,6 +49,12 @@ def test_saved_json_reports_the_same_again(tmp_path):
         assert (tmp_path / f"a.{suffix}").read_text() == (tmp_path / f"b.{suffix}").read_text()
 
 
+def test_saved_json_as_people_pass_it_on():
+    saved = triage(HUNG, "--format", "json").stdout
+    pasted = f"```json\n{json.dumps(json.loads(saved), indent=2, sort_keys=True)}\n```\n"
+    assert triage(input=pasted).stdout == triage(HUNG).stdout
+
+
 def test_schema_1_opens_whole():
     def within(old, new):
         if isinstance(old, dict):

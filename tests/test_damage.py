@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from random import Random
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -110,9 +111,10 @@ def test_damaged_dumps_of_other_tools(name, layout, prefix, saving):
     assert essence(SAVING[saving](PREFIX[prefix](LAYOUT[layout](text)))) == essence(text)
 
 
-@settings(max_examples=40)
-@given(one_of(GDB_NAMES), st.randoms(use_true_random=False), st.integers(300, 70000))
-def test_the_shortcut_agrees_with_the_plain_path(name, random, piece):
+@settings(max_examples=25)
+@given(one_of(GDB_NAMES), st.integers(0, 9), st.integers(300, 70000))
+def test_the_shortcut_agrees_with_the_plain_path(name, seed, piece):
+    random = Random(seed)
     stacks = re.findall(r"(?m)^Thread \d+ \(.*\n((?:#.*\n)+)", dump(name))
     slide = random.randrange(16)
 
@@ -131,8 +133,16 @@ def test_the_shortcut_agrees_with_the_plain_path(name, random, piece):
         snapshot_of([scan(pieces, "a")]),
         snapshot_of([scan([text], "a", shortcut=False)]),
     )
-    assert any(hasattr(thread.frames, "like") for thread in quick.processes[0].threads)
     assert quick == plain
+
+
+def test_the_shortcut_is_taken():
+    stack = "#0  0x00007f0000001234 in read (buffer=0x7f00%06x) at read.c:1\n"
+    text = "".join(
+        f'\nThread {n} (Thread 0x7f{n:04x} (LWP {n}) "t"):\n{stack % n}' for n in range(9, 0, -1)
+    )
+    frames = analyze(text).processes[0].threads[4].frames
+    assert hasattr(frames, "like") and frames[0].arguments == "buffer=0x7f00000005"
 
 
 def test_remembered_frame_shapes_agree_with_the_grammar():

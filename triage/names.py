@@ -8,7 +8,9 @@ from triage.model import Frame, Process, ThreadRef
 
 _ANGLE = re.compile(r"operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?)|->|[<>]")
 _RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
-_INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__1|__cxx11|__ndk1|_V2|lts_\d+|\{impl#\d+\})::")
+_INLINE_NAMESPACE = re.compile(
+    r"(?<=::)(?:__1|__cxx11|__ndk1|_V2|lts_\d+|debian\d+|\{impl#\d+\})::"
+)
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 _PROSE = re.compile(r"(?:thread|the|ranks?|process|during|native|every|an?) ")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -107,12 +107,14 @@ OWN_FRAME void parallel_sum(bool release, bool slow) {
 }
 
 OWN_FRAME void await_result(bool by_future) {
-    auto result = std::async(std::launch::async, [] { usleep(20000); });
+    std::promise<void> promise;
+    auto result = promise.get_future();
+    std::thread worker([&] { usleep(200000), promise.set_value(); });
     std::condition_variable never;
     std::unique_lock lock(state_mutex);
     by_future ? result.wait() : (void)never.wait_for(lock, std::chrono::milliseconds(40));
     py::gil_scoped_release released;
-    result = {};
+    worker.join();
 }
 
 OWN_FRAME void lock_state(bool release) {

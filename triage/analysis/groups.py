@@ -18,7 +18,7 @@ def doing(actor: Actor) -> str:
     if actor.wants is None:
         return _DOING.get(actor.kind, "waits")
     name = actor.wants.name
-    timeout = ", with a timeout" if actor.timed else ""
+    timeout = ", with a timeout" if actor.timed and actor.kind != "worker" else ""
     if actor.kind == "join" and actor.wants.read and actor.wants.holds:
         return f"joins {name}{timeout}"
     if actor.kind in ("read-lock", "write-lock"):

@@ -179,7 +179,7 @@ def _caveats(graph: WaitGraph) -> list[str]:
 def _idle_text(graph: WaitGraph) -> str:
     actors = [actor for actors in graph.kinds for actor in actors]
     if not actors or graph.snapshot.processes[0].origin == "audit":
-        return "No thread is blocked."
+        return f"The command ran to its end; native code blocked with the GIL held at {counted(len(actors), 'place')}."
     working = [actor for actor in actors if actor.active and not actor.shape.idle]
     if not working:
         return "Every thread is idle."

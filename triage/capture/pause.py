@@ -21,7 +21,18 @@ _WAIT_FLAGS = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | 0x40000000  #
 
 # Calls that the kernel resumes unchanged after a stop; see signal(7). A write would be cut short,
 # and epoll_wait, sigtimedwait and socket calls with a timeout would fail with EINTR.
-_RESUMED = {"futex", "restart", "sleep", "pause", "poll", "wait4", "waitid", "none"}
+_RESUMED = {
+    "futex",
+    "restart",
+    "sleep",
+    "pause",
+    "poll",
+    "ppoll",
+    "select",
+    "wait4",
+    "waitid",
+    "none",
+}
 _THREAD_DEADLINE, _PROCESS_DEADLINE = 0.5, 10.0
 
 _libc = ctypes.CDLL(None, use_errno=True)

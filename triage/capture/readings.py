@@ -30,7 +30,14 @@ def call_reading(target: Target, call: Call | None) -> Reading:
     if call.name in ("wait4", "waitid"):
         return Reading("child", external=True)
     sleeps = call.name in ("sleep", "pause") or (call.name == "restart" and call.arguments[0] < 16)
-    return Reading("sleep" if sleeps else "io", timed=sleeps and call.name != "pause")
+    return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
+
+
+def _has_no_timeout(call: Call) -> bool:
+    if call.name == "poll":
+        return bool(call.arguments[2] & 1 << 31)
+    pointer = {"ppoll": 2, "select": 4}.get(call.name)
+    return call.name == "pause" if pointer is None else not call.arguments[pointer]
 
 
 class LiveProcess:

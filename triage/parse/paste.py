@@ -59,6 +59,7 @@ class _Stream:
         self.dump = Dump()
         self.parts: list[str] = []
         self.indent = 0
+        self.margin = _LONGEST_PREFIX  # the least indent of any line of the dump
         self.raw = ""  # the last physical line
         self.cut_by_pager = False
         self.gap = False
@@ -91,6 +92,7 @@ class Paste:
         stream = self._stream
         if raw[:1] == "#" and raw[1:2].isdigit() and "--" not in raw and "  #" not in raw:
             self._hold(self._streams[None], raw, raw, 0)
+            self._stream.margin = 0
             return
         cut = False
         if "--Type " in raw:
@@ -108,9 +110,11 @@ class Paste:
         if found and found.start() <= _LONGEST_PREFIX:
             starts, indent, text = True, found.start(), raw[found.start() :]
             self._prefix = _pattern_like(raw[:indent])
+            self._stream_of(raw[:indent]).margin = indent
         if starts or learned:
             stream = self._stream_of(raw[:indent])
         if starts:
+            stream.margin = min(stream.margin, indent)
             for piece in _SECOND_FRAME.split(text) if "  #" in text else [text]:
                 self._hold(stream, raw, piece, indent)
             stream.cut_by_pager = cut
@@ -152,7 +156,7 @@ class Paste:
 
     def _rejoin(self, stream: _Stream, raw: str, indent: int) -> None:
         # A prefix that was added after the wrap stands before the second half too.
-        stream.parts.append(raw[stream.indent :] if indent >= stream.indent else raw)
+        stream.parts.append(raw[stream.margin :] if indent >= stream.margin else raw)
         stream.raw, stream.gap = raw, False
 
     def _stream_of(self, prefix: str) -> _Stream:
@@ -201,7 +205,7 @@ def _joint(stream: _Stream, text: str, indent: int) -> str | None:
     if _NOISE.match(text) and not (opened > 0 and indented and tail.endswith((",", "{"))):
         return None
     awaits_arguments = " in " in stream.parts[0][:40] and not any("(" in p for p in stream.parts)
-    if opened > 0 or awaits_arguments or indent >= stream.indent + 20:
+    if opened > 0 or awaits_arguments or tail.endswith(",") or indent >= stream.indent + 20:
         return " " if indented or tail.endswith(",") else ""
     if text.startswith("(") and indented:
         return " "

@@ -25,7 +25,10 @@ Progress = Callable[[str], None]
 
 CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt' | triage"
 _BLOCK = 1 << 16  # small enough to stay in the processor's cache
-_SAVED = re.compile(r'\s*\{\s*"(?:schema|verdict|findings|processes)"\s*:')
+# Its keys may have been sorted, and it may stand in a Markdown fence or under a comment.
+_SAVED = re.compile(
+    rf'(?:\s*+(?:```|//|#)[^\n{{]*\n)*\s*+\{{\s*"(?:{"|".join(Diagnosis.__struct_fields__)})"\s*:'
+)
 
 
 def files_in(paths: Sequence[Path]) -> list[Path]:
@@ -57,7 +60,8 @@ def read_inputs(
             pieces = _text_of(file, size, status, progress)
             head = next(pieces, "")
             if _SAVED.match(head):
-                saved.append(load_saved(head + "".join(pieces), name))
+                text = (head + "".join(pieces)).replace("\xa0", " ")
+                saved.append(load_saved(text[text.index("{") :].rstrip().rstrip("`"), name))
                 continue
             scans.append(scan(chain([head], pieces), name, catalogue.messages))
         if not scans[-1].has_frames:

@@ -18,7 +18,8 @@ from triage.names import (
 def lead_finding(diagnosis: Diagnosis) -> Finding | None:
     """The finding that the verdict speaks of."""
     first = next(iter(diagnosis.findings), None)
-    return first if first and first.summary == diagnosis.summary else None
+    speaks = first and (first.severity != "hazard" or not diagnosis.processes)
+    return first if speaks else None
 
 
 def verdict_word(diagnosis: Diagnosis) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from triage.capture import debuggers, live, procfs
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Diagnosis, Process, Thread
+from triage.model import Diagnosis, Process, Reading
 from triage.pipeline.diagnose import diagnose
 
 # linux/prctl.h
@@ -79,25 +79,23 @@ def _way_out(diagnosis: Diagnosis, deadlocked: Process) -> str | None:
             return f"process {process.pid} is stopped"
         if "SIGALRM" in process.handlers:
             return f"process {process.pid} handles an alarm"
-        if process is deadlocked:
-            if any(map(_waits_with_timeout, process.threads[:1])):
-                return "its main thread waits with a timeout"
-        elif not all(map(_waits_for_good, process.threads)):
+        main, *others = (thread.reading for thread in process.threads)
+        if _waits_with_timeout(main):
+            return f"the main thread of process {process.pid} waits with a timeout"
+        if process is not deadlocked and (
+            not _waits_for_good(main) or any(map(_waits_with_timeout, others))
+        ):
             return f"its ancestor {process.pid} can still act"
         process = by_pid.get(process.parent)
     return None
 
 
-def _waits_with_timeout(thread: Thread) -> bool:
-    reading = thread.reading
-    return bool(reading and reading.timed and reading.kind not in ("gil", "sleep"))
+def _waits_with_timeout(reading: Reading | None) -> bool:
+    return bool(reading and reading.timed and reading.kind not in ("gil", "sleep", "io"))
 
 
-def _waits_for_good(thread: Thread) -> bool:
-    reading = thread.reading
-    return bool(
-        reading and reading.steady and not reading.timed and reading.kind not in ("sleep", "io")
-    )
+def _waits_for_good(reading: Reading | None) -> bool:
+    return bool(reading and reading.steady and not reading.timed and reading.kind != "sleep")
 
 
 def end_all(pids: Callable[[], Sequence[int]], politely: bool) -> None:
