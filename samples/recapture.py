@@ -23,7 +23,10 @@ TOOLS = {
     "gdb-full": f"{GDB} -p PID -ex 'thread apply all bt full'",
     "gdb-threads": f"{GDB} -p PID -ex 'info threads'",
     "gdb-wrapped": f"{GDB} -p PID -ex 'set width 80' -ex 'thread apply all bt'",
-    "gdb-mi": 'sh -c "(echo -thread-info; for n in 1 2 3 4 5 6; do echo -thread-select $n; echo -stack-list-frames; done) | gdb -nx -q -i=mi -p PID"',
+    "gdb-mi": (
+        'sh -c "(echo -thread-info; for n in 1 2 3 4 5 6; do echo -thread-select $n; echo '
+        '-stack-list-frames; done) | gdb -nx -q -i=mi -p PID"'
+    ),
     "lldb": "lldb --no-lldbinit --batch -p PID -o 'bt all' -o detach",
     "eu-stack": "eu-stack -m -s -i -p PID",
     "py-spy": f"{BIN}/py-spy dump --pid PID",

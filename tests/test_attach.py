@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from samples.hang import SAMPLES, command, running
-from tests.support import blamed_frames, first, refusal, report, triage
+from tests.support import TRIAGE, blamed_frames, first, program, refusal, report, triage
 
 LIVE = [name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)]
 DEBUGGERS = ["elfutils", "gdb", "lldb"]
@@ -70,7 +70,8 @@ def test_python_frames_lie_among_native_ones(python):
     assert any("extension." in (frame["source"] or "") for frame in blamed_frames(found))
     assert first(attached("python-rlock", python=python)) == ("python-lock", "proven")
     assert first(attached("python-lock", python=python)) == ("python-lock", "likely")
-    assert first(attached("finalization", python=python))[0] == "finalization"
+    if not free_threaded:  # where that sample does not hang
+        assert first(attached("finalization", python=python))[0] == "finalization"
 
 
 def test_a_cycle_through_a_timed_lock_is_a_hazard():
@@ -87,6 +88,13 @@ def test_busy_threads_raise_no_alarm():
     for arguments in (command("contention"), [sys.executable, "-c", sharing]):
         with running(arguments) as process:
             assert [triage("attach", process.pid).returncode for _ in range(4)] == [0] * 4
+
+
+def test_data_behind_another_kind_of_lock_is_not_taken_for_an_owner():
+    with running([program("lookalike.c")]) as process:
+        assert report("attach", process.pid)["verdict"] != "deadlock"
+        with running([*TRIAGE, "run", "--", program("lookalike.c")], settle=3) as wrapper:
+            assert wrapper.poll() is None
 
 
 def test_children_and_match(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, overload
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 SCHEMA = 1
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from triage.analysis.graph import Actor
 from triage.analysis.shape import Kind, Shape
 from triage.catalogue import Catalogue
-from triage.model import Frame, Process, RepeatedFrames, ThreadRef
+from triage.model import Frame, Process, ThreadRef
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _ADDRESS = attrgetter("address")

@@ -41,7 +41,7 @@ class Actor(Struct, eq=False):
     kind: Kind
     timed: bool
     moving: bool = False  # seen to make progress, or free to be woken from outside
-    kin: "list[Actor]" = []  # noqa: RUF012 - all the threads with these very return addresses
+    kin: "list[Actor]" = []
     wants: "Wanted | None" = None
     holds: "tuple[Hold, ...]" = ()
 

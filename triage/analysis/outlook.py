@@ -10,10 +10,18 @@ from triage.names import capitalised, counted
 
 _MUST_BE_EXPLAINED = LOCKS | {"gil", "gil-handoff", "stop-world", "world-stopped"}
 _EXPLANATIONS = {
-    "gil": "Its holder may be running Python, in a slow native call, or waiting for this thread.",
+    "gil": (
+        "The GIL's holder may be running Python, in a slow native call, or waiting for this thread."
+    ),
     "guard": "The initialiser may be slow, may have reached its own static, or may be blocked.",
-    "collective": "Another rank may be slow, blocked, or in a different collective.",
-    "lock": "Its holder may be slow, deadlocked, gone with a fork or an exit, or this same thread.",
+    "collective": "Another rank may be slow, blocked, or in a collective of another process group.",
+    "lock": (
+        "The lock's holder may be slow, deadlocked, gone with a fork or an exit, or the "
+        "waiter itself."
+    ),
+    "other": (
+        "The wait may be normal, and end by a signal, a timeout or a thread that is not shown."
+    ),
 }
 
 
@@ -41,7 +49,7 @@ def outlook_of(graph: WaitGraph, job: Job, covered: set[Actor]) -> Outlook:
     outlook = Outlook(piles)
     for pile in [pile for pile in piles if not pile.explained][:3]:
         outlook.gaps.append(pile.text)
-        outlook.explanations.append(_EXPLANATIONS.get(pile.wanted.kind, _EXPLANATIONS["lock"]))
+        outlook.explanations.append(explanations_for(pile.wanted))
     working = job.having("working")
     if (waiting := job.having("collective")) and working:
         outlook.all_clear = (
@@ -54,12 +62,18 @@ def outlook_of(graph: WaitGraph, job: Job, covered: set[Actor]) -> Outlook:
             outlook.gaps.append(gap)
             if len(outlook.gaps) > 3:
                 break
-    outlook.explanations = list(dict.fromkeys(outlook.explanations))
     outlook.caveats = _caveats(graph)
     outlook.commands = _next_commands(graph)
     queue = next((p for p in piles if p.wanted.holds or p.wanted.kind != "python-lock"), None)
     outlook.all_clear = outlook.all_clear or (queue.text if queue else _idle_text(graph))
     return outlook
+
+
+def explanations_for(wanted: Wanted) -> str:
+    """What else fits a wait that the evidence does not decide."""
+    return _EXPLANATIONS.get(
+        wanted.kind, _EXPLANATIONS["lock" if wanted.kind in LOCKS else "other"]
+    )
 
 
 def _piles(graph: WaitGraph, covered: set[Actor]) -> list[Pile]:
@@ -154,7 +168,10 @@ def _process_gap(
             return f"{where}; nothing here shows which rank it waits for."
         if actor.kind == "unknown" and (not runs or graph.is_main(actor)):
             lack = "Python frames alone" if actor.shape.python else "frames without symbols"
-            return f"{capitalised(graph.label(actor))} is in {actor.site}; {lack} do not show if it waits."
+            return (
+                f"{capitalised(graph.label(actor))} is in {actor.site}; {lack} do not show if "
+                "it waits."
+            )
         if process.origin == "dump" and not can_run and not actor.active:
             return f"{where}, and no thread in this dump can end that wait."
         if process.origin == "dump" and actor.kind == "child" and len(process.threads) == 1:
@@ -179,7 +196,10 @@ def _caveats(graph: WaitGraph) -> list[str]:
 def _idle_text(graph: WaitGraph) -> str:
     actors = [actor for actors in graph.kinds for actor in actors]
     if not actors or graph.snapshot.processes[0].origin == "audit":
-        return f"The command ran to its end; native code blocked with the GIL held at {counted(len(actors), 'place')}."
+        return (
+            "The command ran to its end; native code blocked with the GIL held at "
+            f"{counted(len(actors), 'place')}."
+        )
     working = [actor for actor in actors if actor.active and not actor.shape.idle]
     if not working:
         return "Every thread is idle."

@@ -73,7 +73,8 @@ class Job:
                 )
             if process.rank is None and process.command and len(cohort.leads) == 1:
                 lines.append(
-                    f"Read: {self.name(cohort.leads)} has no rank variable; it is `{process.command}`."
+                    f"Read: {self.name(cohort.leads)} has no rank variable; it is "
+                    f"`{process.command}`."
                 )
         return lines
 

@@ -47,7 +47,7 @@ def _close_cycle(crowd: Crowd, actor: Actor) -> None:
     exiting, related, native = fit(chosen)
     confidence: Confidence
     if actor.kind in _UNCLEAR:
-        if not (native or (actor.frames[0].python and actor.hold_on("python-lock"))):
+        if not (native or (actor.shape.python and actor.hold_on("python-lock"))):
             return
         confidence, reason = "possible", "it is queued behind the waiting thread"
     elif not rivals:

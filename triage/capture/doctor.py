@@ -60,5 +60,6 @@ def _trial(pid: int, debugger: debuggers.Debugger) -> Check:
     python = sum(frame.python for frame in frames)
     return Check(
         True,
-        f"{debugger.program} named {len(frames)} frames of a test process, {python} of them Python.",
+        f"{debugger.program} named {len(frames)} frames of a test process, {python} of "
+        "them Python.",
     )

@@ -62,8 +62,11 @@ class Framing:
         return tuple(result)
 
     def _named(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
-        if reading.kind == "once" and frames and frames[0].function == "syscall":
-            return replace(reading, kind="futex")  # glibc's own once does not go through syscall()
+        if frames and frames[0].function == "syscall":  # glibc's own waits do not go through it
+            if reading.kind == "once":
+                return replace(reading, kind="futex")
+            if reading.owner_fate:
+                reading = replace(reading, owner=None, owner_fate=None)
         if reading.kind not in _NAMED_KINDS or reading.address is None:
             return reading
         module = self._image.module_at(reading.address)

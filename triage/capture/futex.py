@@ -1,4 +1,4 @@
-"""Tells from a futex call, and the memory at its address, what a thread waits for and who has it."""
+"""Tells from a futex call and its memory what a thread waits for, and who has it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from triage.model import Reading, WaitKind
 _WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2 = 0, 6, 9, 13
 _PRIVATE, _REALTIME = 0x80, 0x100
 _WAITERS, _TID_MASK = 0x80000000, 0x3FFFFFFF
-_LARGEST_TID = 1 << 22
+_LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
 _STACK_SEARCHED = 256  # words
 
 
@@ -97,7 +97,9 @@ def _glibc_join(target: Target, futex: Futex) -> Reading | None:
 
 def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
     """struct __pthread_mutex_s, 64-bit, all versions: lock, count, owner, nusers, kind."""
-    word, count, owner, users, kind = target.memory.unpack("5I", futex.address)
+    word, count, owner, users, kind, *links = target.memory.unpack("5I4x2Q", futex.address)
+    if futex.command == _WAIT_BITSET and not futex.timed:
+        return None  # Rust's mutex, whose data may look like anything
     if futex.command in (_LOCK_PI, _LOCK_PI2):
         owner = word & _TID_MASK
     elif kind & 16:  # robust: the word is the owner's id
@@ -109,6 +111,10 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
         return None
     if futex.address % 8 or not 0 < owner <= _LARGEST_TID:
         return None
+    # Before saying that the owner is gone, be sure that this is a mutex and that was a thread id.
+    reserved = owner < min(_RESERVED_PIDS, *target.tids) and not target.forked
+    if owner not in target.tids and (reserved or (any(links) and not kind & 16)):
+        return None
     if owner not in target.tids and futex.shared and kind & 128:
         return Reading("mutex", futex.address, external=True)
     return target.owned("mutex", futex.address, owner)
@@ -116,7 +122,8 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
 
 def _glibc_rwlock(target: Target, futex: Futex) -> Reading | None:
     """struct __pthread_rwlock_arch_t, 2.25 on. In `readers`, 1 is the write phase, 2 a writer."""
-    if futex.command != _WAIT_BITSET or futex.expected not in (2, 3):
+    as_glibc_waits = futex.command == _WAIT_BITSET and (futex.operation & _REALTIME or futex.timed)
+    if not as_glibc_waits or futex.expected not in (2, 3):
         return None
     lock = futex.address - (12 if futex.address % 8 else 8)
     readers, _, _, writers_futex, pad3, pad4, writer = target.memory.unpack("7I", lock)

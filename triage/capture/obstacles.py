@@ -37,7 +37,8 @@ def denial(pid: int) -> str:
         return f"Process {pid} belongs to another user (uid {owner}). Run: {again}"
     if scope:
         return (
-            f"Yama lets only ancestors read process {pid} (ptrace_scope is {scope}). Run `{again}`, "
+            f"Yama lets only ancestors read process {pid} (ptrace_scope is {scope}). Run "
+            f"`{again}`, "
             "or `sudo sysctl kernel.yama.ptrace_scope=0`, or start it under `triage run`."
         )
     container = " In a container, add --cap-add SYS_PTRACE." if Path("/.dockerenv").exists() else ""

@@ -105,7 +105,7 @@ def _line_of(error: str, text: str) -> str:
 
 
 class Globs:
-    """Numbered lists of patterns in which `*` is the only wildcard. An empty list matches anything."""
+    """Numbered lists of patterns, with `*` as the only wildcard. An empty list matches anything."""
 
     def __init__(self, patterns: Mapping[int, Sequence[str]]) -> None:
         self._always = {number for number, globs in patterns.items() if not globs}

@@ -112,6 +112,14 @@ def function_name(symbol: str) -> str | None:
     return _function(tree, symbol) if tree else tidied(symbol)
 
 
+def fits_grammar(grammar: str, text: str) -> bool:
+    try:
+        _parser(grammar).parse(text)
+    except UnexpectedInput:
+        return False
+    return True
+
+
 def _frame(shape: _Shape, text: str, address: int | None, python: bool) -> Frame:
     function, file, line, module, inlined, span = shape
     arguments = text[span] if span else None

@@ -3,7 +3,7 @@
 from triage.analysis import wait_graph
 from triage.analysis.graph import Actor, Wanted
 from triage.analysis.groups import doing, groups_of
-from triage.analysis.outlook import Outlook, outlook_of
+from triage.analysis.outlook import Outlook, explanations_for, outlook_of
 from triage.analysis.ranks import Job, job_of
 from triage.catalogue import Catalogue
 from triage.model import (
@@ -38,14 +38,16 @@ def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
     verdict, summary = _verdict(findings, outlook, has_stacks=bool(snapshot.processes))
     unsure = verdict == "inconclusive"
     gaps = [gap for gap in outlook.gaps if gap != summary and gap not in (p.text for p in piles)]
+    others = [explanations_for(wanted) for each in faults[:1] for wanted in each.resources[:3]]
+    notes = dict.fromkeys([*gaps, *others, *outlook.explanations] if unsure else [])
+    if verdict in ("inconclusive", "no-deadlock"):
+        notes.update(dict.fromkeys(outlook.caveats))
     apart = {actor for each in found[:_MOST_APART] for actor in each.actors[:_MOST_APART]}
     return Diagnosis(
         verdict=verdict,
         summary=summary,
         findings=findings,
-        notes=(*gaps, *outlook.explanations, *outlook.caveats)
-        if unsure
-        else tuple(outlook.caveats) * (verdict == "no-deadlock"),
+        notes=tuple(notes),
         next_commands=tuple(outlook.commands) if unsure else (),
         pile_ups=tuple(
             PileUp(numbers[pile.wanted], tuple(actor.ref for actor in pile.waiters), pile.text)

@@ -191,7 +191,8 @@ def _route(arrow: Arrow, curved: bool) -> None:
     x, y = source.x + WIDTH / 2 + side_x, source.y + HEIGHT / 2 + side_y
     arrow.x, arrow.y = x + dx / 2 + side_x / 2, y + dy / 2 + side_y / 2
     arrow.path = (
-        f"M{x + dx * edge:.0f} {y + dy * edge:.0f} Q{arrow.x + side_x / 2:.0f} {arrow.y + side_y / 2:.0f} "
+        f"M{x + dx * edge:.0f} {y + dy * edge:.0f} Q{arrow.x + side_x / 2:.0f} "
+        f"{arrow.y + side_y / 2:.0f} "
         f"{x + dx * (1 - edge):.0f} {y + dy * (1 - edge):.0f}"
     )
     arrow.y += 4 if dy else 17 if side_y > 0 else -8

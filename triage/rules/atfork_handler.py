@@ -41,7 +41,8 @@ def _handler(actor: Actor) -> int | None:
 def _claim(graph: WaitGraph, actor: Actor, actors: list[Actor], sure: Confidence | None) -> Claim:
     handler = actor.name_at(_handler(actor))
     return Claim(
-        f"{graph.label(actor)} {doing(actor)} in the fork handler {handler}, so fork never returns.",
+        f"{graph.label(actor)} {doing(actor)} in the fork handler {handler}, so fork never "
+        "returns.",
         f"start the child with posix_spawn or the spawn method, or fork only while what {handler} "
         "waits for is not in use.",
         actors=actors,

@@ -36,8 +36,10 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         alone = not job.having("working") and not job.missing
         sure = late.status != "unclear" and (alone or (not guessed and late.status == "stuck"))
         yield Claim(
-            f"{start} for {job.name(late.leads)}, which {'is' if lead.kind == 'unknown' else doing(lead)} in {late.where}.",
-            f"find what blocks {job.name(late.leads)} in {late.where}; the other ranks only wait for it.",
+            f"{start} for {job.name(late.leads)}, which "
+            f"{'is' if lead.kind == 'unknown' else doing(lead)} in {late.where}.",
+            f"find what blocks {job.name(late.leads)} in {late.where}; the other ranks only "
+            "wait for it.",
             actors=[*late.leads, waiting[0]],
             queued=waiting[1:],
             confidence="likely" if sure else "possible",

@@ -23,7 +23,8 @@ def explain(knot: Knot) -> Claim | None:
     return Claim(
         f"{who(knot)} waits in {actor.site} for {lock_name(actor)}, whose owner exited without "
         "unlocking it.",
-        f"find the path on which a thread ends with {lock_name(actor)} locked, and unlock it there.",
+        f"find the path on which a thread ends with {lock_name(actor)} locked, and unlock "
+        "it there.",
         evidence=[f"Read: the lock names thread {wanted.owner_tid}, which no longer exists."],
     )
 

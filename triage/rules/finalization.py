@@ -74,7 +74,8 @@ def explain(knot: Knot) -> Claim | None:
         return Claim(
             f"{who(knot)} asks for the GIL in {first.site} after the interpreter has shut down, "
             "and nobody will ever release it.",
-            f"in {first.site}, check Py_IsInitialized() first, and leak the object if Python is gone.",
+            f"in {first.site}, check Py_IsInitialized() first, and leak the object if Python "
+            "is gone.",
             LEAK,
         )
     if closing and "gil" in knot.kinds:
@@ -104,7 +105,10 @@ def _crash(graph: WaitGraph, actor: Actor, closing: bool) -> Claim | None:
     takes_gil = next((i for i, m in enumerate(shape.meanings) if m.waits == "gil"), None)
     if crash and actor.has("forced-exit") and shape.interpreted:
         site = _caller(actor, shape.find("forced-exit"))
-        summary = f"{label} asked for the GIL during shutdown and was made to exit through {site}, which aborts."
+        summary = (
+            f"{label} asked for the GIL during shutdown and was made to exit through {site}, "
+            "which aborts."
+        )
         fix, example = _JOIN_EARLY, EXAMPLE
     elif (
         closing
@@ -112,7 +116,10 @@ def _crash(graph: WaitGraph, actor: Actor, closing: bool) -> Claim | None:
         and (crash or (takes_gil == 0 and shape.wait.kind == "running"))
     ):
         site = _caller(actor, takes_gil)
-        summary = f"{label} takes the GIL in {site} with a thread state that interpreter shutdown has freed."
+        summary = (
+            f"{label} takes the GIL in {site} with a thread state that interpreter shutdown "
+            "has freed."
+        )
         fix = f"in {site}, check Py_IsInitialized() first, and leak the object if Python is gone."
         example = LEAK
     elif crash and (state := shape.find("thread-state", start=crash.frame)) is not None:

@@ -21,7 +21,19 @@ EXAMPLE = """
         future.wait();
     }
 """
-_BLOCKING = {"join", "condition", "future", "semaphore", "barrier", "mutex", "read-lock", "write-lock", "device", "sleep", "io"}  # fmt: skip
+_BLOCKING = {
+    "join",
+    "condition",
+    "future",
+    "semaphore",
+    "barrier",
+    "mutex",
+    "read-lock",
+    "write-lock",
+    "device",
+    "sleep",
+    "io",
+}
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:

@@ -29,7 +29,10 @@ def explain(knot: Knot) -> Claim | None:
     joins = holder.kind == "join"
     action = f"joins {awaited}" if joins else f"{doing(holder)} from {awaited}"
     need = "to exit" if waiter.has("thread-exit") else f"in {waiter.site}"
-    fix = f"release the GIL around the {'join' if joins else 'wait'} in {holder.site} (py::gil_scoped_release)"
+    fix = (
+        f"release the GIL around the {'join' if joins else 'wait'} in {holder.site} "
+        "(py::gil_scoped_release)"
+    )
     if waiter.has("thread-exit"):
         fix += ", or drop the thread's Python objects before it exits"
     elif waiter.has("callback"):

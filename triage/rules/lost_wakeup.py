@@ -40,7 +40,8 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
         yield Claim(
             f"{graph.label(first)} {doing(first)} in {first.site}, and every other thread waits "
             "too, so nobody is left to wake it.",
-            f"wait in {first.site} in a loop that tests the state, and signal on every path that changes it.",
+            f"wait in {first.site} in a loop that tests the state, and signal on every path "
+            "that changes it.",
             actors=list({id(actor.kin): actor for actor in reversed(waiting)}.values())[::-1],
             queued=[actor for actor in actors if actor.kind == "join"],
             confidence="likely" if sure else "possible",

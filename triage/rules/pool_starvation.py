@@ -31,7 +31,8 @@ def search(graph: WaitGraph) -> Iterator[Claim]:
             sure = process.complete and all(actor.kind == "future" for actor in workers)
             first = workers[0]
             yield Claim(
-                f"the pool's {counted(len(workers), 'worker')} {'all wait' if workers[1:] else 'waits'} in "
+                f"the pool's {counted(len(workers), 'worker')} "
+                f"{'all wait' if workers[1:] else 'waits'} in "
                 f"{first.site} for work that only this pool can run.",
                 f"do not wait in {first.site}: run the subtask inline, or on another pool.",
                 actors=workers,

@@ -28,7 +28,8 @@ def explain(knot: Knot) -> Claim | None:
     if (hold := knot.self_held) is None:
         return Claim(
             f"{cycle(knot)}: each holds what another needs.",
-            f"take the locks in one order in {sites(knot)}, and hold none while waiting for a thread.",
+            f"take the locks in one order in {sites(knot)}, and hold none while waiting for "
+            "a thread.",
         )
     actor = hold.actor
     where = f" ({place(actor.frames[actor.shape.site])})" if actor.shape.site is not None else ""
@@ -41,7 +42,8 @@ def explain(knot: Knot) -> Claim | None:
     elif knot.process.forked:
         fix += " If it was held when this process was forked, use the spawn start method."
     return Claim(
-        f"{who(knot)} waits in {actor.site}{where}{path_back_in(hold)} for {lock_name(actor)}, {held}.",
+        f"{who(knot)} waits in {actor.site}{where}{path_back_in(hold)} for "
+        f"{lock_name(actor)}, {held}.",
         fix,
         REENTRY,
     )

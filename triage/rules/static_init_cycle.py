@@ -32,7 +32,10 @@ def explain(knot: Knot) -> Claim | None:
         f"{who(knot, builder)}, {doing(builder)}."
     )
     if "gil" in knot.kinds:
-        fix = f"in {waiter.site}, release the GIL before the guard, as gil_safe_call_once_and_store does."
+        fix = (
+            f"in {waiter.site}, release the GIL before the guard, as "
+            "gil_safe_call_once_and_store does."
+        )
         return Claim(summary, fix, WITH_GIL)
     return Claim(
         summary,

@@ -76,8 +76,11 @@ def _launched(via: str, command: list[str]) -> Iterator["subprocess.Popen[bytes]
     try:
         launcher = subprocess.Popen(
             [*shlex.split(via), *command],
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True,
-        )  # fmt: skip
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
     except (OSError, ValueError) as error:
         raise TriageError(f"Cannot run the launcher {via!r}: {error}.") from error
     with launcher:

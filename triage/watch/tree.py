@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from triage.capture import debuggers, live, procfs
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Diagnosis, Process, Reading
+from triage.model import Diagnosis, Finding, Process, Reading
 from triage.pipeline.diagnose import diagnose
 
 # linux/prctl.h
@@ -20,6 +20,7 @@ PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 _SHORTEST_INTERVAL = 1.0
 _TIME_PER_COST = 150  # seconds between looks for each second of CPU that a look takes
+_AFTER_DOUBT = 120.0
 _GRACE = 1.0
 
 
@@ -37,6 +38,7 @@ class Watcher:
     ) -> None:
         self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
         self._told = False
+        self._confirmed: Diagnosis | None = None
         self.next_look = time.monotonic() + _SHORTEST_INTERVAL
 
     def postpone(self) -> None:
@@ -49,10 +51,16 @@ class Watcher:
         cost = time.process_time() - began
         self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, cost * _TIME_PER_COST)
         for finding in diagnosis.findings:
-            if (finding.severity, finding.confidence) == ("deadlock", "proven"):
+            if _is_proven(finding):
                 process = diagnosis.processes[finding.threads[0].process]
                 if not (reason := _way_out(diagnosis, process)):
-                    return True
+                    # Frames can show that what looked like a glibc lock is not one.
+                    with contextlib.suppress(TriageError):  # the tree may just have ended
+                        self._confirmed = self._capture()
+                        if any(map(_is_proven, self._confirmed.findings)):
+                            return True
+                    self._confirmed, self.next_look = None, time.monotonic() + _AFTER_DOUBT
+                    return False
                 if not self._told:
                     self._told = True
                     self._say(
@@ -61,6 +69,9 @@ class Watcher:
         return False
 
     def diagnose(self) -> Diagnosis:
+        return self._confirmed or self._capture()
+
+    def _capture(self) -> Diagnosis:
         warnings: tuple[str, ...] = ()
         try:
             chosen = debuggers.chosen(self._debugger)
@@ -68,6 +79,10 @@ class Watcher:
             chosen, warnings = [], (f"Frames were guessed. {error}",)
         snapshot = live.capture(self._pids(), chosen, self._catalogue)
         return diagnose(replace(snapshot, warnings=snapshot.warnings + warnings), self._catalogue)
+
+
+def _is_proven(finding: Finding) -> bool:
+    return (finding.severity, finding.confidence) == ("deadlock", "proven")
 
 
 def _way_out(diagnosis: Diagnosis, deadlocked: Process) -> str | None:

@@ -4,7 +4,10 @@ from triage.capture.debuggers import MOST_FRAMES, Request, Stacks
 from triage.model import Frame
 from triage.parse.grammar import function_name
 
-_FORMAT = r"@\t${thread.id%tid}\t${frame.pc}\t{${function.name}}\t{${line.file.fullpath}}\t{${line.number}}\n"
+_FORMAT = (
+    r"@\t${thread.id%tid}\t${frame.pc}\t{${function.name}}"
+    r"\t{${line.file.fullpath}}\t{${line.number}}\n"
+)
 _FRAME = re.compile(r"(?m)@\t(\d+)\t0x([0-9a-f]+)\t(.*)\t(.*)\t(\d*)$")
 
 

@@ -6,25 +6,18 @@ from typing import Any
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import gdb, number
-from triage.parse.grammar import function_name
+from triage.parse.grammar import fits_grammar, function_name
 
 _RECORD = re.compile(r'\d*\^done,(?:stack=|threads=|new-thread-id=)|~"')
 _SELECTS = re.compile(r"\d*-stack-list-frames .*--thread (\d{1,9})")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _LONGEST_RECORD = 1 << 20
 
 
 def payload(line: str) -> Any:
-    """A record's content, or None. pygdbmi never returns from a record that was cut short."""
+    """A record's content, or None if it is damaged."""
     from pygdbmi.gdbmiparser import parse_response
 
-    closers = []
-    for mark in re.findall(r'[][{}"]', _STRING.sub("", line)):
-        if mark in "[{":
-            closers.append("]" if mark == "[" else "}")
-        elif not closers or closers.pop() != mark:
-            return None
-    if closers or not line.endswith(('"', "]", "}")):
+    if not fits_grammar("mi", line):
         return None
     try:
         return parse_response(line)["payload"]

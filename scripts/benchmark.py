@@ -1,0 +1,224 @@
+"""Prints every figure beside its peer, from one run. Needs gdb, elfutils and percona-toolkit.
+
+python -m scripts.benchmark [--dump FILE]... [--torch PYTHON] [--only SECTION]...
+"""
+
+import argparse
+import itertools
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from samples.hang import DUMPS, command, compiled, running
+from scripts.browser import chromium
+from triage.capture import procfs
+
+HERE = Path(__file__).parent / "workloads"
+TRIAGE = str(Path(sys.executable).with_name("triage"))
+ADDRESS = re.compile(r"(?<= )(0x[0-9a-f]{16})(?= in )|(?<=[=@])(0x[0-9a-f]{9,})")
+HEADER = '\nThread {0} (Thread {1:#x} (LWP {2}) "w"):\n'
+
+
+def once(arguments):
+    """Seconds, and peak megabytes from GNU time: a forked child's own count includes ours."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        began = time.perf_counter()
+        timed = ["/usr/bin/time", "-q", "-f", "%M", "-o", log.name, *map(str, arguments)]
+        done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        assert done.returncode in (0, 1, 3), done.stderr
+        return time.perf_counter() - began, int(log.read()) / 1000
+
+
+def best(*commands, rounds=5):
+    """The fastest run of each, taken in turns so that a noisy moment hits them alike."""
+    runs = [[once(each) for each in commands] for _ in range(rounds)]
+    return [min(column) for column in zip(*runs, strict=True)]
+
+
+def row(name, ours, peer, unit, limit):
+    ratio = ours / peer
+    verdict = "ok" if ratio <= limit else "MISSED"
+    print(
+        f"{name:52}{ours:9.3f}{peer:9.3f} {unit:3}{ratio:8.3f}x  at most {limit:.3g}x  {verdict}",
+        flush=True,
+    )
+
+
+def header(number):
+    return HEADER.format(number, 0x7F0000000000 + number * 4096, number + 1000)
+
+
+def write_large(path, megabytes, dumps, all_differ=False):
+    """Pointer arguments differ in every thread, and code addresses move every 500 threads."""
+    blocks = (
+        b for dump in dumps for b in re.split(r"(?m)^Thread (?=\d+ \()", dump.read_text())[1:]
+    )
+    stacks = [
+        ADDRESS.split(b.partition("\n")[2].partition("\n[Inferior")[0].strip()) for b in blocks
+    ]
+    chance, size, slide = random.Random(1), 0, 0
+    with path.open("w") as file:
+        for number in itertools.count(1):
+            if number % 500 == 1:
+                slide = chance.randrange(1 << 20) << 12
+            parts = list(chance.choice(stacks))
+            parts[1::3] = [f"{int(part, 16) + slide:#018x}" if part else "" for part in parts[1::3]]
+            parts[2::3] = [
+                hex(int(part, 16) + number * 4112) if part else "" for part in parts[2::3]
+            ]
+            extra = f"\n#999 0x0000000000401000 in job_{number} () from /opt/app" * all_differ
+            size += file.write(header(number) + "".join(parts) + extra + "\n")
+            if size > megabytes * 1e6:
+                break
+    return path
+
+
+def write_joins(path, count, ring):
+    with path.open("w") as file:
+        for number in range(count, 0, -1):
+            following = number % count + 1
+            top = (
+                f"futex_wait (expected={following + 1000})" if ring or following > 1 else "sleep ()"
+            )
+            file.write(f"{header(number)}#0  0x00401000 in {top}\n")
+            file.write(
+                "#1  0x00402000 in pthread_join ()\n" * (top != "sleep ()")
+                + "#2  0x00403000 in stage ()\n"
+            )
+    return path
+
+
+def growth(name, small, large, rounds):
+    (small_time, small_memory), (large_time, large_memory) = best(
+        [TRIAGE, small], [TRIAGE, large], rounds=rounds
+    )
+    row(f"{name}: time, 10x the input", large_time, small_time, "s", 12)
+    row(f"{name}: memory, 10x the input", large_memory, small_memory, "MB", 12)
+    return large_memory
+
+
+def page(name, source, folder):
+    once([TRIAGE, source, "-o", report := folder / "report.html"])
+    row(f"{name}: HTML size, against 5 MB", report.stat().st_size / 1e6, 5, "MB", 1)
+    with chromium() as browser:
+        tab = browser.new_page()
+        began = time.perf_counter()
+        tab.goto(report.as_uri())
+        tab.fill("#search", "wait")
+        tab.wait_for_selector("#matches:not(:empty)")
+        row(f"{name}: open and search it, against 2 s", time.perf_counter() - began, 2, "s", 1)
+
+
+def dumps(options, folder):
+    sources = options.dump or sorted(DUMPS.glob("*.healthy.gdb.txt"))
+    small, large = (write_large(folder / f"{size}.txt", size, sources) for size in (10, 100))
+    ours, peer = best([TRIAGE, large], ["pt-pmp", large], rounds=9)
+    row("100 MB: time, against pt-pmp", ours[0], peer[0], "s", 1.5)
+    row("100 MB: memory, against 400 MB", ours[1], 400, "MB", 1)
+    growth("100 MB", small, large, 3)
+    page("100 MB", large, folder)
+    ours, peer = best(
+        [TRIAGE, DUMPS / "gil-held-wait.gdb.txt"],
+        [sys.executable, "-c", "import typer, lark"],
+        rounds=15,
+    )
+    row("small dump, against importing typer and lark", ours[0], peer[0], "s", 2.5)
+    for name, ring in (("cycle of 10,000", True), ("chain of 10,000", False)):
+        growth(
+            name,
+            *(write_joins(folder / f"{count}.txt", count, ring) for count in (1000, 10_000)),
+            3,
+        )
+
+
+def distinct(options, folder):
+    sources = options.dump or sorted(DUMPS.glob("*.healthy.gdb.txt"))
+    growth(
+        "every stack differs",
+        *(write_large(folder / f"{size}.txt", size, sources, True) for size in (10, 100)),
+        1,
+    )
+
+
+def ranks(options, folder):
+    template = (HERE / "rank.gdb.txt").read_text()
+    for count in (410, 4096):
+        (folder / str(count)).mkdir()
+        for rank in range(count):
+            text = template.replace("PMPI_Allreduce", "PMPI_Barrier") if rank == 2 else template
+            text = re.sub(r"(0x(?:0000)?)7f..", rf"\g<1>{0x6000 + rank:x}", text)
+            (folder / str(count) / f"rank{rank}.txt").write_text(text)
+    memory = growth("4,096 ranks", folder / "410", folder / "4096", 2)
+    row("4,096 ranks: memory, against 1 GB", memory, 1000, "MB", 1)
+    page("4,096 ranks", folder / "4096", folder)
+
+
+def attach(options, folder):
+    """The pause is the longest gap that the target's own heartbeat sees, in the median run."""
+    gaps = folder / "gaps"
+    threads = compiled(HERE / "many_threads.cpp", ["g++", "-std=c++17", "-O1", "-g", "-pthread"])
+    targets = [("1,000 threads", [threads, gaps], 1)]
+    targets += [("PyTorch", [options.torch, HERE / "idle_torch.py", gaps], 0.3)] * bool(
+        options.torch
+    )
+    for name, arguments, limit in targets:
+        results = []
+        with running(arguments, settle=2) as process:
+            gdb = ["gdb", "-batch", "-p", process.pid, "-ex", "thread apply all bt"]
+            for tool in ([TRIAGE, "attach", process.pid], gdb):
+                runs = []
+                for _ in range(3):
+                    gaps.write_text("")
+                    seconds, _ = once(tool)
+                    time.sleep(0.3)
+                    runs.append((seconds, max(map(float, gaps.read_text().split()), default=0.004)))
+                results.append((min(run[0] for run in runs), sorted(run[1] for run in runs)[1]))
+        row(f"attach to {name}: time, against gdb", results[0][0], results[1][0], "s", limit)
+        row(f"attach to {name}: pause, against gdb", results[0][1], results[1][1], "s", 1 / 30)
+
+
+def watch(options, folder):
+    def busy(pid):
+        return sum(
+            map(int, procfs.text(f"/proc/{pid}/stat").rpartition(")")[2].split()[11:13])
+        ) / os.sysconf("SC_CLK_TCK")
+
+    with running([TRIAGE, "run", "--", *command("lock-order", healthy=True)], settle=2) as wrapper:
+        before = busy(wrapper.pid)
+        time.sleep(15)
+        row(
+            "run: CPU used while watching, against the clock",
+            busy(wrapper.pid) - before,
+            15,
+            "s",
+            0.01,
+        )
+    began = time.perf_counter()
+    subprocess.run([TRIAGE, "run", "--", *command("lock-order")], capture_output=True)
+    row("run: start to end of a deadlock, against 5 s", time.perf_counter() - began, 5, "s", 1)
+    if options.torch:
+        train = [options.torch, HERE / "train_torch.py"]
+        ours, peer = best([TRIAGE, "run", "--audit-gil", "--", *train], train, rounds=3)
+        row("audit of a training loop, against a plain run", ours[0], peer[0], "s", 1.5)
+
+
+if __name__ == "__main__":
+    sections = {each.__name__: each for each in (dumps, distinct, ranks, attach, watch)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--dump", type=Path, action="append", help="gdb dumps to grow; else the samples"
+    )
+    parser.add_argument("--torch", help="a Python with PyTorch; else its rows are left out")
+    parser.add_argument("--only", choices=sections, action="append")
+    arguments = parser.parse_args()
+    os.environ["DEBUGINFOD_URLS"] = ""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    print(f"{'':52}{'triage':>9}{'peer':>9}")
+    for name in arguments.only or sections:
+        with tempfile.TemporaryDirectory() as scratch:
+            sections[name](arguments, Path(scratch))

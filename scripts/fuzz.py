@@ -1,0 +1,50 @@
+"""Fuzzes one reader with atheris (pip install atheris), through to the rendered report.
+
+python -m scripts.fuzz TARGET CORPUS_FOLDER -max_total_time=600
+"""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["triage"]):
+    from samples.hang import DUMPS
+    from tests.support import DATA
+    from tests.test_formats import SMALL
+    from triage import TriageError, analyze
+    from triage.report import render
+    from triage.report.saved import load_saved
+
+    analyze(SMALL["pstack"])  # the readers and rules load on first use
+
+SEEDS = {
+    "gdb": ["lock-order.gdb*", "signal-reentry.gdb*", "crash*", "pstack"],
+    "gdb-mi": ["*.gdb-mi*", "MI console"],
+    "lldb": ["*.lldb*"],
+    "elfutils": ["*.eu-stack*", "coredumpctl"],
+    "apple": ["crash report", "sample"],
+    "py-spy": ["*.py-spy*"],
+    "traceback": ["*.pystack*", "py-bt", "pytest-timeout"],
+    "saved": [],
+}
+
+
+def try_input(data):
+    text = data.decode(errors="ignore")
+    with contextlib.suppress(TriageError):
+        diagnosis = load_saved(text, "input") if target == "saved" else analyze(text)
+        for form in ("text", "markdown", "json"):
+            render(diagnosis, form)
+
+
+if __name__ == "__main__":
+    target, corpus = sys.argv[1], Path(sys.argv[2])
+    corpus.mkdir(parents=True, exist_ok=True)
+    seeds = [path.read_text() for glob in SEEDS[target] for path in DUMPS.glob(glob)]
+    seeds += [SMALL[name] for name in SEEDS[target] if name in SMALL]
+    for count, seed in enumerate(seeds or [(DATA / "schema-1.json").read_text()]):
+        (corpus / f"seed-{count}").write_text(seed if target == "saved" else seed[:6000])
+    atheris.Setup([sys.argv[0], *sys.argv[2:], "-timeout=20"], try_input)
+    atheris.Fuzz()
