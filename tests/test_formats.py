@@ -73,13 +73,18 @@ def test_real_faulthandler_output(call, verdict):
     assert analyze(text).verdict == verdict
 
 
-@pytest.mark.parametrize("record", ['^done,stack=[frame={level="0"', '^done,stack=[{a},{b="1"}]', '^done,stack=[{[]},a=]'])
+@pytest.mark.parametrize(
+    "record",
+    ['^done,stack=[frame={level="0"', '^done,stack=[{a},{b="1"}]', "^done,stack=[{[]},a=]"],
+)
 def test_a_damaged_mi_record_is_one_unreadable_line(record):
     assert analyze(f"{record}\n{SMALL['pstack']}").unreadable == (record,)
 
 
 def test_a_thread_with_no_frames():
-    text = gdb_dump("pause < main", "__lll_lock_wait < resume") + "(gdb) p m\n$1 = {__owner = 103}\n"
+    text = (
+        gdb_dump("pause < main", "__lll_lock_wait < resume") + "(gdb) p m\n$1 = {__owner = 103}\n"
+    )
     assert analyze("Thread 3 (LWP 103):\n" + text).verdict == "inconclusive"
 
 

@@ -45,6 +45,12 @@ NEAR_MISSES = {
         "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < pay",
         "__lll_lock_wait (futex=0x2000) < pthread_mutex_lock < refund",
     ],
+    "two locks, and a waiting thread that Python can wake": [
+        "clock_nanosleep < PyObject_Call < _PyEval_EvalFrameDefault",
+        "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < pay",
+        "__lll_lock_wait (futex=0x2000) < pthread_mutex_lock < refund",
+        "pthread_cond_wait < await_approval < audit",
+    ],
     "locks in shared memory": [
         "__lll_lock_wait (futex=0x1000, private=128) < pthread_mutex_lock < pay < main",
         "__lll_lock_wait (futex=0x2000, private=128) < pthread_mutex_lock < refund",

@@ -1,16 +1,24 @@
 """Infers who holds a lock that records no owner, strongest evidence first."""
 
-from triage.analysis.crowd import NO_TIE, SAME_CLASS, SAME_LIBRARY, SAME_LOCK, Crowd, Tie, waits_at
+from triage.analysis.crowd import NO_TIE, SAME_CLASS, SAME_LOCK, Crowd, Tie
 from triage.analysis.graph import Actor, Hold, Wanted
 from triage.analysis.initialisers import infer_initialiser
 from triage.analysis.reentry import ACROSS_SIGNAL, caller_of_destructors, reentry_sign
 from triage.analysis.shape import LOCKS
+from triage.analysis.suspects import (
+    IN_A_JOIN,
+    MOST_CONSIDERED,
+    NEEDS_INTERPRETER,
+    ON_ANYTHING,
+    ON_SOME_LOCK,
+    best_blocked,
+    interpreter_hold,
+    known_distinct,
+    score,
+)
 from triage.analysis.with_blocks import infer_from_with_blocks
 from triage.model import Confidence
 from triage.names import scope_of
-
-_MOST_CONSIDERED = 8
-_NEEDS_INTERPRETER = ("gil", "world-stopped")
 
 
 def infer_lock_holders(crowd: Crowd) -> None:
@@ -63,7 +71,7 @@ def _unlike(waiters: list[Actor]) -> list[Actor]:
     if len(waiters) < 2:
         return waiters
     one_of_each = {id(actor.kin): actor for actor in reversed(waiters)}.values()
-    return sorted(one_of_each, key=lambda actor: len(actor.kin))[:_MOST_CONSIDERED]
+    return sorted(one_of_each, key=lambda actor: len(actor.kin))[:MOST_CONSIDERED]
 
 
 def _reentry_order(sign: Tie) -> tuple[int, bool, int]:
@@ -80,11 +88,16 @@ def _by_library_frames(crowd: Crowd, wanted: Wanted, waiters: list[Actor]) -> bo
         if index is not None and "reentrant" not in waiter.shape.meanings[index].roles:
             wanted.held_by(waiter, "likely", f"{waiter.name_at(index)} runs with it held", index)
             return True
-    for actor, index in crowd.holding(lock)[:_MOST_CONSIDERED]:
-        if actor.wants is not wanted:
-            wanted.held_by(actor, "likely", f"{actor.name_at(index)} runs with it held", index)
-            return True
-    return False
+    others = [each for each in crowd.holding(lock)[:MOST_CONSIDERED] if each[0].wants is not wanted]
+    if not others:
+        return False
+    # There may be one such lock per module or arena, so a fellow waiter may hold another one.
+    actor, index = min(others, key=lambda each: each[0].shape.lock == lock)
+    sure = actor.shape.lock != lock or (crowd.whole and not crowd.wakers)
+    wanted.held_by(
+        actor, "likely" if sure else "possible", f"{actor.name_at(index)} runs with it held", index
+    )
+    return True
 
 
 def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> None:
@@ -107,14 +120,18 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
         return
 
     busy = bool(crowd.running) and not python
-    best = [] if busy else _best_blocked(crowd, wanted, waiters, ties)
-    rival = _score(wanted, waiters, best[0]) if best else -1.0
-    if own.strength >= SAME_CLASS and own.strength * 2 + 3.5 > rival:
-        alone = crowd.whole and not active and not (best and best[0].strength == SAME_LOCK)
-        wanted.held_by(own.actor, "likely" if alone else "possible", own.reason, own.frame)
-    elif best and rival >= (
-        1 if active else -1 if own.strength < NO_TIE or _is_at_start(crowd, own.actor) else 0.5
-    ):
+    best = [] if busy else best_blocked(crowd, wanted, waiters, ties)
+    rival = score(wanted, waiters, best[0]) if best else ON_ANYTHING - 1
+    # A blocked suspect must fit better than a thread that can go on, or than a plain re-entry.
+    may_reenter = own.strength >= NO_TIE and not _is_at_start(crowd, own.actor)
+    enough = ON_SOME_LOCK if active else IN_A_JOIN if may_reenter else ON_ANYTHING
+    if own.strength >= SAME_CLASS and score(wanted, waiters, own) > rival:
+        contested = (
+            active or (best and best[0].strength == SAME_LOCK) or _may_be_woken(crowd, python)
+        )
+        sure = crowd.whole and not contested
+        wanted.held_by(own.actor, "likely" if sure else "possible", own.reason, own.frame)
+    elif rival >= enough:
         for tie in best:
             confidence = _confidence(crowd, wanted, own, tie, bool(active))
             wanted.held_by(tie.actor, confidence, tie.reason, tie.frame)
@@ -128,78 +145,32 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
             wanted.held_by(own.actor, "likely" if alone else "possible", own.reason)
 
 
+def _may_be_woken(crowd: Crowd, python: bool) -> bool:
+    """Some suspect waits on a condition or the like, and a thread is left that could signal it."""
+    blocked = crowd.suspects(python, active=False) if crowd.wakers else []
+    return any(
+        a.kind not in LOCKS and a.kind not in ("join", *NEEDS_INTERPRETER) for a in blocked[:256]
+    )
+
+
 def _is_at_start(crowd: Crowd, waiter: Actor) -> bool:
     """A thread that blocks in its own start function has no caller that could hold the lock."""
     return len(waiter.shape.own) == 1 and waiter.shape.rooted and not crowd.graph.is_main(waiter)
-
-
-def _best_blocked(crowd: Crowd, wanted: Wanted, waiters: list[Actor], ties: list[Tie]) -> list[Tie]:
-    """The blocked threads that fit best. If several fit equally, any of them may be the holder."""
-    reason = "every other thread is idle, or waits for the same thing"
-    others = crowd.suspects(wanted.kind == "python-lock", active=False)[: 4 * _MOST_CONSIDERED]
-    pool = {
-        actor: Tie(NO_TIE, actor, None, reason)
-        for first in others
-        for actor in first.kin[:_MOST_CONSIDERED]
-        if actor.wants is not wanted and not _queues_alike(actor, waiters[0])
-    }
-    for tie in ties:
-        if not tie.actor.active and tie.strength >= pool.get(tie.actor, tie).strength:
-            pool[tie.actor] = tie
-    if gil := _interpreter_hold(waiters):  # Python code can keep a native lock between two calls
-        paused = [a for a in crowd.kinds if a.kind in _NEEDS_INTERPRETER and a is not waiters[0]]
-        if paused and (gil.kind == "stop-world" or not pool):
-            pool.setdefault(paused[0], Tie(NO_TIE, paused[0], None, reason))
-    ranked = {tie: (_score(wanted, waiters, tie), -len(tie.actor.kin)) for tie in pool.values()}
-    top = max(ranked.values(), default=None)
-    return [tie for tie, rank in ranked.items() if rank == top][:_MOST_CONSIDERED]
-
-
-def _queues_alike(actor: Actor, waiter: Actor) -> bool:
-    """Workers that block at one place in their start function are waiting their turn."""
-    at_start = len(actor.shape.own) == 1 and actor.wants and actor.wants.address is None
-    return bool(at_start) and waits_at(actor, waiter.frames[waiter.shape.site or 0])
-
-
-def _interpreter_hold(waiters: list[Actor]) -> Wanted | None:
-    holds = (waiter.hold_on("gil", "stop-world") for waiter in waiters)
-    return next((hold.wanted for hold in holds if hold), None)
-
-
-def _score(wanted: Wanted, waiters: list[Actor], tie: Tie) -> float:
-    """A tie, plus how well the thread's own wait would close a cycle."""
-    actor, wants = tie.actor, tie.actor.wants
-    if actor.kind in _NEEDS_INTERPRETER:
-        closes = 5.0 if _interpreter_hold(waiters) else 0.5
-    elif actor.kind in LOCKS and wants:
-        closes = 3 if _known_distinct(wanted, wants) else 1
-    elif actor.kind == "join":
-        in_main = actor.shape.site is None or (len(actor.shape.own) == 1 and actor.has("main-root"))
-        closes = 0 if in_main or wanted.kind == "python-lock" else 0.5
-    else:
-        closes = -0.5
-    return tie.strength * 2 + closes if tie.strength != SAME_LIBRARY else closes + 0.25
-
-
-def _known_distinct(first: Wanted, second: Wanted) -> bool:
-    if first.address and second.address:
-        return True
-    return first.library_lock != second.library_lock or (first.kind == "guard") != (
-        second.kind == "guard"
-    )
 
 
 def _confidence(crowd: Crowd, wanted: Wanted, own: Tie, tie: Tie, any_active: bool) -> Confidence:
     actor = tie.actor
     if any_active:
         return "possible"
-    pairs_with_gil = actor.kind in _NEEDS_INTERPRETER and _interpreter_hold(wanted.waiters)
+    pairs_with_gil = actor.kind in NEEDS_INTERPRETER and interpreter_hold(wanted.waiters)
     if not crowd.whole:
         return "likely" if pairs_with_gil and tie.strength > NO_TIE else "possible"
     if pairs_with_gil or (crowd.live and not crowd.wakers):
         return "likely"
+    if _may_be_woken(crowd, wanted.kind == "python-lock"):
+        return "possible"
     if actor.kind in LOCKS and actor.wants:
-        return "likely" if _known_distinct(wanted, actor.wants) else "possible"
+        return "likely" if known_distinct(wanted, actor.wants) else "possible"
     # A worker that deadlocks on itself is joined in just the same way.
     sure = tie.strength >= SAME_CLASS and (own.strength < NO_TIE or _shallow(own.actor))
     return "likely" if sure else "possible"
