@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import dump, first, gdb_dump, report
 from triage import TriageError, analyze
+from triage.report import render
 
 
 def stacks(text):
@@ -86,6 +87,8 @@ def test_a_thread_with_no_frames():
         gdb_dump("pause < main", "__lll_lock_wait < resume") + "(gdb) p m\n$1 = {__owner = 103}\n"
     )
     assert analyze("Thread 3 (LWP 103):\n" + text).verdict == "inconclusive"
+    crashed = "Thread 3 received signal SIGSEGV\nThread 3 (LWP 103):\n" + text
+    assert render(analyze(crashed), "html").count("died of SIGSEGV")
 
 
 def test_an_ordinary_exception_is_not_a_stack():

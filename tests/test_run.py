@@ -117,6 +117,11 @@ def audited(body, *flags):
             "thread to end in parallel_sum",
             3,
         ),
+        (
+            "import os; os.register_at_fork(before=lambda: extension.parallel_sum(False, False)); os.fork() or os._exit(0)",
+            "thread to end in parallel_sum",
+            1,
+        ),
         ("extension.await_result(True)", "future in await_result", 1),
         ("extension.await_result(False)", "condition in await_result", 1),
     ],
@@ -127,7 +132,8 @@ def test_the_audit_flags_a_wait_with_the_gil_held(body, said, count):
     finding = next(finding for finding in found["findings"] if said in finding["summary"])
     frames = found["processes"][0]["threads"][finding["threads"][0]["thread"]]["frames"]
     assert (done.returncode, finding["rule"], finding["count"]) == (1, "gil-held-blocking", count)
-    assert [frame["function"] for frame in frames if frame["python"]] == ["work", "<module>"]
+    assert [frame["function"] for frame in frames if frame["python"]][-2:] == ["work", "<module>"]
+    assert found["verdict"] == "no-deadlock"
 
 
 @pytest.mark.parametrize(

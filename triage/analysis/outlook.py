@@ -106,7 +106,15 @@ def _pile(graph: WaitGraph, waiters: list[Actor], ends: dict[Actor, Actor | None
     moving = all(actor.timed or actor.moving for actor in waiters)
     holder = wanted.holds[0].actor if wanted.holds else None
     if holder is None or (moving and holder.wants is wanted):
-        signal = wanted.kind == "python-lock" and _anyone_can_run(graph, first)
+        # Programs use Python locks as signals, but not through `with`.
+        in_block = any(
+            (f.source or "").startswith("with ")
+            for f in first.frames[: (first.shape.site or 0) + 1]
+        )
+        unseen_holder = in_block and graph.process_of(first).origin == "dump"
+        signal = (
+            wanted.kind == "python-lock" and _anyone_can_run(graph, first) and not unseen_holder
+        )
         if moving or signal:
             ending = "; it changes hands." if moving else ", which any other thread may release."
             return Pile(waiters, wanted, text + ending, explained=True)

@@ -56,7 +56,7 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
         lines += [(part, "") for part in textwrap.wrap(step.text, width)]
         for index in step.frames:
             location = (
-                shorten(place(frames[index]), width // 2) + " (guessed)" * frames[index].guessed
+                _tail(place(frames[index]), width * 3 // 5) + " (guessed)" * frames[index].guessed
             )
             name = short_function(frames[index], max(12, width - len(location) - 4))
             lines.append((f"  {name}  {location}".rstrip(), "cyan"))
@@ -64,6 +64,10 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
                 source = source.strip().expandtabs(1)
                 lines.append((f"    {source[: width - 5]}{'…' * (len(source) > width - 5)}", "dim"))
     return lines
+
+
+def _tail(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[1 - limit :]
 
 
 def _finding_body(

@@ -41,7 +41,8 @@ def explain(knot: Knot) -> Claim | None:
 def search(graph: WaitGraph) -> Iterator[Claim]:
     said = graph.messages("recursive-init")
     for actor in one_of_each(graph):
-        if (crash := crash_of(actor)) and (guard := _guard_frame(actor, crash.frame)) is not None:
+        crash = crash_of(actor) if actor.frames else None
+        if crash and (guard := _guard_frame(actor, crash.frame)) is not None:
             yield _abort(actor, guard, said)
 
 

@@ -71,11 +71,12 @@ class Audit:
                 key = kind, *((frame.module, frame.address) for frame in own if not frame.python)
                 places.setdefault(key, (kind, frames))
                 counts[key] += hits[place]
+        # These waits have ended, so none of them can be part of a deadlock.
         threads = tuple(
             Thread(
                 frames=places[key][1],
                 gil="holds",
-                reading=Reading(cast(WaitKind, places[key][0])),
+                reading=Reading(cast(WaitKind, places[key][0]), external=True),
                 hits=count,
             )
             for key, count in counts.most_common()
