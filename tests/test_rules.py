@@ -136,7 +136,7 @@ def test_contention_names_the_thread_that_the_others_wait_for():
 
 def test_a_python_lock_in_a_with_block_needs_a_holder():
     text = 'Traceback for thread {} (py) [] (most recent call last):\n  (Python) File "a.py", line 2, in job\n    {}\n'
-    sleeper = text.format(1, "time.sleep(1)")
+    sleeper = text.format(1, "time.sleep(1)").replace("job", "beat")
     assert analyze(sleeper + text.format(2, "with seats_lock:")).verdict == "inconclusive"
     assert analyze(sleeper + text.format(2, "done.acquire()")).verdict == "no-deadlock"
 

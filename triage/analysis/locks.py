@@ -106,7 +106,7 @@ def _by_ties(crowd: Crowd, wanted: Wanted, waiters: list[Actor], own: Tie) -> No
     if own.strength == ACROSS_SIGNAL:
         wanted.held_by(own.actor, "likely", own.reason, own.frame)
         return
-    if python and active and crowd.whole and own.strength < SAME_CLASS:
+    if python and active and own.strength < SAME_CLASS:
         return  # any thread may release a Python lock, and programs use them as signals
 
     ties = [
