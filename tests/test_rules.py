@@ -74,6 +74,14 @@ NEAR_MISSES = {
         "read < parse < config +9 < worker",
     ],
     "a release, not a wait": ["futex_wake < pthread_mutex_unlock < f +1 < g < f +9 < main"],
+    "a condition's waiter has given up its mutex": [
+        "pthread_cond_wait (cond=0x2000, mutex=0x1000) < Queue::pop < worker",
+        "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < Queue::push < main",
+    ],
+    "a condition's waiter may have given up this mutex": [
+        "pthread_cond_wait < Queue::pop < worker",
+        f"{LOCK} < Queue::push < main",
+    ],
     "a pool with an idle worker": [
         "pthread_join < main",
         "syscall < std::__atomic_futex_unsigned_base::_M_futex_wait_until < job < ThreadPool::loop",
@@ -85,6 +93,16 @@ NEAR_MISSES = {
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_traps_raise_no_alarm(name):
     assert analyze(gdb_dump(*NEAR_MISSES[name])).verdict in ("no-deadlock", "inconclusive")
+
+
+def test_a_condition_waiter_can_hold_another_mutex():
+    diagnosis = analyze(
+        gdb_dump(
+            "pthread_cond_wait (cond=0x2000, mutex=0x3000) < Queue::pop < worker",
+            "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < Queue::push < main",
+        )
+    )
+    assert (diagnosis.verdict, diagnosis.findings[0].rule) == ("deadlock", "join-under-lock")
 
 
 def test_a_static_reentered_under_dlopen_is_said_to_depend_on_load_order():

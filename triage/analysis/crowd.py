@@ -121,7 +121,9 @@ class Crowd:
             for index in () if actor.shape.idle else actor.shape.own:
                 frame = actor.frames[index]
                 found["function", identity(frame)] = index
-                found["scope", scope_of(frame.function or "")] = index
+                # Unrelated lambdas, inlined into their launchers, all share the launcher's class.
+                if "glue" not in actor.shape.meanings[index].roles:
+                    found["scope", scope_of(frame.function or "")] = index
                 found["library", _library(frame)] = index
                 for expression in frame.within:
                     found["with", (frame.file, expression)] = index

@@ -4,6 +4,7 @@ from triage.analysis.crowd import NO_TIE, SAME_CLASS, SAME_LOCK, Crowd, Tie
 from triage.analysis.graph import Actor, Hold, Wanted
 from triage.analysis.initialisers import infer_initialiser
 from triage.analysis.reentry import ACROSS_SIGNAL, caller_of_destructors, reentry_sign
+from triage.analysis.resources import released_mutex
 from triage.analysis.shape import LOCKS
 from triage.analysis.suspects import (
     IN_A_JOIN,
@@ -169,6 +170,8 @@ def _confidence(crowd: Crowd, wanted: Wanted, own: Tie, tie: Tie, any_active: bo
         return "likely"
     if _may_be_woken(crowd, wanted.kind == "python-lock"):
         return "possible"
+    if actor.kind == "condition" and not (wanted.address and released_mutex(actor)):
+        return "possible"  # this may be the very lock that it gave up to wait
     if actor.kind in LOCKS and actor.wants:
         return "likely" if known_distinct(wanted, actor.wants) else "possible"
     # A worker that deadlocks on itself is joined in just the same way.

@@ -168,6 +168,15 @@ def _lock_of(actor: Actor) -> tuple[int | None, str | None]:
     return None, None
 
 
+def released_mutex(actor: Actor) -> int | None:
+    """The mutex that it gave up to wait on a condition, if the frames print it."""
+    if actor.kind != "condition":
+        return None
+    printed = " ".join(map(actor.arguments, range(actor.shape.wait.last + 1)))
+    found = _argument(("mutex",)).search(printed)
+    return int(found[1], 16) if found else None
+
+
 @cache
 def _argument(names: tuple[str, ...]) -> re.Pattern[str]:
     either = "|".join(map(re.escape, names))

@@ -2,6 +2,7 @@
 
 from triage.analysis.crowd import NO_TIE, SAME_LIBRARY, Crowd, Tie, waits_at
 from triage.analysis.graph import Actor, Wanted
+from triage.analysis.resources import released_mutex
 from triage.analysis.shape import LOCKS
 
 MOST_CONSIDERED = 8
@@ -34,7 +35,11 @@ def best_blocked(crowd: Crowd, wanted: Wanted, waiters: list[Actor], ties: list[
         paused = [a for a in crowd.kinds if a.kind in NEEDS_INTERPRETER and a is not waiters[0]]
         if paused and (gil.kind == "stop-world" or not pool):
             pool.setdefault(paused[0], Tie(NO_TIE, paused[0], None, reason))
-    ranked = {tie: (score(wanted, waiters, tie), -len(tie.actor.kin)) for tie in pool.values()}
+    ranked = {
+        tie: (score(wanted, waiters, tie), -len(tie.actor.kin))
+        for tie in pool.values()
+        if wanted.address is None or released_mutex(tie.actor) != wanted.address
+    }
     top = max(ranked.values(), default=None)
     return [tie for tie, rank in ranked.items() if rank == top][:MOST_CONSIDERED]
 
