@@ -82,6 +82,14 @@ NEAR_MISSES = {
         "pthread_cond_wait < Queue::pop < worker",
         f"{LOCK} < Queue::push < main",
     ],
+    "the joined thread has just ended": [
+        "pthread_join (threadid=4096) < Store::flush < main",
+        f"{LOCK} < Store::put",
+    ],
+    "a peer waits its turn behind a join": [
+        "pthread_join < Store::flush +9 < main",
+        f"{LOCK} < Store::flush +1",
+    ],
     "a pool with an idle worker": [
         "pthread_join < main",
         "syscall < std::__atomic_futex_unsigned_base::_M_futex_wait_until < job < ThreadPool::loop",
@@ -93,6 +101,17 @@ NEAR_MISSES = {
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_traps_raise_no_alarm(name):
     assert analyze(gdb_dump(*NEAR_MISSES[name])).verdict in ("no-deadlock", "inconclusive")
+
+
+def test_a_thread_in_the_code_of_a_lock_but_not_in_its_futex_call_is_running():
+    inner = "__pthread_rwlock_rdlock_full64 (rwlock=0x2000)"
+    text = gdb_dump(
+        "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < Store::count < Store::get < main",
+        f"{inner} < Store::scan",
+    )
+    assert analyze(text).verdict == "deadlock"
+    with_lines = text.replace(f"{inner} from /opt/app", f"{inner} at pthread_rwlock_common.c:353")
+    assert analyze(with_lines).verdict != "deadlock"
 
 
 def test_a_condition_waiter_can_hold_another_mutex():

@@ -5,7 +5,7 @@ Such a wait is idle until it matters, which is when its thread holds something t
 
 from collections import deque
 
-from triage.analysis.crowd import SAME_CLASS, Crowd
+from triage.analysis.crowd import SAME_CLASS, Crowd, identity
 from triage.analysis.graph import Actor
 from triage.model import Confidence
 
@@ -18,12 +18,14 @@ _MOST_FOLLOWED = 256
 
 def infer_releasers(crowd: Crowd) -> None:
     for actor in dict.fromkeys(hold.actor for wanted in crowd.wanted for hold in wanted.holds):
-        if _is_open(actor):
+        if _is_open(crowd, actor):
             _close_cycle(crowd, actor)
     _join_each_other(crowd)
 
 
-def _is_open(actor: Actor) -> bool:
+def _is_open(crowd: Crowd, actor: Actor) -> bool:
+    if crowd.resources.joins_absent_thread(actor):
+        return False
     if actor.timed or actor.moving or (actor.wants and actor.wants.holds):
         return False
     return actor.kind in _OWNERLESS or actor.kind in _UNCLEAR
@@ -51,7 +53,9 @@ def _close_cycle(crowd: Crowd, actor: Actor) -> None:
             return
         confidence, reason = "possible", "it is queued behind the waiting thread"
     elif not rivals:
-        confidence = "likely" if crowd.whole or exiting else "possible"
+        # A peer that waits for its turn at the same function is seldom the thread being joined.
+        peer = actor.kind == "join" and not crowd.live and _in_one_function(actor, chosen)
+        confidence = "likely" if (crowd.whole and not peer) or exiting else "possible"
         reason = "no other thread is left that could"
     elif any(other in tied for other in rivals):
         return
@@ -62,6 +66,11 @@ def _close_cycle(crowd: Crowd, actor: Actor) -> None:
     else:
         return
     crowd.resources.wanted(actor).held_by(chosen, confidence, reason)
+
+
+def _in_one_function(first: Actor, second: Actor) -> bool:
+    sites = [identity(a.frames[a.shape.site]) for a in (first, second) if a.shape.site is not None]
+    return len(sites) == 2 and bool(sites[0]) and sites[0] == sites[1]
 
 
 def _could_end_wait(crowd: Crowd, other: Actor, actor: Actor, has_gil: bool) -> bool:
@@ -88,7 +97,7 @@ def _join_each_other(crowd: Crowd) -> None:
     joiners = []
     for actor in crowd.actors:
         if not crowd.graph.is_main(actor) and not actor.shape.helper:
-            if actor.kind != "join" or not _is_open(actor):
+            if actor.kind != "join" or not _is_open(crowd, actor):
                 return
             joiners.append(actor)
     for actor, following in zip(joiners, joiners[1:] + joiners[:1], strict=True):

@@ -93,6 +93,12 @@ class Resources:
         actor.wants = wanted
         return wanted
 
+    def joins_absent_thread(self, actor: Actor) -> bool:
+        """The join names a thread that has just ended, or that the dump leaves out."""
+        if actor.kind != "join" or None in self._by_pthread:
+            return False
+        return int(_join_arguments(actor).get("threadid", 0)) != 0 and self._owner(actor) is None
+
     def _new(
         self, actor: Actor, address: int | None, symbol: str | None, owner: Actor | None
     ) -> Wanted:
@@ -116,9 +122,7 @@ class Resources:
             return None if reading.owner_fate else self._by_tid.get(reading.owner or 0)
         if actor.kind != "join":
             return None
-        printed = dict(
-            _JOIN_TARGET.findall(" ".join(map(actor.arguments, range(actor.shape.wait.last + 1))))
-        )
+        printed = _join_arguments(actor)
         by_pthread = self._by_pthread.get(int(printed.get("threadid", 0)))
         return by_pthread or self._by_tid.get(int(printed.get("expected", 0)))
 
@@ -155,6 +159,14 @@ class Resources:
                     wanted.held_by(owner, "proven" if named else "likely", reason)
 
 
+def _wait_arguments(actor: Actor) -> str:
+    return " ".join(map(actor.arguments, range(actor.shape.wait.last + 1)))
+
+
+def _join_arguments(actor: Actor) -> dict[str, str]:
+    return dict(_JOIN_TARGET.findall(_wait_arguments(actor)))
+
+
 def _lock_of(actor: Actor) -> tuple[int | None, str | None]:
     """The address and symbol of what it waits on, from the outermost frame that prints them."""
     if reading := actor.thread.reading:
@@ -172,8 +184,7 @@ def released_mutex(actor: Actor) -> int | None:
     """The mutex that it gave up to wait on a condition, if the frames print it."""
     if actor.kind != "condition":
         return None
-    printed = " ".join(map(actor.arguments, range(actor.shape.wait.last + 1)))
-    found = _argument(("mutex",)).search(printed)
+    found = _argument(("mutex",)).search(_wait_arguments(actor))
     return int(found[1], 16) if found else None
 
 

@@ -201,7 +201,8 @@ class Shape:
             return Wait("unknown")
         if frames[first].python and not meanings[first].sleeps:
             return self._python_wait(first)
-        if not (asleep or meanings[first].sleeps or self._is_unnamed_libc(first)):
+        sleeps = meanings[first].sleeps and "awake-on-top" not in meanings[first].roles
+        if not (asleep or sleeps or self._is_unnamed_libc(first)):
             polling = (i for i, m in enumerate(meanings) if m.collective or m.waits == "device")
             return self._polling_wait(next(polling, None)) or Wait("running")
 

@@ -17,6 +17,7 @@ Role = Literal[
     "evaluator",  # runs Python code
     "glue",  # a template that the program's own code is often inlined into
     "awake",  # at the top of a stack, the thread is running
+    "awake-on-top",  # it sleeps only in a callee, so as the innermost frame it is running
     "forever",  # sleeps until a signal comes
     "parking",  # CPython's parking lot
     "main-root",
