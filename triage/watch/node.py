@@ -1,5 +1,7 @@
 """What `triage job` runs on each node: capture, and write the snapshot to standard output."""
 
+import contextlib
+import fcntl
 import os
 import secrets
 import socket
@@ -37,12 +39,19 @@ def capture(request: Request) -> None:
         pids = live.targets([], request.match, children=True)
         if not pids:
             raise TriageError("no process matches")
+        _take_turn(min(pids))
         snapshot = live.capture(
             pids, debuggers.chosen(request.debugger), catalogue.load(), request.stop
         )
         _send(f"{sender}b", Reply(sender, host, snapshot))
     except TriageError as error:
         _send(f"{sender}b", Reply(sender, host, error=str(error)))
+
+
+def _take_turn(pid: int) -> None:
+    """Copies on one node would each take the other's stops for progress. Exiting ends the turn."""
+    with contextlib.suppress(OSError):  # the capture says why a process cannot be read
+        fcntl.flock(os.open(f"/proc/{pid}", os.O_RDONLY), fcntl.LOCK_EX)
 
 
 def _send(name: str, reply: Reply) -> None:
