@@ -1,6 +1,6 @@
 """The wait-for graph: threads wait for resources, and resources are held by threads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -175,6 +175,10 @@ class WaitGraph:
         """By process, one thread of each kin."""
         return [[actor for actor in actors if actor.kin[0] is actor] for actors in self.actors]
 
+    def one_of_each(self) -> Iterator[Actor]:
+        """One thread of each kin, from every process."""
+        return (actor for actors in self.kinds for actor in actors)
+
     @cached_property
     def with_wakers(self) -> set[int]:
         """The processes in which some thread can go on and could wake another."""
@@ -186,7 +190,7 @@ class WaitGraph:
 
     @cached_property
     def with_python(self) -> set[int]:
-        return {a.ref.process for actors in self.kinds for a in actors if a.shape.interpreted}
+        return {a.ref.process for a in self.one_of_each() if a.shape.interpreted}
 
     def process_of(self, actor: Actor) -> Process:
         return self.snapshot.processes[actor.ref.process]

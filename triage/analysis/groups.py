@@ -30,7 +30,7 @@ def groups_of(graph: WaitGraph, states: dict[Actor, State], apart: set[Actor]) -
     """`states` overrides what the graph says, and each thread in `apart` gets its own group."""
     members: dict[object, list[Actor]] = {}
     singled_out = {id(actor.kin) for actor in (*states, *apart)}
-    for first in (actor for actors in graph.kinds for actor in actors):
+    for first in graph.one_of_each():
         # The low bits of an address tell stripped functions apart in any process.
         unnamed = tuple(
             (frame.address or 0) & 0xFFF for frame in first.frames if not frame.function

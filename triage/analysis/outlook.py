@@ -202,7 +202,7 @@ def _caveats(graph: WaitGraph) -> list[str]:
 
 
 def _idle_text(graph: WaitGraph) -> str:
-    actors = [actor for actors in graph.kinds for actor in actors]
+    actors = list(graph.one_of_each())
     if not actors or graph.snapshot.processes[0].origin == "audit":
         return (
             "The command ran to its end; native code blocked with the GIL held at "
@@ -230,7 +230,7 @@ def _next_commands(graph: WaitGraph) -> list[str]:
         return [
             "triage attach " + " ".join(str(p.pid) for p in processes[:8]) + "   # again, later"
         ]
-    if any(actor.kind == "collective" for actors in graph.kinds for actor in actors):
+    if any(actor.kind == "collective" for actor in graph.one_of_each()):
         return ["triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT"]
     pid = processes[0].pid if len(processes) == 1 and processes[0].pid else "PID"
     modules = (f.module or "" for actors in graph.actors[:1] for a in actors[:1] for f in a.frames)

@@ -24,9 +24,9 @@ def infer_releasers(crowd: Crowd) -> None:
 
 
 def _is_open(crowd: Crowd, actor: Actor) -> bool:
-    if crowd.resources.joins_absent_thread(actor):
-        return False
     if actor.timed or actor.moving or (actor.wants and actor.wants.holds):
+        return False
+    if crowd.resources.joins_absent_thread(actor):
         return False
     return actor.kind in _OWNERLESS or actor.kind in _UNCLEAR
 

@@ -17,7 +17,7 @@ from triage.capture import cpython, python_frames
 from triage.capture.debuggers import Debugger
 from triage.capture.framing import Framing
 from triage.capture.futex import Futex, Target
-from triage.capture.image import AT_PHDR, Image, Task, task_at
+from triage.capture.image import AT_PHDR, Image, Task, auxv_value, task_at
 from triage.capture.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.memory import Mapping, Memory
 from triage.capture.readings import call_reading
@@ -117,7 +117,7 @@ def _read_note(core: _Core, kind: object, data: bytes) -> None:
 
 
 def _executable_path(core: _Core) -> str:
-    headers = dict(struct.iter_unpack("<2Q", core.auxv[: len(core.auxv) & ~15])).get(AT_PHDR, 0)
+    headers = auxv_value(core.auxv, AT_PHDR)
     return next((m.path for m in core.files if m.start <= headers < m.end), "whose name is unknown")
 
 

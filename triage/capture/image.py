@@ -35,8 +35,17 @@ class Task:
 
 def task_at(tid: int, registers: bytes, machine: Machine, memory: Memory, exact: bool) -> Task:
     words = machine.words(registers)
-    start = (words[machine.sp] & ~7) - _RED_ZONE
+    start = stack_start(words[machine.sp])
     return Task(tid, registers, exact, words[machine.pc], start, stack_from(memory, start))
+
+
+def auxv_value(auxv: bytes, key: int) -> int:
+    entries: dict[int, int] = dict(struct.iter_unpack("<2Q", auxv[: len(auxv) & ~15]))
+    return entries.get(key, 0)
+
+
+def stack_start(sp: int) -> int:
+    return (sp & ~7) - _RED_ZONE
 
 
 def stack_from(memory: Memory, start: int) -> bytes:
@@ -77,8 +86,7 @@ class Image:
         return self.modules[index] if index >= 0 and address < self.modules[index].end else None
 
     def module_from(self, auxv_key: int) -> Module | None:
-        entries = dict(struct.iter_unpack("<2Q", self.auxv[: len(self.auxv) & ~15]))
-        return self.module_at(entries.get(auxv_key, 0))
+        return self.module_at(auxv_value(self.auxv, auxv_key))
 
 
 def _continues(parts: list[list[Mapping]], mapping: Mapping) -> bool:

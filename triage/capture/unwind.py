@@ -9,7 +9,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from triage.capture.debuggers import Debugger, DebuggerError, Request, Stacks
-from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from
+from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
 from triage.capture.machine import X86_64
 from triage.capture.minicore import Chunk, write_core
 from triage.capture.modules import Module
@@ -117,7 +117,7 @@ class Unwinder:
         """A handler may run on a stack of its own, with the interrupted code on the usual one."""
         words = task.words
         starts = [
-            (words[slot + _SAVED_SP] & ~7) - 128
+            stack_start(words[slot + _SAVED_SP])
             for slot, word in pointers
             if self._image.machine is X86_64
             and slot + _SAVED_SP < len(words)

@@ -56,7 +56,7 @@ def apply_rules(graph: WaitGraph) -> list[Found]:
     # A guess about a deadlock must not stand before a crash that is certain.
     if any(f.severity == "crash" and f.confidence != "possible" for f in kept):
         kept = [f for f in kept if f.severity != "deadlock" or f.confidence != "possible"]
-    for parent in (a for actors in graph.kinds for a in actors if a.kind == "worker"):
+    for parent in (a for a in graph.one_of_each() if a.kind == "worker"):
         workers = set(stuck_workers(graph, parent))
         if cause := next((each for each in kept if workers.intersection(each.actors)), None):
             cause.queued.append(parent)

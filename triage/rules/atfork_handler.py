@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from triage.analysis.graph import Actor, Knot, WaitGraph
 from triage.analysis.groups import doing
 from triage.model import Confidence
-from triage.rules.phrases import one_of_each
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -27,7 +26,7 @@ def explain(knot: Knot) -> Claim | None:
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         known = actor.wants and any(h.confidence != "possible" for h in actor.wants.holds)
         if not (actor.active or known) and _handler(actor) is not None:
             yield _claim(graph, actor, [actor], "possible")

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from triage.analysis.crashes import crash_of
 from triage.analysis.graph import Actor, Knot, WaitGraph
 from triage.analysis.groups import doing
-from triage.rules.phrases import cycle, one_of_each, who
+from triage.rules.phrases import cycle, who
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -85,9 +85,11 @@ def explain(knot: Knot) -> Claim | None:
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
     closing = {
-        a.ref.process for a in one_of_each(graph) if a.has("exiting") or _is_shutting_down(graph, a)
+        a.ref.process
+        for a in graph.one_of_each()
+        if a.has("exiting") or _is_shutting_down(graph, a)
     }
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         if claim := _crash(graph, actor, actor.ref.process in closing) or _hang(graph, actor):
             yield claim
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from triage.analysis.graph import Actor, Knot, WaitGraph
 from triage.model import Confidence
-from triage.rules.phrases import lock_name, one_of_each
+from triage.rules.phrases import lock_name
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -34,7 +34,7 @@ def explain(knot: Knot) -> Claim | None:
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         wanted = actor.wants
         if not (actor.blocked_on_lock and wanted) or wanted.fate:
             continue

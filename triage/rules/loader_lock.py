@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from triage.analysis.graph import Actor, Knot, WaitGraph, wanted_by
 from triage.analysis.groups import doing
-from triage.rules.phrases import one_of_each, who
+from triage.rules.phrases import who
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -33,7 +33,7 @@ def explain(knot: Knot) -> Claim | None:
 
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         lock = next(filter(_is_loader, actor.shape.implied_locks), None)
         if lock and actor.kind == "join" and not actor.active and not wanted_by(actor).holds:
             yield Claim(

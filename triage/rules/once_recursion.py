@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from triage.analysis.graph import Actor, Knot, WaitGraph
 from triage.model import Confidence
-from triage.rules.phrases import one_of_each, path_back_in
+from triage.rules.phrases import path_back_in
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -26,7 +26,7 @@ def explain(knot: Knot) -> Claim | None:
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
     """Without libc's symbols, all that shows is one call into libc, made twice."""
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         if actor.kind in ("unknown", "futex") and actor.shape.site == 1 and not actor.moving:
             call = actor.frames[1].address
             for index in actor.shape.own[2:]:

@@ -1,15 +1,8 @@
 """Pieces of sentences that several rules need."""
 
-from collections.abc import Iterator
-
-from triage.analysis.graph import Actor, Hold, Knot, WaitGraph, wanted_by
+from triage.analysis.graph import Actor, Hold, Knot, wanted_by
 from triage.analysis.groups import doing
 from triage.names import listed
-
-
-def one_of_each(graph: WaitGraph) -> Iterator[Actor]:
-    """One thread for each distinct stack."""
-    return (actor for actors in graph.kinds for actor in actors)
 
 
 def who(knot: Knot, actor: Actor | None = None) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from triage.analysis.crashes import crash_of
 from triage.analysis.crowd import identity
 from triage.analysis.graph import Actor, Knot, WaitGraph
-from triage.rules.phrases import lock_name, one_of_each, path_back_in
+from triage.rules.phrases import lock_name, path_back_in
 from triage.rules.rule import Claim, Rule, Tier
 
 EXAMPLE = """
@@ -40,7 +40,7 @@ def explain(knot: Knot) -> Claim | None:
 
 def search(graph: WaitGraph) -> Iterator[Claim]:
     said = graph.messages("recursive-init")
-    for actor in one_of_each(graph):
+    for actor in graph.one_of_each():
         crash = crash_of(actor) if actor.frames else None
         if crash and (guard := _guard_frame(actor, crash.frame)) is not None:
             yield _abort(actor, guard, said)
