@@ -38,6 +38,10 @@ class Sample:
     compiler: str | None = None
     crashes: bool = False
     free_threaded: bool = False
+    verdict: str | None = None  # from attach, where the confidence does not imply it
+    near_miss: str = "no-deadlock"  # the verdict on the healthy one, from attach
+    near_miss_dump: str = "no-deadlock"  # and from its gdb dump
+    flavour: str = "release"  # the build that the live tests use
 
 
 SAMPLES = {
@@ -48,7 +52,7 @@ SAMPLES = {
         "static-init-recursion",
         "static_init_recursion.cpp single",
         "registry",
-        "likely",
+        dump="proven",
         crashes=True,
     ),
     "static-init-cycle": Sample(
@@ -64,9 +68,23 @@ SAMPLES = {
     "once-recursion": Sample("once-recursion", "once_recursion.c", "build_palette", "likely"),
     "mutex-reentry": Sample("mutex-reentry", "mutex_reentry.cpp", "SessionTable::close_last"),
     "mutex-reentry-rust": Sample(
-        "mutex-reentry", "rust_reentry.rs", "rust_reentry::remember", "likely", "possible"
+        "mutex-reentry",
+        "rust_reentry.rs",
+        "rust_reentry::remember",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
     ),
-    "rwlock-reentry": Sample("rwlock-reentry", "rwlock_reentry.c", "store", "likely", "possible"),
+    "rwlock-reentry": Sample(
+        "rwlock-reentry",
+        "rwlock_reentry.c",
+        "store",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
+    ),
     "lock-order": Sample("lock-order", "lock_order.c 3", "insert compact"),
     "lock-order-musl": Sample(
         "lock-order", "lock_order.c", "insert compact", "likely", None, "musl-gcc"
@@ -75,27 +93,53 @@ SAMPLES = {
         "gil-held-wait", "gil.py thread_local", "stop_worker Payload::~Payload"
     ),
     "gil-held-wait-condition": Sample(
-        "gil-held-wait", "gil.py condition", "await_device device_loop", "likely"
+        "gil-held-wait",
+        "gil.py condition",
+        "await_device device_loop",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
     ),
     "gil-held-wait-future": Sample(
-        "gil-held-wait", "gil.py future", "await_device device_loop", "likely"
+        "gil-held-wait",
+        "gil.py future",
+        "await_device device_loop",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
     ),
-    "gil-lock-order": Sample("gil-lock-order", "gil.py lock_order", "update_state publish_state"),
+    "gil-lock-order": Sample(
+        "gil-lock-order",
+        "gil.py lock_order",
+        "update_state publish_state",
+        near_miss_dump="inconclusive",
+    ),
     "gil-reentry": Sample("gil-reentry", "gil.py reentry", "run_hook"),
-    "gil-held-blocking": Sample("gil-held-blocking", "gil.py blocking", "parallel_sum", dump=None),
+    "gil-held-blocking": Sample(
+        "gil-held-blocking", "gil.py blocking", "parallel_sum", dump=None, verdict="no-deadlock"
+    ),
     "stop-the-world": Sample(
-        "stop-the-world", "gil.py stop_the_world", "lock_state", "likely", free_threaded=True
+        "stop-the-world",
+        "gil.py stop_the_world",
+        "lock_state",
+        "likely",
+        free_threaded=True,
+        near_miss_dump="inconclusive",
     ),
     "finalization": Sample("finalization", "gil.py shutdown", "close_reporter", dump="possible"),
-    "finalization-late-gil": Sample("finalization", "gil.py late_gil", "LateUser::~LateUser"),
+    "finalization-late-gil": Sample(
+        "finalization", "gil.py late_gil", "LateUser::~LateUser", dump="possible"
+    ),
     "finalization-late-state": Sample(
-        "finalization", "gil.py late_state", "LateUser::~LateUser", "likely", crashes=True
+        "finalization", "gil.py late_state", "LateUser::~LateUser", dump="proven", crashes=True
     ),
     "finalization-deleted-state": Sample(
-        "finalization", "gil.py deleted_state", "run_embedded_job", "likely", crashes=True
+        "finalization", "gil.py deleted_state", "run_embedded_job", dump="proven", crashes=True
     ),
     "finalization-forced-exit": Sample(
-        "finalization", "gil.py forced_exit", "poll_in_background", "likely", crashes=True
+        "finalization", "gil.py forced_exit", "poll_in_background", dump="proven", crashes=True
     ),
     "join-under-lock": Sample(
         "join-under-lock", "join_under_lock.cpp", "Flusher::stop Flusher::loop"
@@ -114,7 +158,15 @@ SAMPLES = {
     "python-lock": Sample("python-lock", "python_lock.py Lock", "reserve cancel", "likely", None),
     "python-rlock": Sample("python-lock", "python_lock.py RLock", "reserve cancel", dump=None),
     "python-lock-in-worker": Sample("python-lock", "worker_lock.py", "load_item", "likely", None),
-    "lost-wakeup": Sample("lost-wakeup", "lost_wakeup.c", "await_load", "likely", "possible"),
+    "lost-wakeup": Sample(
+        "lost-wakeup",
+        "lost_wakeup.c",
+        "await_load",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
+    ),
     "pipe-deadlock": Sample("pipe-deadlock", "pipe_deadlock.py", "export", dump=None),
     "collective-mismatch": Sample(
         "collective-mismatch", "collectives.c barrier", "write_output", "likely", None, "mpicc"
@@ -122,7 +174,44 @@ SAMPLES = {
     "collective-straggler": Sample(
         "mutex-reentry", "collectives.c lock", "write_output", dump=None, compiler="mpicc"
     ),
-    "wait-cycle": Sample("wait-cycle", "wait_cycle.c", "consume publish", "likely", "possible"),
+    "wait-cycle": Sample(
+        "wait-cycle",
+        "wait_cycle.c",
+        "consume publish",
+        "likely",
+        "possible",
+        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
+    ),
+    "leaked-lock": Sample("leaked-lock", "leaked_lock.c", "main open_account", "possible", None),
+    "queue-cycle": Sample("queue-cycle", "queue_cycle.py", "download extract", "possible", None),
+    "pool-exhaustion": Sample(
+        "pool-exhaustion", "pool_exhaustion.cpp", "load_prices", "possible", "possible"
+    ),
+    "dead-worker": Sample("dead-worker", "dead_worker.c", "diffuse", "possible", "possible"),
+    "exit-blocked": Sample(
+        "exit-blocked", "exit_blocked.cpp", "Spooler::print_jobs", "possible", "possible"
+    ),
+    "loop-blocked": Sample("loop-blocked", "loop_blocked.py", "handle_request", "likely", None),
+    "pool-starvation-native": Sample(
+        "pool-starvation", "pool_starvation.cpp", "bake_map", "likely", "possible"
+    ),
+    "lock-order-spinning": Sample(
+        "lock-order", "polled_locks.c spin", "rotate expire", "possible", "possible"
+    ),
+    "lock-order-retrying": Sample(
+        "lock-order", "polled_locks.c retry", "rotate expire", "possible", None, flavour="debug"
+    ),
+    "unanswered-wait": Sample(
+        "unanswered-wait", "stalls.c unanswered", "ask_licence_server", "possible", "possible"
+    ),
+    "slow-holder": Sample(
+        "slow-holder", "stalls.c holder", "rebuild_index", dump=None, verdict="no-deadlock"
+    ),
+    "silent-peer": Sample("silent-peer", "stalls.c peer", "download_rates", "possible", None),
+    "busy-loop": Sample(
+        "busy-loop", "stalls.c loop", "scan_records", "possible", None, verdict="no-deadlock"
+    ),
     "crash": Sample("crash", "crash.c", "record_size", dump="proven", crashes=True),
     "contention": Sample(None, "contention.c"),
 }

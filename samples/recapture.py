@@ -3,6 +3,7 @@
 python -m samples.recapture [NAME]...     # FREE_THREADED_PYTHON names a python3.14t
 """
 
+import json
 import os
 import re
 import shlex
@@ -40,8 +41,13 @@ MORE = {
     "mutex-reentry": "lldb",
     "static-init-recursion": "lldb",
     "signal-reentry": "lldb",
-    "pool-starvation": "py-spy pystack",
 }
+# No dump can show these, so their rules' output is tested on a saved `triage attach`.
+SAVED = [
+    "busy-loop", "collective-mismatch", "dead-owner", "fork-orphan", "gil-held-blocking",
+    "leaked-lock", "loop-blocked", "pipe-deadlock", "python-lock", "queue-cycle", "silent-peer",
+    "slow-holder",
+]  # fmt: skip
 
 
 def scrubbed(text, python):
@@ -67,9 +73,24 @@ def output_of(arguments):
     ).stdout
 
 
+def save_attach(name):
+    """Only the capture is kept, so that the tests analyse it afresh."""
+    with running(command(name), settle=3, env={"PATH": os.environ["PATH"]}) as process:
+        report = json.loads(
+            output_of([BIN / "triage", "attach", str(process.pid), "--format", "json"])
+        )
+    for each in report["processes"]:
+        each["command"] = None
+    saved = json.dumps({"schema": 1, "verdict": "inconclusive", "processes": report["processes"]})
+    (DUMPS / f"{name}.attach.json").write_text(scrubbed(saved, sys.executable) + "\n")
+
+
 def capture(name):
     sample = SAMPLES[name]
     python = os.environ["FREE_THREADED_PYTHON"] if sample.free_threaded else sys.executable
+    if name in SAVED:
+        save_attach(name)
+        return
     if sample.crashes:
         run = [
             *shlex.split(GDB),
@@ -94,5 +115,7 @@ def capture(name):
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or [name for name, sample in SAMPLES.items() if sample.dump]:
+    for each in sys.argv[1:] or [
+        name for name, sample in SAMPLES.items() if sample.dump or name in SAVED
+    ]:
         capture(each)

@@ -5,7 +5,10 @@ import time
 from pathlib import Path
 
 from samples.hang import DUMPS, compiled
+from triage import analyze, catalogue
 from triage.capture import procfs
+from triage.pipeline.diagnose import diagnose
+from triage.report.saved import load_saved
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
@@ -37,13 +40,34 @@ def refusal(*arguments, **options):
     return done.stderr
 
 
+def opening(found):
+    return (found["findings"] + found["leads"])[0]
+
+
 def first(found):
-    finding = found["findings"][0]
-    return finding["rule"], finding["confidence"]
+    return opening(found)["rule"], opening(found)["confidence"]
+
+
+def said(diagnosis):
+    """The verdict, and the rule and confidence that the report opens with."""
+    claims = [(each.rule, each.confidence) for each in (*diagnosis.findings, *diagnosis.leads)]
+    return diagnosis.verdict, *next(iter(claims), ())
+
+
+def sample_snapshot(name):
+    """From the sample's saved attach if it has one, and otherwise from its gdb dump."""
+    saved = DUMPS / f"{name}.attach.json"
+    if saved.exists():
+        return load_saved(saved.read_text(), name).snapshot()
+    return analyze(dump(f"{name}.gdb")).snapshot()
+
+
+def diagnosed(snapshot):
+    return diagnose(snapshot, catalogue.load())
 
 
 def blamed_frames(found):
-    refs = found["findings"][0]["threads"]
+    refs = opening(found)["threads"]
     return [
         f for r in refs for f in found["processes"][r["process"]]["threads"][r["thread"]]["frames"]
     ]

@@ -1,6 +1,8 @@
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -18,7 +20,7 @@ LAYERS = [
     {"report", "rules"},
     {"analysis", "capture"},
     {"parse", "catalogue"},
-    {"names", "sourcefile", "cache"},
+    {"kinds", "names", "sourcefile", "cache"},
     {"model", "errors", "version"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -43,6 +45,25 @@ def test_imports_run_one_way():
                 assert layer in ("capture", "watch"), f"{path} could touch other processes"
 
 
+def test_the_analysis_has_no_import_circle():
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "triage/analysis").rglob("*.py")
+    }
+
+    def module(name):
+        return name if name in files else name.rpartition(".")[0]
+
+    needs = {name: set(map(module, imports(path))) & files.keys() for name, path in files.items()}
+    order = list(TopologicalSorter(needs).static_order())  # raises CycleError
+    assert order[-1] == "triage.analysis"
+
+
+def test_rules_do_not_grade():
+    for path in (ROOT / "triage/rules").glob("*.py"):
+        assert not re.search(r'"(?:proven|likely|possible)"', path.read_text()), path
+
+
 def test_the_public_names_exist():
     assert all(getattr(triage, name) for name in triage.__all__)
     assert {"analyze", "Diagnosis", "Finding", "TriageError"} <= set(triage.__all__)
@@ -58,7 +79,7 @@ def test_the_pytest_plugin_imports_nothing_heavy():
 def test_each_rule_has_a_page_and_a_sample(rule):
     assert rule.title.endswith(".")
     assert rule.doc.count("\n\n") >= 2, "what it is, why it hangs, and the fix"
-    assert rule.example.strip()
+    assert all(example.strip() for example in rule.examples.values())
     assert rule.name in SAMPLES
 
 

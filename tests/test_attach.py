@@ -1,6 +1,7 @@
 """`triage attach` and `triage core` on programs that really hang."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -8,8 +9,8 @@ import sys
 
 import pytest
 
-from samples.hang import SAMPLES, command, running
-from tests.support import TRIAGE, blamed_frames, first, program, refusal, report, triage
+from samples.hang import SAMPLES, command, compiled, running
+from tests.support import DATA, TRIAGE, blamed_frames, first, program, refusal, report, triage
 
 LIVE = [name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)]
 DEBUGGERS = ["elfutils", "gdb", "lldb"]
@@ -17,8 +18,8 @@ DEBUGGERS = ["elfutils", "gdb", "lldb"]
 PYTHONS = ["/usr/bin/python3", *filter(None, os.environ.get("TEST_PYTHONS", "").split(":"))]
 
 
-def attached(name, *flags, flavour="release", healthy=False, python=sys.executable):
-    with running(command(name, flavour, healthy, python)) as process:
+def attached(name, *flags, flavour=None, healthy=False, python=sys.executable):
+    with running(command(name, flavour or SAMPLES[name].flavour, healthy, python)) as process:
         return report("attach", process.pid, *flags)
 
 
@@ -30,13 +31,14 @@ def functions(found):
 def test_sample_is_named(name):
     sample, found = SAMPLES[name], attached(name)
     assert first(found) == (sample.rule, sample.live)
-    assert found["verdict"] == ("no-deadlock" if name == "gil-held-blocking" else "deadlock")
+    implied = "inconclusive" if sample.live == "possible" else "deadlock"
+    assert found["verdict"] == (sample.verdict or implied)
     assert set(sample.blamed.split()) <= functions(found)
 
 
 @pytest.mark.parametrize("name", LIVE)
 def test_near_miss_is_healthy(name):
-    assert attached(name, healthy=True)["verdict"] == "no-deadlock"
+    assert attached(name, healthy=True)["verdict"] == SAMPLES[name].near_miss
 
 
 @pytest.mark.parametrize("debugger", DEBUGGERS)
@@ -80,7 +82,49 @@ def test_a_cycle_through_a_timed_lock_is_a_hazard():
 
 
 def test_a_sleeping_owner_is_named_with_its_lock():
-    assert attached("dead-owner", healthy=True)["summary"].endswith("which sleeps in roll_stats.")
+    assert "which sleeps in roll_stats" in attached("dead-owner", healthy=True)["summary"]
+
+
+def test_a_silent_peer_is_named_with_how_long_it_has_been_silent():
+    with running(command("silent-peer"), settle=3.2) as process:
+        summary = report("attach", process.pid)["summary"]
+    assert re.search(r"127\.0\.0\.1:\d+ \(TCP\) has been silent for [3-9] s", summary)
+
+
+def test_a_longer_look_sees_a_slow_queue_move():
+    script = (
+        "import queue, threading, time\nitems = queue.Queue(1)\n"
+        "def consume():\n    while True: time.sleep(1.5); items.get()\n"
+        "threading.Thread(target=consume).start()\nprint('ready', flush=True)\n"
+        "while True: items.put(1)"
+    )
+    with running([sys.executable, "-c", script], settle=0) as process:
+        found = report("attach", process.pid)
+    assert (found["verdict"], found["leads"]) == ("no-deadlock", [])
+
+
+def test_a_stopped_process_gets_no_all_clear():
+    with running(command("busy-loop", healthy=True)) as process:
+        process.send_signal(signal.SIGSTOP)
+        found = report("attach", process.pid)
+    assert found["verdict"] == "inconclusive"
+    assert "kill -CONT" in " ".join(found["notes"])
+
+
+def test_two_saved_captures_are_compared(tmp_path):
+    with running(command("leaked-lock")) as process:
+        for name in ("a.json", "b.json"):
+            triage("attach", process.pid, "-o", tmp_path / name)
+    found = report(tmp_path / "a.json", tmp_path / "b.json")
+    assert (len(found["processes"]), first(found)[0]) == (1, "leaked-lock")
+    assert any(note.startswith("Between the captures") for note in found["notes"])
+
+
+def test_calls_that_rust_inlined_are_shown():
+    source = DATA / "inlined.rs"
+    with running([compiled(source, ["rustc", "-O", "-g"])]) as process:
+        frames = blamed_frames(report("attach", process.pid))
+    assert ("inlined::total", 6) in [(frame["function"], frame["line"]) for frame in frames]
 
 
 def test_busy_threads_raise_no_alarm():

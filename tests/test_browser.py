@@ -42,6 +42,13 @@ def test_verdict_and_fix_come_first(show):
     expect(page.locator(".fix")).to_be_in_viewport()
 
 
+def test_a_lead_comes_first_when_there_is_no_finding(show):
+    page = show(dump("unanswered-wait.gdb"))
+    expect(page.locator("header .badge")).to_have_text(["lead", "unanswered-wait"])
+    expect(page.locator("h1")).to_contain_text("ask_licence_server (stalls.c:")
+    expect(page.locator(".fix")).to_be_in_viewport()
+
+
 def test_read_and_inferred_edges_differ(show):
     page = show(dump("gil-held-wait.gdb"))
     expect(page.locator(".edge.read path").first).to_have_css("stroke-dasharray", "none")

@@ -75,7 +75,7 @@ def test_schema_1_opens_whole():
         (b"it hangs, please help", "holds no backtrace. Capture one with"),
         (b"\x7fELF\x02\x01", "use `triage core"),
         (b"\x89PNG" + bytes(range(256)), "is binary"),
-        (gzip.compress(b"#0 x" * 99)[:20], "damaged gzip"),
+        (gzip.compress(b"#0 x" * 99, mtime=0)[:20], "damaged gzip"),
         (b'{"schema": 1, "verdict": "dead', "truncated or damaged"),
         (b'{"schema": 2, "verdict": 5}', "schema 2"),
         (

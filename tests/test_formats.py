@@ -127,7 +127,7 @@ def test_a_second_dump_tells_stuck_threads_from_moving_ones():
     same, moved = analyze(at(1) + at(1)), analyze(at(1) + at(9))
     assert (same.verdict, same.processes[0].threads[1].samples) == ("deadlock", 2)
     assert moved.verdict != "deadlock"
-    assert "Between the dumps, 1 of 3 threads moved." in moved.notes
+    assert "Between the captures, 1 of 3 threads moved." in moved.notes
 
 
 def test_a_stack_printed_twice_is_one_thread():

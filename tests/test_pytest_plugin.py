@@ -55,6 +55,7 @@ def test_a_slow_test_fails_at_the_timeout(tmp_path):
     done = run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=2")
     assert done.returncode != 0
     assert "test_hangs is still running after 2 s" in done.stdout
+    assert "sleeps in test_hangs (test_app.py:7)" in " ".join(done.stdout.split())
 
 
 @pytest.mark.parametrize("flags", [[], ["--triage-timeout=60"]])

@@ -41,7 +41,7 @@ def test_a_folder_of_ranks_that_share_a_pid(tmp_path):
 
 def test_a_working_rank_is_slow():
     diagnosis = analyze(log("[rank{}]: ", rank(0, "barrier"), rank(1, None, "decode", "active")))
-    assert diagnosis.verdict == "no-deadlock"
+    assert (diagnosis.verdict, diagnosis.findings) == ("inconclusive", ())  # py-spy omits threads
     assert "rank 1, still at work in decode" in diagnosis.summary
 
 

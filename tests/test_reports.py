@@ -4,29 +4,62 @@ import socket
 import pytest
 
 from samples.hang import DUMPS, PROGRAMS
-from tests.support import DATA, dump, gdb_dump, triage
+from tests.support import DATA, diagnosed, dump, gdb_dump, sample_snapshot, triage
+from tests.test_ranks import log, rank
 from triage import analyze
 from triage.report import render
+from triage.rules import all_rules
 
 FORMS = ["text", "json", "markdown", "html"]
 
 
+def rendered_sample(name):
+    if name == "collective-straggler":
+        return analyze(log("[rank{}]: ", rank(0, "barrier"), rank(1, None, "load_shard")))
+    return diagnosed(
+        sample_snapshot("pool-starvation-native" if name == "pool-starvation" else name)
+    )
+
+
 @pytest.mark.parametrize(
-    ("name", "form"),
-    [
-        ("gil-held-wait", "text"),
-        ("mutex-reentry", "text"),
-        ("lost-wakeup", "text"),
-        ("lock-order", "markdown"),
-    ],
+    ("name", "form"), [*((rule.name, "text") for rule in all_rules()), ("lock-order", "markdown")]
 )
 def test_rendered_output(name, form):
     """After a change that is meant, run with UPDATE_SNAPSHOTS=1 and read the diff."""
     path = DATA / "snapshots" / f"{name}.{'md' if form == 'markdown' else 'txt'}"
-    text = render(analyze(dump(f"{name}.gdb")), form)
+    text = render(rendered_sample(name), form)
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(text)
+    assert any(line.endswith(f" {name}") for line in text.splitlines())
     assert text == path.read_text()
+
+
+@pytest.mark.parametrize("name", [rule.name for rule in all_rules()])
+def test_a_guess_reads_as_a_guess(name):
+    diagnosis = rendered_sample(name)
+    text = " ".join(render(diagnosis, "text").split())
+    is_guess = bool(diagnosis.findings) and diagnosis.findings[0].confidence == "possible"
+    assert ("If so, the fix is:" in text) == is_guess
+    assert " may " in diagnosis.summary or not is_guess
+    assert "For example:" in text or name == "gil-held-blocking"  # a hazard is told briefly
+
+
+@pytest.mark.parametrize(
+    ("name", "word"),
+    [
+        ("lock-order", "pthread_mutex_lock"),
+        ("python-lock", "with "),
+        ("mutex-reentry-rust", "let "),
+    ],
+)
+def test_the_example_is_in_the_language_of_the_program(name, word):
+    assert word in diagnosed(sample_snapshot(name)).findings[0].example
+
+
+def test_the_all_clear_says_what_was_seen_and_what_to_do_next():
+    text = render(analyze(gdb_dump("epoll_wait < main", "pthread_cond_wait < pack")), "text")
+    assert "Every thread is idle" in text
+    assert text.split("\n\n")[-1].startswith("If it still seems hung\n  triage attach")
 
 
 def test_cause_and_fix_are_on_the_first_screen():

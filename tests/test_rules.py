@@ -3,7 +3,7 @@
 import pytest
 
 from samples.hang import SAMPLES
-from tests.support import dump, gdb_dump
+from tests.support import dump, gdb_dump, said
 from triage import analyze
 
 CAPTURED = [name for name, sample in SAMPLES.items() if sample.dump and sample.rule]
@@ -15,7 +15,7 @@ PYTHON = "cfunction_call < _PyEval_EvalFrameDefault"
 @pytest.mark.parametrize("name", CAPTURED)
 def test_sample_is_named(name):
     sample, diagnosis = SAMPLES[name], analyze(dump(f"{name}.gdb"))
-    finding = diagnosis.findings[0]
+    finding = (*diagnosis.findings, *diagnosis.leads)[0]
     assert (finding.rule, finding.confidence) == (sample.rule, sample.dump)
     sure = "crash" if sample.crashes else "deadlock"
     assert diagnosis.verdict == ("inconclusive" if sample.dump == "possible" else sure)
@@ -25,7 +25,7 @@ def test_sample_is_named(name):
 
 @pytest.mark.parametrize("name", [name for name in CAPTURED if not SAMPLES[name].crashes])
 def test_near_miss_raises_no_alarm(name):
-    assert analyze(dump(f"{name}.healthy.gdb")).verdict in ("no-deadlock", "inconclusive")
+    assert analyze(dump(f"{name}.healthy.gdb")).verdict == SAMPLES[name].near_miss_dump
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ NEAR_MISSES = {
     "the GIL's holder runs Python": [
         f"pthread_join < stop < {PYTHON}",
         f"{GIL} < callback",
-        "PyNumber_Add < _PyEval_EvalFrameDefault",
+        "PyObject_Hash < _PyEval_EvalFrameDefault",
     ],
     "the GIL has just been dropped": [
         f"pthread_join < stop < {PYTHON}",
@@ -96,11 +96,17 @@ NEAR_MISSES = {
         "pthread_cond_wait < ThreadPool::loop",
     ],
 }
+# In these, each wait is seen to depend on a thread that is at work.
+EXPLAINED = {
+    "the GIL's holder runs Python",
+    "a release, not a wait",
+}
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_traps_raise_no_alarm(name):
-    assert analyze(gdb_dump(*NEAR_MISSES[name])).verdict in ("no-deadlock", "inconclusive")
+    verdict = "no-deadlock" if name in EXPLAINED else "inconclusive"
+    assert analyze(gdb_dump(*NEAR_MISSES[name])).verdict == verdict
 
 
 def test_a_thread_in_the_code_of_a_lock_but_not_in_its_futex_call_is_running():
@@ -121,7 +127,7 @@ def test_a_condition_waiter_can_hold_another_mutex():
             "__lll_lock_wait (futex=0x1000) < pthread_mutex_lock < Queue::push < main",
         )
     )
-    assert (diagnosis.verdict, diagnosis.findings[0].rule) == ("deadlock", "join-under-lock")
+    assert said(diagnosis) == ("inconclusive", "join-under-lock", "possible")
 
 
 def test_a_static_reentered_under_dlopen_is_said_to_depend_on_load_order():
@@ -167,15 +173,8 @@ def test_contention_names_the_thread_that_the_others_wait_for():
     assert diagnosis.verdict == "no-deadlock"
     assert (
         diagnosis.summary
-        == "2 threads wait for a mutex in serve, behind thread 2, which runs in hash."
+        == "2 threads wait for a mutex in serve, behind thread 2, which runs in hash (app)."
     )
-
-
-def test_a_python_lock_in_a_with_block_needs_a_holder():
-    text = 'Traceback for thread {} (py) [] (most recent call last):\n  (Python) File "a.py", line 2, in job\n    {}\n'
-    sleeper = text.format(1, "time.sleep(1)").replace("job", "beat")
-    assert analyze(sleeper + text.format(2, "with seats_lock:")).verdict == "inconclusive"
-    assert analyze(sleeper + text.format(2, "done.acquire()")).verdict == "no-deadlock"
 
 
 def test_a_wait_for_a_child_can_end():

@@ -36,6 +36,13 @@ def test_the_terminal_passes_through_and_ctrl_c_comes_once():
         assert wrapper.wait(20) == 41
 
 
+def test_a_timeout_says_where_each_thread_is():
+    done = run(*command("busy-loop"), flags=["--timeout", "1"])
+    assert done.returncode == 124
+    assert "runs in scan_records (stalls.c:" in done.stderr
+    assert "sleeps in tick (sample.h:" in done.stderr
+
+
 def test_signals_are_passed_on():
     with running(
         [*TRIAGE, "run", "--", "sh", "-c", "trap 'exit 5' TERM; echo ready; sleep 600 & wait"]
@@ -122,7 +129,7 @@ def audited(body, *flags):
             "thread to end in parallel_sum",
             1,
         ),
-        ("extension.await_result(True)", "future in await_result", 1),
+        ("extension.await_result(True)", "result in await_result", 1),
         ("extension.await_result(False)", "condition in await_result", 1),
     ],
 )

@@ -6,9 +6,10 @@ from typing import Literal, overload
 from msgspec import Struct
 
 SCHEMA = 1
+LONG_WAIT = 2.5  # seconds; a thread that has not run for this long is not just waiting its turn
 
 Verdict = Literal["deadlock", "crash", "inconclusive", "no-deadlock"]
-Severity = Literal["deadlock", "crash", "hazard"]
+Severity = Literal["deadlock", "crash", "hazard", "stall"]
 Confidence = Literal["proven", "likely", "possible"]
 Basis = Literal["read", "inferred"]
 State = Literal["stuck", "crashed", "blocked", "active", "idle"]
@@ -20,13 +21,8 @@ WaitKind = Literal[
     "join", "future", "condition", "semaphore", "barrier", "python-wait", "futex",
     "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
     "sleep", "io",
+    "file-lock", "permit", "room", "receive", "send", "disk",
 ]  # fmt: skip
-
-CONFIDENCES: tuple[Confidence, ...] = ("proven", "likely", "possible")
-
-
-def weakest(*confidences: Confidence) -> Confidence:
-    return max(confidences, key=CONFIDENCES.index)
 
 
 class Frame(Struct, frozen=True, gc=False):
@@ -45,6 +41,7 @@ class Frame(Struct, frozen=True, gc=False):
     entry: int | None = None  # where the function starts, which identifies a stripped one
     source: str | None = None
     within: tuple[str, ...] = ()  # of a Python frame: the `with` blocks that it has entered
+    retries: bool = False  # its line is in a loop that tries a lock until it gets it
 
 
 class RepeatedFrames(Sequence[Frame]):
@@ -93,6 +90,14 @@ class Reading(Struct, frozen=True, gc=False):
     owner: int | None = None  # a thread id
     owner_fate: Literal["exited", "parent"] | None = None
     peers: tuple[int, ...] = ()  # the pids that can end a wait on a pipe or a child
+    since: float | None = None  # seconds for which it has not run
+    busy: bool = False  # it was running at both readings
+    endpoint: str | None = None  # the socket's peer, or the file, that it reads or writes
+
+    @property
+    def has_settled(self) -> bool:
+        """It may have hung between two captures, so movement then does not outweigh this."""
+        return self.steady and (self.owner is not None or (self.since or 0) >= LONG_WAIT)
 
 
 class Thread(Struct, frozen=True, gc=False):
@@ -108,7 +113,7 @@ class Thread(Struct, frozen=True, gc=False):
     samples: int = 1  # how many dumps, taken at different times, show it
     earlier: Sequence[Frame] = ()  # an earlier sample that differs from `frames`
     reading: Reading | None = None
-    frozen_frames: int = 0  # of a running thread: the outer frames whose memory never changed
+    frozen_frames: int = 0  # of a running thread: the outer frames that never changed
     mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
     hits: int = 0  # in an audit: how often this place was reached
 
@@ -119,6 +124,7 @@ class PrintedOwner(Struct, frozen=True):
     tid: int
     address: int | None = None
     expression: str | None = None
+    selected: int | None = None  # the id of the debugger's current thread, whose frame gave it
 
 
 class Process(Struct, frozen=True):
@@ -208,6 +214,7 @@ class Group(Struct, frozen=True):
     doing: str
     place: int | None = None  # the frame that best says where they are
     runtime_frames: tuple[int, ...] = ()
+    where: str = ""  # that place in words, with its file and line
 
 
 class PileUp(Struct, frozen=True):
@@ -241,6 +248,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     unreadable: tuple[str, ...] = ()
     unreadable_count: int = 0
     warnings: tuple[str, ...] = ()
+    leads: tuple[Finding, ...] = ()
 
     def thread(self, ref: ThreadRef) -> Thread:
         return self.processes[ref.process].threads[ref.thread]

@@ -12,7 +12,15 @@ _INLINE_NAMESPACE = re.compile(
     r"(?<=::)(?:__1|__cxx11|__ndk1|_V2|lts_\d+|debian\d+|\{impl#\d+\})::"
 )
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
-_PROSE = re.compile(r"(?:thread|the|ranks?|process|during|native|every|an?) ")
+_PROSE = re.compile(
+    r"(?:threads?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# `f()::{lambda()#1}::operator()`, `main::$_0::operator()`, `f::{closure#0}`, `f.<locals>.<lambda>`
+_ANONYMOUS = re.compile(
+    r"(?:\([^()]*\)(?: const)?)?(?:::|^)(?:\{(?:lambda|\{?closure|async_block)|\$_\d|'lambda)"
+    r"|^operator ?\(\)|(?:\.<locals>\.|^)<(?:lambda|genexpr|listcomp|dictcomp|setcomp)>"
+)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -41,9 +49,34 @@ def bare_name(function: str) -> str:
     return _LIBC_ALIAS.sub("", name)
 
 
-def scope_of(function: str) -> str:
-    """The class or namespace, or an empty string."""
-    return bare_name(function).rpartition("::")[0].removesuffix("(anonymous namespace)")
+def is_anonymous(frame: Frame) -> bool:
+    """A lambda or a closure."""
+    return _enclosing(frame.function or "", frame.python) is not None
+
+
+@lru_cache(maxsize=1 << 16)
+def _enclosing(function: str, python: bool) -> str | None:
+    """Of a lambda: the function that it was written in, as far as its name says."""
+    name = function if python else bare_name(function)
+    found = _ANONYMOUS.search(name[:2000])
+    return None if found is None else name[: found.start()]
+
+
+def class_and_method(function: str, python: bool) -> tuple[str, str]:
+    """`ns::Queue<int>::pop` -> `ns::Queue`, `pop`. A lambda has neither."""
+    if _enclosing(function, python) is not None:
+        return "", ""
+    scope, _, method = function.rpartition(".") if python else bare_name(function).rpartition("::")
+    return scope, method
+
+
+def words_of(function: str, python: bool) -> tuple[set[str], set[str]]:
+    """The first and last words of its own name; and all words of that and of its class."""
+    scope, method = class_and_method(function, python)
+    own = [word.lower() for word in _WORD.findall(method[:200])]
+    innermost = re.split(r"::|\.", scope)[-1][:200]
+    of_class = _WORD.findall(innermost) if innermost[:1].isupper() else []
+    return {*own[:1], *own[-1:]}, {*own, *map(str.lower, of_class)}
 
 
 def base_name(path: str) -> str:
@@ -56,6 +89,9 @@ def short_function(frame: Frame, limit: int = 70) -> str:
     if frame.function is None:
         return "??" if frame.address is None else f"{frame.address:#x}"
     name = frame.function
+    if not frame.python and (outer := _enclosing(name, False)) is not None:
+        outer = outer.replace("(anonymous namespace)::", "")
+        return f"lambda in {shorten(outer, max(8, limit - 10))}" if outer else "lambda"
     if not frame.python and "<" in name:
         name = bare_name(name) if name.startswith("<") else without_templates(name, "<…>")
     return shorten(name.replace("(anonymous namespace)::", ""), limit)

@@ -17,3 +17,6 @@ static inline pthread_t spawn(void *(*function)(void *)) {
     pthread_create(&thread, NULL, function, NULL);
     return thread;
 }
+
+/* What real programs have beside a hang. It must not change the answer. */
+static inline void *tick(void *unused) { for (;;) usleep(100000); return unused; }

@@ -1,139 +1,205 @@
-"""Threads -> actors: what each is doing, from its frames and from what was read of it."""
+"""Threads -> actors: what each is doing, from its stack and from what was read of it."""
 
-import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from operator import attrgetter
 
-from triage.analysis.graph import Actor
-from triage.analysis.shape import Kind, Shape
+from msgspec import Struct
+
+from triage.analysis.stack import Stack
 from triage.catalogue import Catalogue
-from triage.model import Frame, Process, ThreadRef
+from triage.kinds import LOCKS, TRAITS, Kind
+from triage.model import Frame, Process, Reading, Thread, ThreadRef
+from triage.names import short_function
+from triage.parse.values import arguments
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
-_ADDRESS = attrgetter("address")
-_DEADLINE = re.compile(r"\babstime=(?:abstime@entry=)?0x0*[1-9a-f]")
-_SHARED = re.compile(r"\bprivate=(?:private@entry=)?128\b")
+_IN_PAGE = 0xFFF  # the part of an address that is the same in every process
 _POLLING = ("collective", "stop-world")
 
 
-class Shapes:
-    """One `Shape` for each distinct stack in a snapshot."""
+class Motion(Enum):
+    MOVED = auto()
+    STILL = auto()  # it did not run between two readings
+    RESTLESS = auto()  # it woke, and went back to the same wait
+    GLIMPSED = auto()  # one look, which cannot tell a hang from a passing moment
+
+
+class Actor(Struct, frozen=True, eq=False, gc=False):
+    ref: ThreadRef
+    thread: Thread
+    frames: Sequence[Frame]  # may have a like thread's arguments; `arguments` gives its own
+    stack: Stack
+    kind: Kind
+    timed: bool
+    motion: Motion
+    idle: bool
+    main: bool
+
+    @property
+    def goes_on(self) -> bool:
+        """It needs no other actor in order to go on."""
+        return self.timed or self.motion is Motion.MOVED or TRAITS[self.kind].ends_alone
+
+    @property
+    def sleeps(self) -> bool:
+        return self.kind == "sleep" or (self.timed and TRAITS[self.kind].signalled)
+
+    @property
+    def since(self) -> float | None:
+        return self.thread.reading.since if self.thread.reading else None
+
+    @property
+    def busy(self) -> bool:
+        return self.kind == "running" and bool(self.thread.reading and self.thread.reading.busy)
+
+    @property
+    def is_helper(self) -> bool:
+        return self.stack.in_idle_pool and self.stack.has("helper")
+
+    @property
+    def place(self) -> str:
+        return self.name_at(self.stack.place)
+
+    @property
+    def supervises(self) -> bool:
+        """It waits for other threads to end, in the function that it began in."""
+        # Guessed frames may be left over from earlier calls, so they say nothing of depth.
+        at_top = self.stack.at_top or (self.main and any(frame.guessed for frame in self.frames))
+        return at_top and (self.kind == "join" or (self.kind == "unknown" and self.main))
+
+    def name_at(self, index: int | None) -> str:
+        return "an unknown function" if index is None else short_function(self.frames[index])
+
+
+class Stacks:
+    """Reads each distinct stack of a snapshot once."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._known: dict[object, Shape] = {}
+        self._known: dict[object, Stack] = {}
 
-    def of(self, frames: Sequence[Frame], asleep: bool) -> Shape:
-        key = asleep, *map(_IDENTITY, frames)
-        if (shape := self._known.get(key)) is None:
-            shape = self._known[key] = Shape(frames, self._catalogue, asleep)
-        return shape
+    def of(self, frames: Sequence[Frame], asleep: bool = False, trimmed: bool = False) -> Stack:
+        offsets = [(frame.address or 0) & _IN_PAGE for frame in frames]
+        key = asleep, trimmed, *map(_IDENTITY, frames), *offsets
+        if (stack := self._known.get(key)) is None:
+            stack = self._known[key] = Stack(frames, self._catalogue, asleep, trimmed)
+        return stack
 
 
-def actors_of(process: Process, index: int, shapes: Shapes) -> list[Actor]:
+def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]:
     actors = []
-    first_with: dict[object, Actor] = {}
-    kins: dict[object, list[Actor]] = {}
+    by_frames: dict[int, Actor] = {}
     for count, thread in enumerate(process.threads):
-        frames, ref = thread.frames, ThreadRef(index, count)
-        frames = getattr(frames, "like", frames)  # of RepeatedFrames
-        plain = not (
-            thread.reading or thread.earlier or thread.gil or thread.activity or thread.signal
-        )
-        if plain and (like := first_with.get(id(frames))):
-            actor = Actor(
-                ref, thread, frames, like.shape, like.kind, like.timed, like.moving, like.kin
-            )
+        frames, ref = getattr(thread.frames, "like", thread.frames), ThreadRef(index, count)
+        labelled = thread.reading or thread.earlier or thread.gil or thread.activity
+        plain = frames and not (labelled or thread.top_missing)
+        if plain and (like := by_frames.get(id(frames))):
+            main = _is_main(process, thread, like.stack)
+            state = like.stack, like.kind, like.timed, like.motion, like.idle
+            actors.append(Actor(ref, thread, frames, *state, main))
         else:
-            asleep = thread.top_missing or bool(thread.reading and thread.reading.kind)
-            shape = shapes.of(frames, asleep)
-            actor = Actor(ref, thread, frames, shape, shape.wait.kind, shape.wait.timed)
-            if thread.reading:
-                _apply_reading(actor)
-            else:
-                _apply_labels(actor, shapes)
-            state = actor.kind, actor.timed, actor.moving, thread.gil, thread.signal
-            key = shape, state, *map(_ADDRESS, frames)
-            actor.kin = kins.setdefault(key, actor.kin)
-            if plain and frames:
-                first_with[id(frames)] = actor
-        actor.kin.append(actor)
-        actors.append(actor)
-    _recognise_futex_calls(actors)
-    return actors
+            actors.append(_actor(process, ref, frames, stacks))
+            if plain:
+                by_frames[id(frames)] = actors[-1]
+    return tuple(actors)
 
 
-def _apply_labels(actor: Actor, shapes: Shapes) -> None:
-    thread, wait = actor.thread, actor.shape.wait
-    if thread.gil == "waits":
-        actor.kind, actor.timed = "gil", False
-    elif actor.kind == "unknown" and (thread.activity == "running" or thread.gil == "holds"):
-        python_on_top = not actor.frames or actor.frames[0].python
-        actor.kind = "running" if python_on_top else actor.kind
-    elif thread.activity and (caller := _timed_condition_caller(actor.shape)) is not None:
-        # py-spy leaves out the frames of taking the GIL, which is such a wait.
-        by_python = (
-            actor.frames[caller].python or "interpreter" in actor.shape.meanings[caller].roles
-        )
-        actor.kind, actor.timed = "gil" if by_python else "unknown", False
-    elif actor.kind not in ("gil", *_POLLING):
-        arguments = " ".join(frame.arguments or "" for frame in actor.frames[: wait.last + 1])
-        actor.timed = actor.timed or _DEADLINE.search(arguments) is not None
-        # A lock in shared memory may be held by another process.
-        shareable = actor.kind in ("mutex", "read-lock", "write-lock", "semaphore", "condition")
-        actor.moving = shareable and _SHARED.search(arguments) is not None
-    if thread.earlier:
-        before = shapes.of(thread.earlier, False)
-        moved = _callers(before, thread.earlier) != _callers(actor.shape, actor.frames)
-        actor.moving = actor.moving or moved or before.wait.kind != wait.kind
-
-
-def _timed_condition_caller(shape: Shape) -> int | None:
-    for index, meaning in enumerate(
-        shape.meanings[: min(shape.wait.last + 1, len(shape.frames) - 1)]
+def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
+    thread = process.threads[ref.thread]
+    reading = thread.reading
+    asleep = bool(reading.kind) if reading else thread.activity == "asleep"
+    stack = stacks.of(frames, asleep, thread.top_missing)
+    kind, timed, motion = _as_read(thread, reading, stack) if reading else _as_dumped(thread, stack)
+    if process.stopped and motion is Motion.STILL:
+        motion = Motion.GLIMPSED
+    if (
+        thread.earlier
+        and not (reading and reading.has_settled)
+        and _has_moved(thread, stack, stacks)
     ):
-        if meaning.waits == "condition" and meaning.timed and shape.frames[index].module:
-            return index + 1
-    return None
+        motion = Motion.MOVED
+    main = _is_main(process, thread, stack)
+    return Actor(ref, thread, frames, stack, kind, timed, motion, _is_idle(stack, kind), main)
 
 
-def _callers(shape: Shape, frames: Sequence[Frame]) -> list[object]:
-    return [(frames[i].function, frames[i].address, frames[i].line) for i in shape.own]
+def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
+    kind, timed = stack.call.kind, stack.call.timed
+    python_on_top = not stack.frames or stack.frames[0].python
+    if thread.gil == "waits":
+        kind, timed = "gil", False
+    elif kind == "unknown" and python_on_top:
+        kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
+    elif thread.activity and (caller := _timed_condition_caller(stack)) is not None:
+        # py-spy leaves out the frames of taking the GIL, which is such a wait.
+        by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
+        kind, timed = "gil" if by_python else "unknown", False
+    elif kind not in ("gil", *_POLLING):
+        deadlines = (arguments(thread, i).get("abstime") for i in range(stack.call.last + 1))
+        timed = timed or any(deadline and deadline.number for deadline in deadlines)
+    return kind, timed, Motion.GLIMPSED
 
 
-def _apply_reading(actor: Actor) -> None:
-    reading, seen = actor.thread.reading, actor.kind
-    assert reading is not None
-    if seen in _POLLING and not reading.steady and (reading.timed or reading.kind != "futex"):
+def _timed_condition_caller(stack: Stack) -> int | None:
+    inside = enumerate(stack.meanings[:-1][: stack.call.last + 1])
+    timed = (i for i, meaning in inside if meaning.waits == "condition" and meaning.timed)
+    return next((index + 1 for index in timed if stack.frames[index].module), None)
+
+
+def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool, Motion]:
+    call = stack.call
+    if call.kind in _POLLING and not reading.steady and (reading.timed or reading.kind != "futex"):
         # It spins or polls, so it is only getting somewhere if the stack beneath the wait changes.
-        beneath = len(actor.frames) - actor.shape.wait.last
-        actor.moving = actor.thread.frozen_frames < beneath
-        return
-    actor.kind = _kind(reading.kind, seen, certain=reading.owner is not None)
-    actor.timed = reading.timed and actor.kind not in ("gil", "parked", *_POLLING)
-    actor.moving = not (reading.steady or reading.restless) or reading.external
+        moved = thread.frozen_frames < len(stack.frames) - call.last
+        return call.kind, False, Motion.MOVED if moved else Motion.STILL
+    if call.polls and reading.kind in (None, "sleep"):
+        return call.kind, False, Motion.GLIMPSED
+    kind = _kind(reading, call.kind)
+    if reading.restless:
+        return kind, False, Motion.RESTLESS
+    timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_POLLING)
+    return kind, timed, Motion.STILL if reading.steady else Motion.MOVED
 
 
-def _kind(read: Kind | None, seen: Kind, certain: bool) -> Kind:
-    """The call says whether it waits. Where memory names no owner, frames say better for what."""
+def _kind(reading: Reading, seen: Kind) -> Kind:
+    """The system call says whether it waits. Where memory names no owner, frames say for what."""
+    read = reading.kind
     if read is None:
         return "running"
-    if certain or read in ("gil", "child", "pipe-read", "pipe-write"):
+    if reading.owner is not None or read in ("gil", "child", "pipe-read", "pipe-write"):
         return read
     if read in ("sleep", "io"):
-        return seen if seen in ("parked", "worker", "device", *_POLLING) else read
-    return read if seen in ("running", "unknown", "futex", "sleep", "io") else seen
+        is_call = TRAITS[seen].ends_alone and seen != "running"
+        if is_call or seen in ("parked", "worker", "file-lock", "stop-world"):
+            return seen
+        return "receive" if reading.endpoint else read
+    says_less = seen in ("running", "unknown", "futex", "sleep", "io", "receive", "send", "disk")
+    return read if says_less else seen
 
 
-def _recognise_futex_calls(actors: list[Actor]) -> None:
-    """An unnamed libc function is a wait if another thread waits at the very same address."""
-    unknown = [a for a in actors if a.kind == "unknown" and a.frames and a.frames[0].address]
-    if unknown:
-        sleeping = {
-            actor.frames[0].address
-            for actor in actors
-            if actor.frames and not actor.active and not actor.frames[0].function
-        }
-        for actor in unknown:
-            if actor.frames[0].address in sleeping and not actor.thread.reading:
-                actor.kind = "futex"
+def _has_moved(thread: Thread, stack: Stack, stacks: Stacks) -> bool:
+    before = stacks.of(thread.earlier)
+    callers = [
+        [(frames[i].function, frames[i].address, frames[i].line) for i in each.work]
+        for frames, each in ((thread.earlier, before), (thread.frames, stack))
+    ]
+    return callers[0] != callers[1] or (not thread.reading and before.call.kind != stack.call.kind)
+
+
+def _is_idle(stack: Stack, kind: Kind) -> bool:
+    if kind == "python-lock":  # programs also use these as signals, but not through `with`
+        awaits_signal = stack.statement.action == "acquire" and stack.at_top
+        return stack.in_idle_pool or awaits_signal or (stack.has("fetch") and stack.in_serving_loop)
+    if stack.in_idle_pool:
+        return kind not in LOCKS and kind not in ("gil", "device", "collective", "pipe-write")
+    if kind in ("io", "join"):
+        return stack.at_top if kind == "join" else stack.task is None or not stack.has("task")
+    sleeps_in_task = kind == "sleep" and stack.has("task")
+    shows_caller = bool(stack.own) or stack.rooted
+    return TRAITS[kind].serves and stack.in_serving_loop and shows_caller and not sleeps_in_task
+
+
+def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:
+    if process.pid is not None and thread.tid is not None and "macos" not in process.tools:
+        return process.pid == thread.tid
+    return "main-root" in stack.roles or thread.name == "MainThread"

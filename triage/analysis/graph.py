@@ -1,214 +1,80 @@
-"""The wait-for graph: threads wait for resources, and resources are held by threads."""
+"""Snapshot -> the wait-for graph, with who is stuck in it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from operator import attrgetter
 
-from msgspec import Struct
-
-from triage.analysis.shape import LOCKS, Kind, Shape
-from triage.catalogue import Catalogue, Role
-from triage.model import (
-    Basis,
-    Confidence,
-    Frame,
-    Process,
-    RepeatedFrames,
-    Snapshot,
-    Thread,
-    ThreadRef,
-    WaitKind,
-    weakest,
-)
-from triage.names import short_function, thread_label
-
-if TYPE_CHECKING:
-    from triage.analysis.ranks import Job
-
-_ENDS_BY_ITSELF = frozenset({"running", "sleep", "io", "unknown", "spin", "device"})
-_ON_OTHER_PROCESS = frozenset({"child", "worker", "pipe-read", "pipe-write", "collective"})
-_NEEDS_NO_THREAD = _ENDS_BY_ITSELF | _ON_OTHER_PROCESS
+from triage.analysis.actors import Actor, Stacks, actors_of
+from triage.analysis.candidates import candidates_of
+from triage.analysis.clues import clues_on
+from triage.analysis.clues.scene import Scene
+from triage.analysis.progress import Releasers, stuck_resources
+from triage.analysis.waits import Resource, waits_of
+from triage.catalogue import Catalogue
+from triage.model import Snapshot
 
 
-class Actor(Struct, eq=False):
-    """A thread in the graph."""
-
-    ref: ThreadRef
-    thread: Thread
-    frames: Sequence[Frame]  # may lack the thread's own pointer arguments; see `arguments`
-    shape: Shape
-    kind: Kind
-    timed: bool
-    moving: bool = False  # seen to make progress, or free to be woken from outside
-    kin: "list[Actor]" = []
-    wants: "Wanted | None" = None
-    holds: "tuple[Hold, ...]" = ()
-
-    @property
-    def active(self) -> bool:
-        """It can go on without help from another thread of its process."""
-        return self.moving or self.timed or self.kind in _NEEDS_NO_THREAD
-
-    @property
-    def blocked_on_lock(self) -> bool:
-        return self.kind in LOCKS and not self.active
-
-    def arguments(self, index: int) -> str:
-        frames = self.thread.frames
-        if isinstance(frames, RepeatedFrames):
-            return frames.arguments(index) or ""
-        return frames[index].arguments or ""
-
-    def name_at(self, index: int | None) -> str:
-        return "an unknown function" if index is None else short_function(self.frames[index])
-
-    @property
-    def site(self) -> str:
-        """The program's function that made the blocking call."""
-        return self.name_at(self.shape.place)
-
-    def has(self, *roles: Role) -> bool:
-        return not self.shape.roles.isdisjoint(roles)
-
-    def hold_on(self, *kinds: WaitKind) -> "Hold | None":
-        return next((hold for hold in self.holds if hold.wanted.kind in kinds), None)
-
-
-@dataclass(slots=True, eq=False)
-class Hold:
-    """A thread holds a resource, or is among those that could release it."""
-
-    wanted: "Wanted"
-    actor: Actor
-    confidence: Confidence
-    reason: str
-    frame: int | None = None  # where it took the resource
-
-    @property
-    def basis(self) -> Basis:
-        return "read" if self.confidence == "proven" else "inferred"
-
-
-@dataclass(slots=True, eq=False)
-class Wanted:
-    """A resource that threads wait for."""
-
-    kind: WaitKind
-    name: str
-    address: int | None = None
-    symbol: str | None = None
-    library_lock: str | None = None
-    waiters: list[Actor] = field(default_factory=list)
-    holds: list[Hold] = field(default_factory=list)
-    fate: Literal["exited", "parent", "never"] | None = None  # why nobody will ever release it
-    owner_tid: int | None = None
-    read: bool = False  # the wait itself was read, not told from function names
-
-    def held_by(
-        self, actor: Actor, confidence: Confidence, reason: str, frame: int | None = None
-    ) -> None:
-        hold = Hold(self, actor, confidence, reason, frame)
-        self.holds.append(hold)
-        actor.holds += (hold,)
-
-
-@dataclass(eq=False)
-class Knot:
-    """Threads that are stuck on each other, or on something that nobody can release."""
-
-    graph: "WaitGraph"
-    actors: list[Actor]  # each waits for the next
-    resources: list[Wanted]
-    queued: list[Actor]
-    timed: bool = False  # a timeout will undo it
-
-    @property
-    def holds(self) -> list[Hold]:
-        inside = set(self.actors)
-        return [hold for wanted in self.resources for hold in wanted.holds if hold.actor in inside]
-
-    @property
-    def confidence(self) -> Confidence:
-        levels: list[Confidence] = [hold.confidence for hold in self.holds]
-        levels += ["proven" if wanted.read else "likely" for wanted in self.resources]
-        for actor in self.actors:
-            reading = actor.thread.reading
-            if reading.restless if reading else actor.shape.wait.doubtful and not self.self_held:
-                levels.append("possible")
-        return weakest(*levels)
-
-    @property
-    def self_held(self) -> Hold | None:
-        """The hold of a lone thread that waits for itself."""
-        return next(iter(self.holds), None) if len(self.actors) == 1 else None
-
-    @property
-    def kinds(self) -> set[WaitKind]:
-        return {wanted.kind for wanted in self.resources}
-
-    @property
-    def process(self) -> Process:
-        return self.graph.process_of(self.actors[0])
-
-    def waiter_of(self, *kinds: Kind) -> Actor | None:
-        return next((actor for actor in self.actors if actor.kind in kinds), None)
-
-    def holder_of(self, actor: Actor) -> Hold:
-        """The hold, inside the knot, that keeps this thread waiting."""
-        inside = set(self.actors)
-        return next(hold for hold in wanted_by(actor).holds if hold.actor in inside)
-
-
-@dataclass(eq=False)
-class WaitGraph:
+@dataclass(frozen=True)
+class Graph:
     snapshot: Snapshot
     catalogue: Catalogue
-    actors: list[list[Actor]]  # by process
-    resources: list[Wanted] = field(default_factory=list)
-    knots: list[Knot] = field(default_factory=list)
-    stuck: set[Actor] = field(default_factory=set)
-    job: "Job | None" = None  # see ranks.job_of
+    scenes: tuple[Scene, ...]  # by process
+    waits: Mapping[Actor, Resource]
+    credible: Releasers
+    best: Releasers
+    surely_stuck: set[Resource]  # whichever credible candidate is the releaser
+    stuck: set[Resource]  # if it is one of the best supported
+
+    def scene_of(self, actor: Actor) -> Scene:
+        return self.scenes[actor.ref.process]
+
+    def is_stuck(self, actor: Actor) -> bool:
+        return not actor.goes_on and self.waits[actor] in self.stuck
+
+    def releasers(self, resource: Resource) -> list[Actor]:
+        return [clue.actor for clue in self.best[resource] if clue.actor]
+
+    def queued_behind(self, resources: Iterable[Resource], claimed: set[Actor]) -> list[Actor]:
+        """Those who wait for these, or for one who does. They are added to `claimed`."""
+        queued, pending = [], list(resources)
+        while pending:
+            for actor in pending.pop().waiters:
+                has_no_work = actor.idle and actor.kind not in ("join", "child")
+                if actor not in claimed and not has_no_work:
+                    claimed.add(actor)
+                    queued.append(actor)
+                    pending += self.held.get(actor, ())
+        return sorted(queued, key=attrgetter("ref"))
 
     @cached_property
-    def kinds(self) -> list[list[Actor]]:
-        """By process, one thread of each kin."""
-        return [[actor for actor in actors if actor.kin[0] is actor] for actors in self.actors]
-
-    def one_of_each(self) -> Iterator[Actor]:
-        """One thread of each kin, from every process."""
-        return (actor for actors in self.kinds for actor in actors)
-
-    @cached_property
-    def with_wakers(self) -> set[int]:
-        """The processes in which some thread can go on and could wake another."""
-        return {
-            index
-            for index, actors in enumerate(self.kinds)
-            if any(actor.active and not actor.shape.helper for actor in actors)
-        }
-
-    @cached_property
-    def with_python(self) -> set[int]:
-        return {a.ref.process for a in self.one_of_each() if a.shape.interpreted}
-
-    def process_of(self, actor: Actor) -> Process:
-        return self.snapshot.processes[actor.ref.process]
-
-    def label(self, actor: Actor) -> str:
-        return thread_label(self.snapshot.processes, actor.ref)
-
-    def messages(self, role: Role) -> list[str]:
-        texts = [text for text, its_role in self.catalogue.messages.items() if its_role == role]
-        return [line for line in self.snapshot.messages if any(text in line for text in texts)]
-
-    def is_main(self, actor: Actor) -> bool:
-        pid, tid = self.process_of(actor).pid, actor.thread.tid
-        if pid is not None and tid is not None and "macos" not in self.process_of(actor).tools:
-            return pid == tid
-        return actor.has("main-root") or actor.thread.name == "MainThread"
+    def held(self) -> Mapping[Actor, list[Resource]]:
+        """What depends on each actor, if the best supported candidates are the right ones."""
+        held: dict[Actor, list[Resource]] = defaultdict(list)
+        for resource in self.best:
+            releasers = self.releasers(resource)
+            for actor in releasers if resource in self.stuck or len(releasers) == 1 else ():
+                held[actor].append(resource)
+        return dict(held)
 
 
-def wanted_by(actor: Actor) -> Wanted:
-    assert actor.wants is not None
-    return actor.wants
+def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
+    stacks = Stacks(catalogue)
+    by_pid: dict[tuple[str | None, int | None], Scene] = {}
+    by_parent: dict[tuple[str | None, int | None], list[Scene]] = defaultdict(list)
+    scenes = []
+    for index, process in enumerate(snapshot.processes):
+        actors, children = actors_of(process, index, stacks), by_parent[process.host, process.pid]
+        scene = Scene(process, actors, waits_of(actors, catalogue), catalogue, by_pid, children)
+        scenes.append(scene)
+        by_pid[process.host, process.pid] = scene
+        if process.parent is not None:
+            by_parent[process.host, process.parent].append(scene)
+    waits = {actor: resource for scene in scenes for actor, resource in scene.waits.items()}
+    clues = ((r, clues_on(r, scene)) for scene in scenes for r in scene.resources)
+    candidates = {resource: candidates_of(resource, its) for resource, its in clues}
+    credible = {resource: each.credible for resource, each in candidates.items()}
+    best = {resource: each.best for resource, each in candidates.items()}
+    stuck = (stuck_resources(each, waits, attrgetter("goes_on")) for each in (credible, best))
+    return Graph(snapshot, catalogue, tuple(scenes), waits, credible, best, *stuck)

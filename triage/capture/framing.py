@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from triage.capture.image import Image, Task
 from triage.capture.python_frames import PythonThread
+from triage.capture.retry_loops import retries_lock
 from triage.capture.with_blocks import entered_blocks
 from triage.catalogue import Catalogue
+from triage.kinds import LOCKS
 from triage.model import Frame, Reading, Thread
 from triage.parse.interleave import interleaved
 from triage.parse.symbols import tidied
 from triage.sourcefile import source_line
 
-_NAMED_KINDS = ("mutex", "read-lock", "write-lock", "guard", "once")
+_NAMED_KINDS = LOCKS - {"python-lock"}
 _OBJECT_REACH = 64  # a pointer this far before a lock is taken to be to the object around it
 _MOST_MENTIONED = 32
 
@@ -36,9 +38,9 @@ class Framing:
     ) -> tuple[Thread, ...]:
         readings = [thread.reading for thread in threads if thread.reading]
         gil_was_read = any(reading.kind == "gil" for reading in readings)
-        ownerless = [
-            r.address for r in readings if r.kind in _NAMED_KINDS and not r.owner and r.address
-        ]
+        locks = [r for r in readings if r.kind in _NAMED_KINDS and not r.owner]
+        results = [r for r in readings if r.kind == "future"]
+        ownerless = [r.address for r in (*locks, *results) if r.address]
         contended = list(dict.fromkeys(ownerless))[:_MOST_MENTIONED]
         result = []
         for thread in threads:
@@ -88,10 +90,15 @@ class Framing:
     def _with_source(self, frame: Frame) -> Frame:
         if not (frame.file and frame.line) or self._catalogue.meaning(frame).runtime:
             return frame
+        if "standard-source" in self._catalogue.meaning(frame).roles:
+            return replace(frame, file=None, line=None)  # the line of what was inlined into it
         if frame not in self._sourced:
             path = self._source_path(frame.file)
             within = entered_blocks(path, frame.line) if frame.python else ()
             self._sourced[frame] = replace(
-                frame, source=source_line(path, frame.line), within=within
+                frame,
+                source=source_line(path, frame.line),
+                within=within,
+                retries=retries_lock(path, frame.line),
             )
         return self._sourced[frame]

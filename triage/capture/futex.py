@@ -16,6 +16,7 @@ _WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2 = 0, 6, 9, 13
 _PRIVATE, _REALTIME = 0x80, 0x100
 _WAITERS, _TID_MASK = 0x80000000, 0x3FFFFFFF
 _LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
+_CONTENDED_GOMP_MUTEX = 0xFFFFFFFF  # -1, in libgomp/config/linux/mutex.c
 _STACK_SEARCHED = 256  # words
 
 
@@ -196,6 +197,8 @@ def _ownerless(target: Target, futex: Futex) -> Reading | None:
         signature == (_PRIVATE, 2) and not target.musl
     ):
         return Reading("mutex", futex.address)  # Rust's, or one inside glibc
+    if signature == (_PRIVATE, _CONTENDED_GOMP_MUTEX):
+        return Reading("mutex", futex.address)
     if signature == (_PRIVATE, 1) and not target.musl:
         return Reading("once", futex.address)
     if futex.operation & ~_REALTIME == _PRIVATE | _WAIT_BITSET:

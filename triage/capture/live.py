@@ -6,23 +6,33 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from triage.capture import cpython, obstacles, procfs, python_frames
 from triage.capture.debuggers import Debugger
 from triage.capture.framing import Framing
-from triage.capture.image import Image, Task
+from triage.capture.frozen import with_frozen_frames
+from triage.capture.image import Image
 from triage.capture.memory import Mapping
 from triage.capture.pause import copy_threads
 from triage.capture.readings import LiveProcess, shared_pipe_ends
 from triage.capture.unwind import Unwinder
+from triage.capture.waited import seconds_asleep
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Process, Snapshot, Thread
+from triage.model import LONG_WAIT, Process, Reading, Snapshot
 from triage.names import counted
 
-_STACK_LOOKS, _LOOK_INTERVAL = 4, 0.025
+_WATCH_INTERVAL = 0.05
+
+
+class Watch(NamedTuple):
+    """A longer look, which ends early once all of these threads have run."""
+
+    tids: frozenset[int]
+    seconds: float
 
 
 def targets(pids: Sequence[int], match: str | None, children: bool) -> list[int]:
@@ -71,12 +81,16 @@ def capture(
     catalogue: Catalogue,
     stop: bool = True,
     progress: Callable[[str], None] = lambda status: None,
+    watch: Watch | None = None,
 ) -> Snapshot:
     with ExitStack() as opened:
         processes, problems = _open(pids, opened)
+        if watch:
+            _keep_watching(processes, watch)
         ends = shared_pipe_ends()
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [(live, process) for live in processes if (process := live.read_again(ends)).threads]
+        read = [(live, _with_times(process)) for live, process in read]
         if not read:
             raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
         warnings = [
@@ -96,6 +110,30 @@ def capture(
             f"{counted(missing, 'running thread has', 'running threads have')} none."
         )
     return Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _keep_watching(processes: Sequence[LiveProcess], watch: Watch) -> None:
+    deadline = time.monotonic() + watch.seconds
+    while time.monotonic() < deadline and not all(p.have_run(watch.tids) for p in processes):
+        time.sleep(_WATCH_INTERVAL)
+
+
+def _with_times(process: Process) -> Process:
+    waiting = [t.tid for t in process.threads if t.tid and t.reading and t.reading.kind]
+    asleep = seconds_asleep(process.pid or 0, waiting)
+    threads = (
+        replace(thread, reading=_timed(thread.reading, asleep[thread.tid]))
+        if thread.reading and thread.tid in asleep and thread.reading.kind != "gil"
+        else thread
+        for thread in process.threads
+    )
+    return replace(process, threads=tuple(threads))
+
+
+def _timed(reading: Reading, since: float) -> Reading:
+    # A condition's word can change with no wake-up on its way, which only time shows.
+    never_woke = reading.kind == "futex" and since >= LONG_WAIT
+    return replace(reading, since=since, steady=reading.steady or never_woke)
 
 
 def _open(pids: Sequence[int], opened: ExitStack) -> tuple[list[LiveProcess], dict[int, str]]:
@@ -141,45 +179,9 @@ def _with_frames(
     threads = framing.threads(process.threads, copies.tasks, unwound.frames, by_tid)
     return replace(
         process,
-        threads=tuple(
-            _with_frozen_frames(thread, task, live, unwinder)
-            if (task := copies.tasks.get(thread.tid or 0)) and _polls(thread, catalogue)
-            else thread
-            for thread in threads
-        ),
+        threads=with_frozen_frames(threads, copies.tasks, live.memory, unwinder, catalogue),
         tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
-    )
-
-
-def _polls(thread: Thread, catalogue: Catalogue) -> bool:
-    if thread.reading is None or thread.reading.steady:
-        return False
-    meanings = map(catalogue.meaning, thread.frames)
-    return any(meaning.collective or meaning.waits == "stop-world" for meaning in meanings)
-
-
-def _with_frozen_frames(
-    thread: Thread, task: Task, live: LiveProcess, unwinder: Unwinder
-) -> Thread:
-    """Count the outer frames whose stack memory is still as it was when we copied it."""
-    slots: dict[int, int] = {}  # from a frame to where its return address lies
-    pointers = list(unwinder.code_pointers(task))
-    for index, frame in enumerate(thread.frames):
-        found = next((n for n, (_, word) in enumerate(pointers) if word == frame.address), None)
-        if index and found is not None:
-            slots[index] = task.offset_of(pointers[found][0])
-            pointers = pointers[found:]
-    end = max(slots.values(), default=0)
-    looks = []
-    for _ in range(_STACK_LOOKS):
-        time.sleep(_LOOK_INTERVAL)
-        looks.append(live.memory.read(task.start, end))
-    frozen = (
-        i for i, at in slots.items() if all(look[at:] == task.stack[at:end] for look in looks)
-    )
-    return replace(
-        thread, frozen_frames=len(thread.frames) - min(frozen, default=len(thread.frames))
     )
 
 

@@ -60,7 +60,8 @@ X86_64 = Machine(
     elf=62, registers=27, sp=19, pc=16, call_number=15, call_arguments=(14, 13, 12, 7, 9, 8),
     calls=_calls(
         "read=0 read=19 write=1 write=20 futex=202 restart=219 wait4=61 waitid=247 sleep=35 "
-        "sleep=230 pause=34 pause=130 poll=7 select=23 select=270 ppoll=271"
+        "sleep=230 pause=34 pause=130 poll=7 select=23 select=270 ppoll=271 "
+        "receive=45 receive=47 send=44 send=46"
     ),
     pthread_tid=(720, 48),
     sigreturn=bytes.fromhex("48c7c00f0000000f05"),
@@ -69,7 +70,7 @@ AARCH64 = Machine(
     elf=183, registers=34, sp=31, pc=32, call_number=8, call_arguments=(0, 1, 2, 3, 4, 5),
     calls=_calls(
         "read=63 read=65 write=64 write=66 futex=98 restart=128 wait4=260 waitid=95 sleep=101 "
-        "sleep=115 pause=133 select=72 ppoll=73"
+        "sleep=115 pause=133 select=72 ppoll=73 receive=207 receive=212 send=206 send=211"
     ),
     pthread_tid=(208, 32),
     sigreturn=bytes.fromhex("681180d2010000d4"),

@@ -28,13 +28,13 @@ _SIZES = (
     "SLURM_STEP_NUM_TASKS",
 )
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in linux/sched.h
+_PROCESSOR = 36  # field 39 of proc_pid_stat(5), counted from the one after the name
 _STATUS = re.compile(
     r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|SigBlk|SigCgt|CapEff|\w+_ctxt_switches):\t(.*)",
     re.M,
 )
-# Handlers that only end the program: Python's for Ctrl-C, and crash reporters.
+# Handlers that only end the program: crash reporters.
 _ENDING_SIGNALS = {
-    "SIGINT",
     "SIGSEGV",
     "SIGBUS",
     "SIGILL",
@@ -137,6 +137,11 @@ def command_line(folder: str) -> str:
 def is_forked(pid: int) -> bool:
     fields = _stat(pid)
     return len(fields) > 6 and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+
+
+def last_processor(pid: int, tid: int) -> int | None:
+    fields = text(f"/proc/{pid}/task/{tid}/stat").rpartition(")")[2].split()
+    return int(fields[_PROCESSOR]) if len(fields) > _PROCESSOR else None
 
 
 def rank_and_size(folder: str) -> tuple[int | None, int | None]:

@@ -3,12 +3,13 @@
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 
 from msgspec.structs import replace
 
 from triage.capture import cpython, procfs
+from triage.capture.endpoints import endpoint
 from triage.capture.futex import Futex, Target, futex_reading
 from triage.capture.machine import Call, this_machine
 from triage.capture.memory import Memory
@@ -17,6 +18,7 @@ from triage.model import Process, Reading, Thread
 
 INTERVAL = 0.1  # seconds between the two readings
 _RETRIES = 4
+_TRANSFERS = ("read", "write", "receive", "send")
 RUNNING = Reading(None, steady=False)
 
 PipeEnds = Callable[[], dict[tuple[str, str], set[int]]]
@@ -36,6 +38,8 @@ def call_reading(target: Target, call: Call | None) -> Reading:
 def _has_no_timeout(call: Call) -> bool:
     if call.name == "poll":
         return bool(call.arguments[2] & 1 << 31)
+    if call.name in _TRANSFERS:
+        return True
     pointer = {"ppoll": 2, "select": 4}.get(call.name)
     return call.name == "pause" if pointer is None else not call.arguments[pointer]
 
@@ -72,19 +76,27 @@ class LiveProcess:
     def close(self) -> None:
         os.close(self._descriptor)
 
+    def have_run(self, tids: Collection[int]) -> bool:
+        """Whether each of these threads that is ours has run since the first reading."""
+        ours = (tid for tid in tids if tid in self._first)
+        now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
+        return all(not look or look.switches != self._first[tid].switches for tid, look in now)
+
     def read_again(self, pipe_ends: PipeEnds) -> Process:
         """The process with a reading for each thread, and no frames."""
         time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
         self.samples = self._samples()
         self._target.tids = _tids(self.samples)
         handlers = procfs.handlers(self.pid, self.samples.values())
+        if cpython.is_loaded(self.memory):  # it always catches Ctrl-C, to end the program
+            handlers = tuple(name for name in handlers if name != "SIGINT")
         threads = []
         for tid, sample in self.samples.items():
             reading = self._compared(tid, sample, bool(handlers))
             if sample.call and reading.steady:
-                reading = self._with_peers(reading, sample.call, pipe_ends, bool(handlers))
+                reading = self._with_peers(reading, sample.call, pipe_ends)
             threads.append(Thread(tid, name=sample.name, reading=reading))
-        if any(thread.reading == RUNNING for thread in threads):
+        if any(thread.reading and thread.reading.kind is None for thread in threads):
             threads = list(map(_doubt_gil_reentry, threads))
         rank, world_size = procfs.rank_and_size(self.folder)
         return Process(
@@ -125,27 +137,31 @@ class LiveProcess:
             if unchanged and gil.owner:
                 return gil
             return replace(now, steady=False, owner=None if now.owner == tid else now.owner)
+        if first and before == now == RUNNING:
+            return replace(now, busy=True)
         if first and first.call == sample.call and before == now and now.steady:
             if first.switches == sample.switches:
                 return now
             if has_handlers and now.owner and not now.timed:
                 return replace(now, steady=False, restless=True)
+        if before == now and now.timed and now.owner not in (None, tid) and now.kind != "join":
+            return replace(now, steady=False, restless=True)  # it timed out, and tries again
         # It has moved, so it may have taken the lock since, and a missing owner may just have left.
         known = now.owner != tid and not now.owner_fate
         return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
 
-    def _with_peers(
-        self, reading: Reading, call: Call, ends: PipeEnds, has_handlers: bool
-    ) -> Reading:
+    def _with_peers(self, reading: Reading, call: Call, ends: PipeEnds) -> Reading:
         if reading.kind == "child":
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
-        pipe = call.name in ("read", "write") and procfs.pipe_of(self.folder, call.arguments[0])
-        if not pipe:
+        if call.name not in _TRANSFERS:
             return reading
+        pipe = procfs.pipe_of(self.folder, call.arguments[0])
+        if not pipe:
+            end = endpoint(self.folder, call.arguments[0])
+            return replace(reading, endpoint=end.name, external=end.outside) if end else reading
         peers = tuple(sorted(ends().get((pipe, "write" if call.name == "read" else "read"), ())))
-        # A handler may write to its own process's pipe, and another user's files cannot be seen.
-        external = not peers or (has_handlers and self.pid in peers) or not self._owns(call)
+        external = not peers or not self._owns(call)  # another user's files cannot be seen
         return Reading(
             "pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external
         )

@@ -90,6 +90,7 @@ class Unwinder:
             os.fchmod(core.fileno(), 0o600)
             paths = {module: module.file for module in modules if module.file}
             write_core(core, image, list(tasks), paths, extra)
+            coarse: Stacks = {}
             for debugger in debuggers:
                 request = Request(
                     debugger.program,
@@ -101,17 +102,32 @@ class Unwinder:
                 try:
                     if stacks := debugger.unwind(request):
                         result.tool = "eu-stack" if debugger.name == "elfutils" else debugger.name
-                        return stacks
+                        if debugger.name != "elfutils" or not self._hides_inlined_calls(stacks):
+                            return stacks
+                        coarse = stacks
+                        continue
                     problem = "named no frames"
                 except (DebuggerError, OSError) as error:
                     problem = str(error)
+                if coarse:
+                    continue
                 instead = (
                     "frames were guessed" if debugger is debuggers[-1] else "another was tried"
                 )
                 result.warnings.append(
                     f"{debugger.program} {problem}, so {instead}. Try another --debugger."
                 )
-        return {}
+        return coarse
+
+    def _hides_inlined_calls(self, stacks: Stacks) -> bool:
+        """eu-stack misses those of Rust, and gives their lines to the function around them."""
+        frames = (frame for stack in stacks.values() for frame in stack)
+        in_rust = (self._catalogue.meaning(f) for f in frames if (f.file or "").endswith(".rs"))
+        # A launcher, too, may be all that shows of the closure that it ran.
+        return any(
+            "glue" in each.roles or ("standard-source" in each.roles and not each.runtime)
+            for each in in_rust
+        )
 
     def _interrupted_stacks(self, task: Task, pointers: Pointers) -> list[Chunk]:
         """A handler may run on a stack of its own, with the interrupted code on the usual one."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from triage.catalogue.entries import Entry, Globs, Role, read_entries
 from triage.model import Frame, WaitKind
-from triage.names import bare_name, base_name
+from triage.names import bare_name, base_name, words_of
 
 __all__ = ["Catalogue", "Meaning", "Role", "load"]
 
@@ -26,6 +26,7 @@ class Meaning:
     holds: str | None = None
     collective: str | None = None
     label: str | None = None
+    over: WaitKind | None = None
 
 
 class Catalogue:
@@ -33,28 +34,53 @@ class Catalogue:
         self.messages = messages
         self._entries = entries
         plain = [(i, entry) for i, entry in enumerate(entries) if not entry.python]
-        python = [(i, entry) for i, entry in enumerate(entries) if entry.python]
+        # An entry that goes by the words of a name alone fits every language.
+        python = [
+            (i, entry)
+            for i, entry in enumerate(entries)
+            if entry.python or not (entry.match or entry.module or entry.file)
+        ]
         self._native, self._python = _Index(plain), _Index(python)
         self._reentrant = {e.holds for e in entries if e.holds and "reentrant" in e.roles}
+        self._loaders = {e.holds for e in entries if e.holds and "loader" in e.roles}
         self._meanings: dict[object, Meaning] = {}
         self._shared: dict[Meaning, Meaning] = {}
 
     def meaning(self, frame: Frame) -> Meaning:
-        key = frame.function, frame.module, frame.file, frame.python
+        key = frame.function, frame.module, frame.file, frame.python, frame.inlined
         if key not in self._meanings:
             meaning = _merged(self._matching(frame))
+            # The standard library's inlined functions may be printed without their namespace.
+            inlined = frame.inlined and "::" not in bare_name(frame.function or "")
+            if inlined and "standard-source" in meaning.roles and not meaning.runtime:
+                meaning = Meaning(runtime=True)
             self._meanings[key] = self._shared.setdefault(meaning, meaning)
         return self._meanings[key]
 
+    def messages_with(self, role: Role, lines: Iterable[str]) -> list[str]:
+        texts = [text for text, its_role in self.messages.items() if its_role == role]
+        return [line for line in lines if any(text in line for text in texts)]
+
     def is_reentrant(self, lock: str | None) -> bool:
         return lock in self._reentrant
+
+    def is_loader_lock(self, lock: str | None) -> bool:
+        return lock in self._loaders
 
     def _matching(self, frame: Frame) -> list[Entry]:
         function = frame.function or ""
         name = function.rpartition(".")[2].lstrip("_") if frame.python else bare_name(function)
         index = self._python if frame.python else self._native
         numbers = index.names(name) & index.modules(base_name(frame.module or ""))
-        return [self._entries[n] for n in sorted(numbers & index.paths("/" + (frame.file or "")))]
+        numbers &= index.paths("/" + (frame.file or ""))
+        verbs, nouns = words_of(function, frame.python)
+        entries = (self._entries[number] for number in sorted(numbers))
+        return [
+            entry
+            for entry in entries
+            if not (entry.verbs and verbs.isdisjoint(entry.verbs))
+            and not (entry.nouns and nouns.isdisjoint(entry.nouns))
+        ]
 
 
 class _Index:
@@ -79,8 +105,7 @@ def _built_in() -> Catalogue:
 
 
 def _load(extra: tuple[Path, ...]) -> Catalogue:
-    # Naming conventions are guesses, so they come first and anything else overrides them.
-    own = sorted(Path(__file__).parent.glob("*.toml"), key=lambda p: (p.stem != "conventions", p))
+    own = sorted(Path(__file__).parent.glob("*.toml"))
     files = [read_entries(path) for path in (*own, *extra)]
     return Catalogue(
         [entry for file in files for entry in file.frames],
@@ -90,10 +115,14 @@ def _load(extra: tuple[Path, ...]) -> Catalogue:
 
 def _merged(matching: Iterable[Entry]) -> Meaning:
     entries = list(matching)[::-1]
+    runtime = any(entry.runtime for entry in entries)
+    roles = (role for entry in entries for role in entry.roles)
     return Meaning(
-        runtime=any(entry.runtime for entry in entries),
-        roles=frozenset(role for entry in entries for role in entry.roles),
+        runtime=runtime,
+        # What a runtime's function does is known, so its name is no evidence.
+        roles=frozenset(role for role in roles if not (runtime and role.startswith("named-"))),
         waits=next((entry.waits for entry in entries if entry.waits), None),
+        over=next((entry.over for entry in entries if entry.waits), None),
         sleeps=any(entry.sleeps for entry in entries),
         timed=any(entry.timed for entry in entries),
         address=next((entry.address for entry in entries if entry.address), ()),

@@ -15,9 +15,14 @@ Role = Literal[
     "libc",  # part of the C library
     "interpreter",  # part of CPython
     "evaluator",  # runs Python code
+    "rust",  # part of Rust's standard library
+    "standard-source",  # its line is in the standard library, perhaps inlined into the program
+    "backs-off",  # takes several locks by trying them in turn, for as long as that fails
     "glue",  # a template that the program's own code is often inlined into
     "awake",  # at the top of a stack, the thread is running
     "awake-on-top",  # it sleeps only in a callee, so as the innermost frame it is running
+    "computes",  # as the innermost frame it is running, though its callees may wait
+    "spins",  # it waits without sleeping, so the kernel sees the thread run
     "forever",  # sleeps until a signal comes
     "parking",  # CPython's parking lot
     "main-root",
@@ -46,6 +51,27 @@ Role = Literal[
     "idle",  # a pool's worker with nothing to do; it holds no lock
     "helper",  # a runtime's own thread, which never wakes the program's
     "rank",  # only found in a rank of a distributed job
+    "pool",  # a library's pool runs the frames inside it
+    "event-loop",  # a library's event loop runs the frames inside it
+    "fetch",  # waits for a queue's next item
+    "destructor",
+    "throw",
+    "loader",  # the lock that it `takes` or `holds` is the dynamic loader's
+    # Guesses from a name; conventions.toml says what each is.
+    "named-lock",
+    "named-acquire",
+    "named-locked",
+    "named-wrapper",
+    "named-room",
+    "named-permit",
+    "named-barrier",
+    "named-result",
+    "named-fetch",
+    "named-loop",
+    "named-stop",
+    "named-event-loop",
+    "named-pool",
+    "named-crash-handler",
     "gil-assertion",  # of a message: a blocking call was made with the GIL held
     "recursive-init",  # of a message: a static's initialiser re-entered itself
 ]
@@ -58,9 +84,12 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     module: tuple[str, ...] = ()
     file: tuple[str, ...] = ()
     python: tuple[str, ...] = ()
+    verbs: tuple[str, ...] = ()
+    nouns: tuple[str, ...] = ()
     runtime: bool = True
     roles: tuple[Role, ...] = ()
     waits: WaitKind | None = None
+    over: WaitKind | None = None
     sleeps: bool = False
     timed: bool = False
     address: tuple[str, ...] = ()
@@ -70,8 +99,10 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     label: str | None = None
 
     def __post_init__(self) -> None:
-        if not (self.match or self.module or self.file or self.python):
-            raise ValueError("An entry needs `match`, `module`, `file` or `python`")
+        if not (self.match or self.module or self.file or self.python or self.verbs or self.nouns):
+            raise ValueError(
+                "An entry needs `match`, `module`, `file`, `python`, `verbs` or `nouns`"
+            )
 
 
 class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

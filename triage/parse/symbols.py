@@ -11,6 +11,7 @@ _DECORATION = re.compile(
     r"|\.(?:lto_priv|constprop|isra|part|cold|llvm|localalias)\b[\w.]*"
     r"|(?<=[a-z])\.\d+$"
     r"|::h[0-9a-f]{16}\b"
+    r"|(?<=\w)(?<!operator)\+(?:0x)?[0-9a-f]+$"
 )
 _RUST_ESCAPE = re.compile(r"\$(LT|GT|LP|RP|RF|BP|SP|C|u[2-7][0-9a-f])\$")
 _RUST_ESCAPES = dict(zip(["LT", "GT", "LP", "RP", "RF", "BP", "SP", "C"], "<>()&*@,", strict=True))

@@ -1,61 +1,62 @@
 """Snapshot -> Diagnosis."""
 
-from triage.analysis import wait_graph
-from triage.analysis.graph import Actor, Wanted
-from triage.analysis.groups import doing, groups_of
-from triage.analysis.outlook import Outlook, explanations_for, outlook_of
-from triage.analysis.ranks import Job, job_of
+from triage.analysis import Analysis, analyse
+from triage.analysis.clues.clue import Strength
+from triage.analysis.graph import Graph
+from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.waits import Resource as Wanted
 from triage.catalogue import Catalogue
+from triage.kinds import LOCKS
 from triage.model import (
     Basis,
     Diagnosis,
     Edge,
     Finding,
     PileUp,
-    RankGroup,
     Resource,
+    Severity,
     Snapshot,
-    State,
-    Verdict,
 )
-from triage.rules import Found, apply_rules, finding_of
+from triage.names import capitalised
+from triage.pipeline import outlook
+from triage.pipeline.groups import groups_of, rank_groups
+from triage.rules import Named, finding_of, named, phrases
+from triage.rules.case import Case
 
-_MOST_PILES = 20
-_MOST_APART = 12
+_SEVERITIES: list[Severity | None] = ["deadlock", "crash", "hazard"]
+_MOST_FINDINGS, _MOST_LEADS, _MOST_PILES = 200, 10, 20
 
 
 def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
-    graph = wait_graph(snapshot, catalogue)
-    found = apply_rules(graph)
-    job = job_of(graph)
-    faults = [each for each in found if each.severity != "hazard"]
-    outlook = outlook_of(graph, job, {a for each in faults for a in (*each.actors, *each.queued)})
-    piles = outlook.piles[:_MOST_PILES]
+    return diagnosis_of(analyse(snapshot, catalogue))
 
-    shown = [*(w for each in found for w in each.resources), *(pile.wanted for pile in piles)]
-    numbers = {wanted: number for number, wanted in enumerate(dict.fromkeys(shown))}
-    findings = tuple(finding_of(graph, each, numbers) for each in found)
-    verdict, summary = _verdict(findings, outlook, has_stacks=bool(snapshot.processes))
-    unsure = verdict == "inconclusive"
-    gaps = [gap for gap in outlook.gaps if gap != summary and gap not in (p.text for p in piles)]
-    others = [explanations_for(wanted) for each in faults[:1] for wanted in each.resources[:3]]
-    notes = dict.fromkeys([*gaps, *others, *outlook.explanations] if unsure else [])
-    if verdict in ("inconclusive", "no-deadlock"):
-        notes.update(dict.fromkeys(outlook.caveats))
-    apart = {actor for each in found[:_MOST_APART] for actor in each.actors[:_MOST_APART]}
+
+def diagnosis_of(analysis: Analysis) -> Diagnosis:
+    graph, snapshot = analysis.graph, analysis.graph.snapshot
+    found, leads = _findings(analysis), _leads(analysis)
+    piles = _piles(analysis)
+    reported = [each.case.outcome for each in (*found, *leads)]
+    shown = [resource for each in (*found, *leads) for resource in each.resources]
+    shown += [outcome.resources[0] for outcome in piles]
+    numbers = {resource: number for number, resource in enumerate(dict.fromkeys(shown))}
+    findings = tuple(finding_of(each, numbers) for each in found)
+    lead_findings = tuple(finding_of(each, numbers) for each in leads)
+    pile_ups = tuple(
+        _pile_up(outcome, analysis, numbers[outcome.resources[0]]) for outcome in piles
+    )
+    opening = next((each for each in reported if each.severity != "hazard"), None)
+    summary = _summary(analysis, findings, lead_findings)
     return Diagnosis(
-        verdict=verdict,
+        verdict=analysis.verdict,
         summary=summary,
         findings=findings,
-        notes=tuple(notes),
-        next_commands=tuple(outlook.commands) if unsure else (),
-        pile_ups=tuple(
-            PileUp(numbers[pile.wanted], tuple(actor.ref for actor in pile.waiters), pile.text)
-            for pile in piles
-        ),
-        ranks=_rank_groups(job),
-        groups=tuple(groups_of(graph, _states(faults), apart)),
-        resources=tuple(map(_resource, numbers)),
+        leads=lead_findings,
+        notes=tuple(note for note in outlook.notes(analysis, opening) if note != summary),
+        next_commands=outlook.next_commands(analysis),
+        pile_ups=pile_ups,
+        ranks=rank_groups(analysis),
+        groups=groups_of(graph, reported),
+        resources=tuple(_resource(graph, resource) for resource in numbers),
         processes=snapshot.processes,
         messages=snapshot.messages,
         unreadable=snapshot.unreadable,
@@ -64,48 +65,69 @@ def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
     )
 
 
-def _verdict(
-    findings: tuple[Finding, ...], outlook: Outlook, has_stacks: bool
-) -> tuple[Verdict, str]:
-    for finding in findings:
-        if finding.severity != "hazard" and finding.confidence != "possible":
-            return finding.severity, finding.summary
-    if findings and (findings[0].severity != "hazard" or not has_stacks):
-        return "inconclusive", findings[0].summary
-    if outlook.gaps:
-        return "inconclusive", outlook.gaps[0]
-    return "no-deadlock", outlook.all_clear
+def _findings(analysis: Analysis) -> list[Named]:
+    """Sure faults first, and among equals the one whose rule says most of the cause."""
+
+    def order(outcome: Outcome) -> tuple[bool, bool, int]:
+        severity = outcome.severity
+        return severity == "hazard", not outcome.is_sure, _SEVERITIES.index(severity)
+
+    outcomes = sorted((o for o in analysis.outcomes if o.severity in _SEVERITIES), key=order)
+    found = [named(outcome, analysis) for outcome in outcomes[:_MOST_FINDINGS]]
+    return sorted(found, key=lambda each: (order(each.case.outcome), each.rule.tier))
 
 
-def _states(faults: list[Found]) -> dict[Actor, State]:
-    states: dict[Actor, State] = {}
-    for each in reversed(faults):
-        state: State = "blocked" if each.confidence == "possible" else "stuck"
-        states.update(dict.fromkeys(each.queued, "blocked"))
-        states.update(dict.fromkeys(each.actors, "crashed" if each.severity == "crash" else state))
-    return states
+def _leads(analysis: Analysis) -> list[Named]:
+    if analysis.verdict in ("deadlock", "crash"):
+        return []
+    stalls = [outcome for outcome in analysis.outcomes if outcome.severity == "stall"]
+    return [named(outcome, analysis) for outcome in stalls[:_MOST_LEADS]]
 
 
-def _resource(wanted: Wanted) -> Resource:
-    basis: Basis = "read" if wanted.read else "inferred"
-    reason = "its wait was read" if wanted.read else "its frames show the wait"
-    return Resource(
-        wanted.kind,
-        wanted.name,
-        wanted.address,
-        waiters=tuple(Edge(a.ref, basis, reason, a.shape.site) for a in wanted.waiters),
-        holders=tuple(Edge(h.actor.ref, h.basis, h.reason, h.frame) for h in wanted.holds),
+def _summary(analysis: Analysis, findings: tuple[Finding, ...], leads: tuple[Finding, ...]) -> str:
+    faults = [finding for finding in findings if finding.severity != "hazard"]
+    in_a_log = findings if not analysis.graph.scenes else ()
+    opening = next(iter([*faults, *leads, *in_a_log]), None)
+    return opening.summary if opening else outlook.seen(analysis)
+
+
+def _piles(analysis: Analysis) -> list[Outcome]:
+    """Threads at a lock, or many in one other wait, that no finding covers."""
+    piles = [
+        outcome
+        for outcome in analysis.outcomes
+        if outcome.resources
+        and (outcome.shape == "contention" or (outcome.shape == "stall" and outcome.queued))
+    ]
+    return sorted(piles, key=lambda outcome: -len(outcome.queued))[:_MOST_PILES]
+
+
+def _pile_up(outcome: Outcome, analysis: Analysis, number: int) -> PileUp:
+    kind = outcome.resources[0].kind
+    waiters = [actor for actor in (*outcome.actors, *outcome.queued) if actor.kind == kind]
+    if outcome.severity is None:
+        text = outlook.pile_text(Case(outcome, analysis))
+    else:
+        text = capitalised(named(outcome, analysis).claim.summary)
+    return PileUp(
+        number, tuple(actor.ref for actor in waiters or outcome.resources[0].waiters), text
     )
 
 
-def _rank_groups(job: Job) -> tuple[RankGroup, ...]:
-    groups = []
-    for index, cohort in enumerate(job.cohorts):
-        lead = cohort.leads[0]
-        text = f"in {cohort.collective}" if cohort.collective else doing(lead)
-        text = "is" if lead.kind == "unknown" else text
-        where = f"{', from' if cohort.collective else ' in'} {cohort.where}"
-        odd = len(cohort.leads) < len(job.cohorts[0].leads) or (index > 0 and not cohort.collective)
-        processes = tuple(actor.ref.process for actor in cohort.leads)
-        groups.append(RankGroup(processes, lead.ref, text + where, odd))
-    return tuple(groups)
+def _resource(graph: Graph, wanted: Wanted) -> Resource:
+    basis: Basis = "read" if wanted.read else "inferred"
+    reason = "its wait was read" if wanted.read else "its frames show the wait"
+    # Every thread is a candidate of some sort, so only those that a report names are edges.
+    is_told = wanted in graph.stuck
+    holders = (clue for clue in graph.best[wanted] if is_told or clue.strength >= Strength.NEARBY)
+    return Resource(
+        "futex" if wanted.kind in ("unknown", "running") else wanted.kind,
+        phrases.name_of(graph, wanted),
+        wanted.address if wanted.kind in LOCKS or wanted.kind == "gil" else None,
+        waiters=tuple(Edge(a.ref, basis, reason, a.stack.place) for a in wanted.waiters),
+        holders=tuple(
+            Edge(clue.actor.ref, "read" if clue.read else "inferred", clue.reason, clue.frame)
+            for clue in holders
+            if clue.actor
+        ),
+    )

@@ -18,6 +18,7 @@ from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Snapshot
 from triage.parse import Scan, scan, snapshot_of
+from triage.parse.compare import merged
 from triage.parse.limits import MOST_BYTES, check_size
 from triage.report.saved import load_saved
 
@@ -71,7 +72,7 @@ def read_inputs(
     if len(saved) == 1 and not scans:
         return saved[0]
     snapshot = snapshot_of(scans)
-    processes = (*(process for each in saved for process in each.processes), *snapshot.processes)
+    processes = (*merged(p for each in saved for p in each.processes), *snapshot.processes)
     require_content(processes or snapshot.messages, empty[0] if empty else "There is no backtrace")
     warnings = [f"{reason}." for reason in empty[:10] if len(files) > 1]
     return Snapshot(

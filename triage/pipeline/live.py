@@ -2,12 +2,18 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from triage import catalogue as catalogues
+from triage.analysis import Analysis, analyse
+from triage.analysis.actors import Actor, Motion
 from triage.errors import TriageError
-from triage.model import Diagnosis
-from triage.pipeline.diagnose import diagnose
+from triage.model import LONG_WAIT, Diagnosis
+from triage.parse.compare import merged
+from triage.pipeline.diagnose import diagnose, diagnosis_of
 from triage.pipeline.inputs import Progress
 
 
@@ -31,7 +37,28 @@ def diagnose_processes(
     known = catalogues.load(catalogue)
     if not (found := live.targets(pids, match, children)):
         raise TriageError(f"No process matches {match!r}. List them with: pgrep -af NAME")
-    return diagnose(live.capture(found, debuggers.chosen(debugger), known, stop, progress), known)
+    chosen = debuggers.chosen(debugger)
+    first = live.capture(found, chosen, known, stop, progress)
+    analysis = analyse(first, known)
+    if undecided := _undecided(analysis):
+        progress("Watching whether the waiting threads move")
+        seconds = LONG_WAIT - min(actor.since or 0 for actor in undecided)
+        watch = live.Watch(frozenset(actor.thread.tid or 0 for actor in undecided), seconds)
+        with suppress(TriageError):  # it has ended meanwhile, so the first look is all there is
+            later = live.capture(found, chosen, known, stop, progress, watch)
+            alive = {process.pid for process in later.processes}
+            earlier = (process for process in first.processes if process.pid in alive)
+            both = merged([*earlier, *later.processes])
+            analysis = analyse(replace(later, processes=both), known)
+    return diagnosis_of(analysis)
+
+
+def _undecided(analysis: Analysis) -> list[Actor]:
+    """The waiters that a longer look might yet see move."""
+    doubts = [each for each in analysis.outcomes if not each.harmless]
+    actors = (actor for each in doubts for actor in (*each.actors, *each.queued))
+    young = (a for a in actors if a.motion is not Motion.MOVED and (a.since or 0) < LONG_WAIT)
+    return list(young) if analysis.verdict == "inconclusive" else []
 
 
 def diagnose_core(

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import hypot
 
+from triage.kinds import LOCKS
 from triage.model import Basis, Diagnosis, Edge, Resource, ThreadRef
 from triage.names import capitalised, counted, short_function, shorten, thread_label
 
 WIDTH, HEIGHT = 212, 58
 _COLUMN, _ROW, _MARGIN = WIDTH + 104, HEIGHT + 62, 22
 _MOST_THREADS = 12
-_HELD = {"mutex", "read-lock", "write-lock", "python-lock", "gil"}
+_HELD = LOCKS - {"guard", "once"} | {"gil"}
 
 Place = Callable[[ThreadRef], int | None]
 Link = Callable[[ThreadRef, int | None], str]

@@ -12,20 +12,20 @@ _MOST_FINDINGS, _MOST_GROUPS, _MOST_FRAMES = 8, 12, 40
 
 
 def to_markdown(diagnosis: Diagnosis) -> str:
-    lead = wording.lead_finding(diagnosis)
+    lead = wording.opening(diagnosis)
     title = wording.verdict_word(diagnosis).capitalize()
-    title += f" ({lead.confidence}): {_text(lead.rule)}" if lead else ""
+    title += f" ({wording.grade(lead)}): {_text(lead.rule)}" if lead else ""
     parts = [f"## {title}", _text(diagnosis.summary)]
-    for finding in diagnosis.findings[:_MOST_FINDINGS]:
+    for finding in wording.in_order(diagnosis)[:_MOST_FINDINGS]:
         if finding is not lead:
-            kind = f"{finding.severity.capitalize()} ({finding.confidence})"
+            kind = wording.heading(finding)
             parts += [f"### {kind}: {_text(finding.rule)}", _text(finding.summary)]
         parts += _finding(diagnosis, finding)
     parts += _items("Ranks", wording.rank_lines(diagnosis)[:20])
-    parts += _items("Where threads wait", [pile.text for pile in diagnosis.pile_ups[:8]])
+    parts += _items("Where threads wait", wording.untold_piles(diagnosis)[:8])
     parts += _items("What is not known", list(diagnosis.notes))
     if diagnosis.next_commands:
-        parts += ["**Capture next**", _code(list(diagnosis.next_commands))]
+        parts += [f"**{wording.next_label(diagnosis)}**", _code(list(diagnosis.next_commands))]
     if stacks := [line for g in diagnosis.groups[:_MOST_GROUPS] for line in _stack(diagnosis, g)]:
         parts += ["<details><summary>Stacks</summary>", _code(stacks[:-1]), "</details>"]
     closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
@@ -37,7 +37,7 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
     lines = [t for c in finding.columns for t, _ in (*column_lines(diagnosis, c, 100), ("", ""))]
     return [
         *([_code(lines[:-1])] if lines else []),
-        f"**Fix:** {_text(finding.fix)}",
+        f"**{wording.fix_label(finding)}** {_text(finding.fix)} For example:",
         _code(finding.example.splitlines()),
         *_items("How we know", list(finding.evidence)),
     ]

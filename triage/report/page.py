@@ -75,14 +75,18 @@ def to_html(diagnosis: Diagnosis) -> str:
         lstrip_blocks=True,
     )
     script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
-    findings = diagnosis.findings[:_MOST_FINDINGS]
+    findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
+    untold = wording.untold_piles(diagnosis)
+    piles = [pile for pile in diagnosis.pile_ups if pile.text in untold]
     page = environment.get_template("report.html").render(
         d=diagnosis,
         findings=[
             (f, draw(f.threads, [diagnosis.resources[n] for n in f.resources])) for f in findings
         ],
-        piles=[draw(*_pile_parts(diagnosis, pile)) for pile in diagnosis.pile_ups[:2]],
-        lead=wording.lead_finding(diagnosis),
+        piles=[
+            (p, draw(*_pile_parts(diagnosis, p)) if n < 2 else None) for n, p in enumerate(piles)
+        ],
+        lead=wording.opening(diagnosis),
         stacks=stacks,
         rank_cells=_rank_cells(diagnosis),
         rank_tree=_rank_tree(diagnosis),
@@ -111,7 +115,7 @@ def _pile_parts(diagnosis: Diagnosis, pile: PileUp) -> tuple[list[ThreadRef], li
 
 def _stacks(diagnosis: Diagnosis) -> Iterator[Stack]:
     notes: dict[tuple[ThreadRef, int], list[str]] = {}
-    for column in (column for finding in diagnosis.findings for column in finding.columns):
+    for column in (column for each in wording.in_order(diagnosis) for column in each.columns):
         for count, step in enumerate(column.steps, 1):
             for index in step.frames:
                 texts = notes.setdefault((column.thread, index), [])

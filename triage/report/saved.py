@@ -46,9 +46,10 @@ def _check_indexes(diagnosis: Diagnosis) -> None:
 
     refs: list[ThreadRef] = [rank.thread for rank in diagnosis.ranks]
     numbers = [pile.resource for pile in diagnosis.pile_ups]
-    columns = [column for finding in diagnosis.findings for column in finding.columns]
+    findings = (*diagnosis.findings, *diagnosis.leads)
+    columns = [column for finding in findings for column in finding.columns]
     refs += [column.thread for column in columns]
-    for finding in diagnosis.findings:
+    for finding in findings:
         refs += [*finding.threads, *finding.queued]
         numbers += finding.resources
     for resource in diagnosis.resources:

@@ -38,7 +38,8 @@ def with_sources(diagnosis: Diagnosis, folder: Path) -> Diagnosis:
         )
 
     shown = {group.threads[0] for group in diagnosis.groups[:1000]}
-    shown.update(column.thread for finding in diagnosis.findings for column in finding.columns)
+    findings = (*diagnosis.findings, *diagnosis.leads)
+    shown.update(column.thread for finding in findings for column in finding.columns)
     threads = [list(process.threads) for process in diagnosis.processes]
     for ref in shown:
         thread = diagnosis.thread(ref)

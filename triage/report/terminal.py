@@ -10,42 +10,43 @@ from triage.report import wording
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}
 _COLOURS = {"deadlock": "red", "crash": "red", "no-deadlock": "green"}
 _NARROWEST_COLUMN = 36
-_MOST_FINDINGS = 8
+_MOST_FINDINGS, _MOST_LEADS = 8, 4
 
 Line = tuple[str, str]  # text and style
 
 
 def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
     page = _Page(max(40, min(width, 120)), colour)
-    lead = wording.lead_finding(diagnosis)
+    lead = wording.opening(diagnosis)
     head = wording.verdict_word(diagnosis)
     if lead:
-        head += f" ({lead.confidence}{' hazard' * (lead.severity == 'hazard')})  {lead.rule}"
+        head += f" ({wording.grade(lead)})  {lead.rule}"
     page.say(head, _COLOURS.get(diagnosis.verdict, "yellow"))
     page.say(diagnosis.summary, "bold")
     if lead:
         _finding_body(page, diagnosis, lead)
-    others = [finding for finding in diagnosis.findings if finding is not lead]
+    others = [finding for finding in wording.in_order(diagnosis) if finding is not lead]
+    leads = [finding for finding in others if finding.severity == "stall"]
+    others = [finding for finding in others if finding.severity != "stall"]
     for finding in others[:_MOST_FINDINGS]:
-        page.say(f"{finding.severity.upper()} ({finding.confidence})  {finding.rule}", "yellow")
+        page.say(f"{wording.heading(finding)}  {finding.rule}", "yellow")
         page.say(finding.summary)
         _finding_body(page, diagnosis, finding, brief=True)
     if others[_MOST_FINDINGS:]:
         page.say(f"{counted(len(others) - _MOST_FINDINGS, 'more finding')}: see -o report.html")
 
     page.items("Ranks", wording.rank_lines(diagnosis)[:12])
-    piles = [pile.text for pile in diagnosis.pile_ups if pile.text != diagnosis.summary]
-    page.items("Where threads wait", piles[:6])
+    page.items("More leads", [f"{each.rule}: {each.summary}" for each in leads[:_MOST_LEADS]])
+    page.items("Where threads wait", wording.untold_piles(diagnosis)[:6])
+    page.items("Where the threads are", places := wording.whereabouts(diagnosis))
     page.items("What is not known", list(diagnosis.notes))
-    if diagnosis.next_commands:
-        page.block(
-            [("Capture next", "bold"), *((f"  {c}", "cyan") for c in diagnosis.next_commands)]
-        )
-    closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
+    closing = [*([] if places else wording.other_threads(diagnosis)), wording.provenance(diagnosis)]
     lines = [(line, "dim") for text in closing for line in page.wrap(text)]
     page.block(
         lines + [(line, "yellow") for c in wording.cautions(diagnosis) for line in page.wrap(c)]
     )
+    if commands := [(f"  {command}", "cyan") for command in diagnosis.next_commands]:
+        page.block([(wording.next_label(diagnosis), "bold"), *commands])
     return "\n\n".join(page.blocks) + "\n"
 
 
@@ -78,9 +79,10 @@ def _finding_body(
     shown = finding.columns[: 2 * abreast if abreast > 1 else 4]
     for start in range(0, len(shown), abreast):
         page.table([column_lines(diagnosis, c, width) for c in shown[start : start + abreast]])
-    page.say(f"Fix: {finding.fix}")
+    page.say(f"{wording.fix_label(finding)} {finding.fix}")
     if not brief:
-        page.block([(f"    {line}", "cyan") for line in finding.example.splitlines()])
+        example = [(f"    {line}", "cyan") for line in finding.example.splitlines()]
+        page.block([("For example:", "dim"), *example] if example else [])
         page.items("How we know", list(finding.evidence[:6]))
 
 

@@ -14,12 +14,66 @@ from triage.names import (
     thread_label,
 )
 
+_MOST_PLACES = 12
 
-def lead_finding(diagnosis: Diagnosis) -> Finding | None:
-    """The finding that the verdict speaks of."""
-    first = next(iter(diagnosis.findings), None)
+
+def in_order(diagnosis: Diagnosis) -> list[Finding]:
+    """Faults, then leads, then hazards."""
+    faults = [finding for finding in diagnosis.findings if finding.severity != "hazard"]
+    return [*faults, *diagnosis.leads, *diagnosis.findings[len(faults) :]]
+
+
+def opening(diagnosis: Diagnosis) -> Finding | None:
+    """The finding or lead that the summary speaks of."""
+    first = next(iter(in_order(diagnosis)), None)
     speaks = first and (first.severity != "hazard" or not diagnosis.processes)
     return first if speaks else None
+
+
+def grade(finding: Finding) -> str:
+    """What stands beside the verdict: `proven`, `likely hazard` or `lead`."""
+    if finding.severity == "stall":
+        return "lead"
+    return finding.confidence + " hazard" * (finding.severity == "hazard")
+
+
+def heading(finding: Finding) -> str:
+    """Of one that the report does not open with."""
+    if finding.severity == "stall":
+        return "Lead"
+    return f"{finding.severity.capitalize()} ({finding.confidence})"
+
+
+def fix_label(finding: Finding) -> str:
+    if finding.severity == "stall":
+        return "If this is the hang, the fix is:"
+    return "If so, the fix is:" if finding.confidence == "possible" else "Fix:"
+
+
+def next_label(diagnosis: Diagnosis) -> str:
+    return "If it still seems hung" if diagnosis.verdict == "no-deadlock" else "Capture next"
+
+
+def untold_piles(diagnosis: Diagnosis) -> list[str]:
+    told = {lead.summary for lead in diagnosis.leads}
+    return [pile.text for pile in diagnosis.pile_ups if pile.text not in told]
+
+
+def whereabouts(diagnosis: Diagnosis) -> list[str]:
+    """Short of a sure finding: a line for each group of threads, the busy and the blocked first."""
+    if diagnosis.verdict in ("deadlock", "crash") or diagnosis.ranks:
+        return []
+    alike: dict[str, list[ThreadRef]] = {}
+    for group in diagnosis.groups:
+        if group.where and (group.state != "idle" or group.place is not None):
+            alike.setdefault(f"{group.doing} in {group.where}", []).extend(group.threads)
+    lines = [
+        f"{'Each of ' * (len(refs) > 1)}{threads_title(diagnosis, tuple(refs))} {text}"
+        for text, refs in list(alike.items())[:_MOST_PLACES]
+    ]
+    if more := len(alike) - len(lines):
+        lines.append(f"{counted(more, 'more place')}: see -o report.html")
+    return lines if len(diagnosis.groups) > 1 else []
 
 
 def verdict_word(diagnosis: Diagnosis) -> str:
@@ -37,6 +91,8 @@ def threads_title(diagnosis: Diagnosis, refs: tuple[ThreadRef, ...]) -> str:
 
 
 def group_place(diagnosis: Diagnosis, group: Group) -> str:
+    if group.where and group.place is not None:
+        return group.where.rpartition(" (")[0] or group.where
     frames = diagnosis.thread(group.threads[0]).frames
     index = group.place
     return short_function(frames[index]) if index is not None and 0 <= index < len(frames) else ""

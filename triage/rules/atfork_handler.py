@@ -7,46 +7,41 @@ If the lock or the pool is in use by a thread that cannot finish, `fork` never r
 Start children without `fork`, or fork only while that library is not in use.
 """
 
-from collections.abc import Iterator
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
-from triage.analysis.graph import Actor, Knot, WaitGraph
-from triage.analysis.groups import doing
-from triage.model import Confidence
-from triage.rules.rule import Claim, Rule, Tier
-
-EXAMPLE = """
-    posix_spawn(&pid, path, NULL, NULL, argv, environ);   // runs no fork handlers
-    multiprocessing.set_start_method("spawn")             # Python
-"""
-
-
-def explain(knot: Knot) -> Claim | None:
-    forking = next((actor for actor in knot.actors if _handler(actor) is not None), None)
-    return _claim(knot.graph, forking, [], None) if forking else None
-
-
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actor in graph.one_of_each():
-        known = actor.wants and any(h.confidence != "possible" for h in actor.wants.holds)
-        if not (actor.active or known) and _handler(actor) is not None:
-            yield _claim(graph, actor, [actor], "possible")
+EXAMPLES: Examples = {
+    "C": """
+        posix_spawn(&pid, path, NULL, NULL, argv, environ);   // in place of fork
+    """,
+    "Python": """
+        multiprocessing.set_start_method("spawn")   # in place of fork
+    """,
+    "Rust": """
+        Command::new(env::current_exe()?).arg("worker").spawn()?;   // in place of fork
+    """,
+}
 
 
-def _handler(actor: Actor) -> int | None:
-    fork = actor.shape.find("fork-handler")
-    return None if fork is None else actor.shape.own_inside(fork)
+def explain(case: Case) -> Claim | None:
+    for actor in case.actors:
+        fork = actor.stack.find("fork-handler")
+        is_blocked_in_it = fork is not None and fork > actor.stack.call.last + 1
+        if is_blocked_in_it and case.absence is None:
+            inside = actor.stack.own_inside(fork)
+            handler = (
+                "a fork handler" if inside is None else f"the fork handler {actor.name_at(inside)}"
+            )
+            caller = next((index for index in actor.stack.own if index > (fork or 0)), None)
+            where = "" if caller is None else f" in {phrases.function(actor, caller)},"
+            return Claim(
+                f"{case.who(actor)} {case.doing(actor)} in {handler}, so fork "
+                f"{'never returns' if case.sure else 'may never return'}.",
+                f"{where} start the child without fork, which then runs no handlers.".lstrip(),
+                editing=actor,
+            )
+    return None
 
 
-def _claim(graph: WaitGraph, actor: Actor, actors: list[Actor], sure: Confidence | None) -> Claim:
-    handler = actor.name_at(_handler(actor))
-    return Claim(
-        f"{graph.label(actor)} {doing(actor)} in the fork handler {handler}, so fork never "
-        "returns.",
-        f"start the child with posix_spawn or the spawn method, or fork only while what {handler} "
-        "waits for is not in use.",
-        actors=actors,
-        confidence=sure,
-    )
-
-
-RULE = Rule("atfork-handler", Tier.FORK_AND_EXIT, __doc__, EXAMPLE, explain, search)
+RULE = Rule("atfork-handler", Tier.FORK_AND_EXIT, __doc__, EXAMPLES, explain, KNOTS)

@@ -6,34 +6,34 @@ for locks or the GIL that the dead one holds.
 Start from the crashing frame. A sanitizer finds memory errors where they happen.
 """
 
-from collections.abc import Iterator
+from triage.names import is_anonymous
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-from triage.analysis.crashes import crash_of
-from triage.analysis.graph import WaitGraph
-from triage.rules.rule import Claim, Rule, Tier
-
-EXAMPLE = """
-    cc -g -fsanitize=address,undefined ...
-"""
-
-
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actors in graph.kinds:
-        for actor in actors:
-            if crash := crash_of(actor):
-                own = (
-                    index
-                    for index in actor.shape.own
-                    if index >= crash.frame and actor.frames[index].function
-                )
-                site = actor.name_at(next(own, crash.frame if actor.frames else None))
-                yield Claim(
-                    f"{graph.label(actor)} died of {crash.cause} in {site}.",
-                    f"debug the crash in {site}; a sanitizer build will show memory errors.",
-                    actors=[actor],
-                    severity="crash",
-                    confidence=crash.confidence,
-                )
+EXAMPLES: Examples = {
+    "C": """
+        cc -g -fsanitize=address,undefined ...
+    """,
+    "Rust": """
+        RUST_BACKTRACE=1 ./program
+    """,
+    "Python": """
+        PYTHONMALLOC=debug python -X faulthandler ...
+    """,
+}
 
 
-RULE = Rule("crash", Tier.FALLBACK, __doc__, EXAMPLE, search=search)
+def explain(case: Case) -> Claim | None:
+    actor, crash = case.first, case.outcome.crash
+    if crash is None:
+        return None
+    own = [i for i in actor.stack.own if i >= crash.frame and actor.frames[i].function]
+    outside_lambdas = [i for i in own if not is_anonymous(actor.frames[i])] or own
+    site = actor.name_at(outside_lambdas[0]) if own else "code that the dump does not name"
+    return Claim(
+        f"{case.who()} {case.may('died')} of {crash.cause} in {site}.",
+        f"debug the crash in {site}; a checked run will show where it begins.",
+    )
+
+
+RULE = Rule("crash", Tier.FALLBACK, __doc__, EXAMPLES, explain, ("crash",))

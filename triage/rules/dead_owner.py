@@ -6,27 +6,43 @@ process or a core shows this; in a dump it looks like any other lone waiter.
 Unlock on every path, with a guard object or a cleanup handler.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import lock_name, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    std::lock_guard lock(mutex);   // released by every return
-    if (sessions.empty()) return;
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        std::lock_guard lock(mutex);   // released by every return and exception
+        if (sessions.empty()) return;
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        int status = update_locked();   // every early return is inside this
+        pthread_mutex_unlock(&mutex);
+    """,
+    "Rust": """
+        let guard = state.lock().unwrap();
+        update(&guard);
+        drop(guard);   // never forgotten, leaked or stored
+    """,
+    "Python": """
+        with lock:   # released by every return and exception
+            update()
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    wanted, actor = knot.resources[0], knot.actors[0]
-    if wanted.fate != "exited":
+def explain(case: Case) -> Claim | None:
+    if not case.kinds <= LOCKS:
         return None
+    fate = "whose owner exited without unlocking it"
+    if case.absence != "exited":
+        fate = f"and no thread is left that {'could' if case.sure else 'may'} unlock it"
     return Claim(
-        f"{who(knot)} waits in {actor.site} for {lock_name(actor)}, whose owner exited without "
-        "unlocking it.",
-        f"find the path on which a thread ends with {lock_name(actor)} locked, and unlock "
-        "it there.",
-        evidence=[f"Read: the lock names thread {wanted.owner_tid}, which no longer exists."],
+        f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
+        f"unlock {case.wanted()} on every path, in each function that takes it as {case.site()} "
+        "does.",
     )
 
 
-RULE = Rule("dead-owner", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("dead-owner", Tier.PLAIN, __doc__, EXAMPLES, explain, ("orphan",))

@@ -9,171 +9,164 @@ Stop and join native threads before the interpreter shuts down, and leak Python 
 outlive it.
 """
 
-from collections.abc import Iterator
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Strength
+from triage.kinds import LOCKS
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
-from triage.analysis.crashes import crash_of
-from triage.analysis.graph import Actor, Knot, WaitGraph
-from triage.analysis.groups import doing
-from triage.rules.phrases import cycle, who
-from triage.rules.rule import Claim, Rule, Tier
+EXAMPLES: Examples = {
+    "C++": """
+        py::module_::import("atexit").attr("register")(py::cpp_function([] {
+            py::gil_scoped_release release;
+            stop_and_join_workers();            // while the interpreter still works
+        }));
+    """,
+    "C": """
+        static PyObject *stop(PyObject *self, PyObject *unused) {   // given to atexit.register
+            Py_BEGIN_ALLOW_THREADS
+            stop_and_join_workers();
+            Py_END_ALLOW_THREADS
+            Py_RETURN_NONE;
+        }
+    """,
+    "Python": """
+        atexit.register(stop_and_join_workers)   # while the interpreter still works
+    """,
+}
+LEAK: Examples = {
+    "C++": """
+        ~Holder() {
+            if (!Py_IsInitialized()) { object.release(); return; }   // leak it: Python is gone
+            py::gil_scoped_acquire gil;
+            object = py::object();
+        }
+    """,
+    "C": """
+        if (!Py_IsInitialized()) return;   // leak it: Python is gone
+        PyGILState_STATE state = PyGILState_Ensure();
+    """,
+}
+SCOPE: Examples = {
+    "C++": """
+        { py::gil_scoped_acquire gil; run(); }   // ends first
+        PyThreadState_Delete(state);             // then, by one owner only
+    """,
+}
 
-EXAMPLE = """
-    py::module_::import("atexit").attr("register")(py::cpp_function([] {
-        py::gil_scoped_release release;
-        stop_and_join_workers();            // while the interpreter still works
-    }));
-"""
-LEAK = """
-    ~Holder() {
-        if (!Py_IsInitialized()) { object.release(); return; }   // leak it: Python is gone
-        py::gil_scoped_acquire gil;
-        object = py::object();
-    }
-"""
-SCOPE = """
-    { py::gil_scoped_acquire gil; run(); }   // ends first
-    PyThreadState_Delete(state);             // then, by one owner only
-"""
+
 _JOIN_EARLY = (
     "stop and join that thread from an atexit callback, before the interpreter shuts down."
 )
 
 
-def explain(knot: Knot) -> Claim | None:
-    first = knot.actors[0]
-    if first.kind == "parked":
-        waiting = next(iter(knot.queued), None)
-        if waiting is None:
-            return None  # a daemon thread that nobody waits for does no harm
+def explain(case: Case) -> Claim | None:
+    return _crash(case) if case.outcome.shape == "crash" else _hang(case)
+
+
+def _hang(case: Case) -> Claim | None:
+    if case.kinds == {"parked"}:
         return Claim(
-            f"{who(knot)} asked for the GIL in {first.site} after shutdown began and will never "
-            f"wake, while {who(knot, waiting)} {doing(waiting)} in {waiting.site}.",
-            _JOIN_EARLY,
-            actors=[first, waiting],
-        )
-    closing = next((actor for actor in knot.actors if _is_shutting_down(knot.graph, actor)), None)
-    if closing and knot.resources[0].fate == "exited":
-        return Claim(
-            f"during shutdown, {who(knot)} {doing(first)} in {first.site}, and its owner was made "
-            "to exit when it asked for the GIL.",
+            f"{case.who()} asked for the GIL in {case.site()} after shutdown began and "
+            f"{'will' if case.sure else 'may'} never wake, while "
+            f"{case.at(case.outcome.queued[0])}.",
             _JOIN_EARLY,
         )
-    if (
-        closing
-        and (hold := knot.self_held)
-        and hold.frame is None
-        and hold.basis != "read"
-        and "mutex" in knot.kinds
-    ):
+    if case.kinds == {"gil-handoff"}:
         return Claim(
-            f"during shutdown, {who(knot)} {doing(first)} in {first.site}, whose owner may have "
-            "been made to exit when it asked for the GIL.",
+            f"{case.who()} waits to hand the GIL to a thread that "
+            f"{'exited' if case.sure else 'may have exited'} during shutdown.",
             _JOIN_EARLY,
         )
-    if closing and knot.kinds == {"gil"}:
+    if not any(_is_shutting_down(case, actor) for actor in case.actors):
+        return None
+    if case.kinds == {"gil"}:
         return Claim(
-            f"{who(knot)} asks for the GIL in {first.site} after the interpreter has shut down, "
-            "and nobody will ever release it.",
-            f"in {first.site}, check Py_IsInitialized() first, and leak the object if Python "
-            "is gone.",
+            f"{case.who()} asks for the GIL in {case.site()} after the interpreter has shut down, "
+            f"and it {'will' if case.sure else 'may'} never be released.",
+            _leak_it(case.site()),
             LEAK,
         )
-    if closing and "gil" in knot.kinds:
-        return Claim(f"during interpreter shutdown, {cycle(knot)}.", _JOIN_EARLY)
+    holder_is_a_guess = case.self_held and case.self_held.strength <= Strength.SELF
+    if case.kinds <= LOCKS and (case.outcome.shape == "orphan" or holder_is_a_guess):
+        return Claim(
+            f"during shutdown, {case.at()}, and its owner {case.may('was')} made to exit when it "
+            "asked for the GIL.",
+            _JOIN_EARLY,
+        )
+    if "gil" in case.kinds:
+        return Claim(
+            f"during shutdown, threads {case.may('block')} each other: {case.cycle()}.", _JOIN_EARLY
+        )
+    if case.outcome.shape == "orphan":
+        return Claim(
+            f"during shutdown, {case.at()}, and the thread that would end that wait "
+            f"{case.may('is')} gone.",
+            _JOIN_EARLY,
+        )
     return None
 
 
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    closing = {
-        a.ref.process
-        for a in graph.one_of_each()
-        if a.has("exiting") or _is_shutting_down(graph, a)
-    }
-    for actor in graph.one_of_each():
-        if claim := _crash(graph, actor, actor.ref.process in closing) or _hang(graph, actor):
-            yield claim
-
-
-def _is_shutting_down(graph: WaitGraph, actor: Actor) -> bool:
-    if actor.has("finalizing"):
-        return not actor.has("before-finalizing")
-    # By the time exit handlers run, Python's own frames are gone from the stack.
-    return actor.has("exiting") and actor.ref.process in graph.with_python
-
-
-def _crash(graph: WaitGraph, actor: Actor, closing: bool) -> Claim | None:
-    crash, label = crash_of(actor), graph.label(actor)
-    shape = actor.shape
-    takes_gil = next((i for i, m in enumerate(shape.meanings) if m.waits == "gil"), None)
-    if crash and actor.has("forced-exit") and shape.interpreted:
-        site = _caller(actor, shape.find("forced-exit"))
+def _crash(case: Case) -> Claim | None:
+    actor, crash = case.first, case.outcome.crash
+    if crash is None or not case.sure:
+        return None
+    stack, who = actor.stack, case.who()
+    others = case.graph.scene_of(actor).unlike
+    closing = any(a.stack.has("exiting") or _is_shutting_down(case, a) for a in others)
+    takes_gil = next((i for i, m in enumerate(stack.meanings) if m.waits == "gil"), None)
+    state = stack.find("thread-state", start=crash.frame)
+    if stack.has("forced-exit") and stack.interpreted:
+        site = _caller(actor, stack.find("forced-exit"))
         summary = (
-            f"{label} asked for the GIL during shutdown and was made to exit through {site}, "
-            "which aborts."
+            f"{who} asked for the GIL during shutdown and was made to exit through {site}, which "
+            "aborts."
         )
-        fix, example = _JOIN_EARLY, EXAMPLE
-    elif (
-        closing
-        and takes_gil is not None
-        and (crash or (takes_gil == 0 and shape.wait.kind == "running"))
-    ):
+        return Claim(summary, _JOIN_EARLY)
+    if closing and takes_gil is not None:
         site = _caller(actor, takes_gil)
         summary = (
-            f"{label} takes the GIL in {site} with a thread state that interpreter shutdown "
-            "has freed."
+            f"{who} takes the GIL in {site} with a thread state that interpreter shutdown has "
+            "freed."
         )
-        fix = f"in {site}, check Py_IsInitialized() first, and leak the object if Python is gone."
-        example = LEAK
-    elif crash and (state := shape.find("thread-state", start=crash.frame)) is not None:
-        if any(index < state for index in shape.own if index >= crash.frame):
-            return None  # the program's own code crashed
+        return Claim(summary, _leak_it(site), LEAK)
+    if state is not None and not any(crash.frame <= index < state for index in stack.own):
         site = _caller(actor, state)
-        summary = f"{label} dies in {site} on a Python thread state that was already deleted."
-        fix = f"end the GIL's scope in {site} before anything else deletes its thread state."
-        example = LEAK if closing else SCOPE
-    elif crash and actor.has("exiting") and "interpreter" in shape.meanings[crash.frame].roles:
-        site = _caller(actor, crash.frame)
-        summary = f"{label} calls into Python from {site} after the interpreter has shut down."
-        fix, example = f"in {site}, leak the object if Py_IsInitialized() is false.", LEAK
-    else:
-        return None
-    seen = (
-        f"Read: {label} died of {crash.cause}."
-        if crash
-        else f"Inferred: {label} is in {actor.name_at(0)} with no wait beneath it."
-    )
-    stage = ["Inferred: the process is exiting, so the interpreter is gone or going."] * closing
-    return Claim(summary, fix, example, [actor], severity="crash", evidence=[seen, *stage])
-
-
-def _hang(graph: WaitGraph, actor: Actor) -> Claim | None:
-    process = graph.process_of(actor)
-    if actor.active or not process.complete or actor.ref.process in graph.with_wakers:
-        return None
-    if actor.kind == "gil-handoff" and not any(
-        a.kind == "gil" for a in graph.actors[actor.ref.process]
-    ):
+        summary = f"{who} dies in {site} on a Python thread state that was already deleted."
+        if closing:
+            return Claim(summary, _leak_it(site), LEAK)
         return Claim(
-            f"{graph.label(actor)} waits to hand the GIL to a thread that exited during shutdown.",
-            "join daemon threads before exit, or upgrade CPython.",
-            actors=[actor],
+            summary,
+            f"end the GIL's scope in {site} before anything else deletes its thread state.",
+            SCOPE,
         )
-    unexplained = actor.wants and not actor.wants.fate and actor not in graph.stuck
-    if unexplained and _is_shutting_down(graph, actor) and actor.shape.native:
+    if stack.has("exiting") and stack.is_a(crash.frame, "interpreter"):
+        site = _caller(actor, crash.frame)
         return Claim(
-            f"during shutdown, {graph.label(actor)} {doing(actor)} in {actor.site}, and no thread "
-            "is left to end that wait.",
-            f"in {actor.site}, check Py_IsInitialized() first."
-            if actor.kind == "gil"
-            else _JOIN_EARLY,
-            actors=[actor],
-            confidence="possible" if process.origin == "dump" and actor.kind != "gil" else "likely",
+            f"{who} calls into Python from {site} after the interpreter has shut down.",
+            _leak_it(site),
+            LEAK,
         )
     return None
+
+
+def _is_shutting_down(case: Case, actor: Actor) -> bool:
+    if actor.stack.has("finalizing"):
+        return not actor.stack.has("before-finalizing")
+    # By the time exit handlers run, Python's own frames are gone from the stack.
+    others = case.graph.scene_of(actor).unlike
+    return actor.stack.has("exiting") and any(other.stack.interpreted for other in others)
+
+
+def _leak_it(site: str) -> str:
+    return f"in {site}, check Py_IsInitialized() first, and leak the object if Python is gone."
 
 
 def _caller(actor: Actor, index: int | None) -> str:
-    return actor.name_at(next((own for own in actor.shape.own if own > (index or 0)), index))
+    return phrases.function(
+        actor, next((own for own in actor.stack.own if own > (index or 0)), None)
+    )
 
 
-RULE = Rule("finalization", Tier.FORK_AND_EXIT, __doc__, EXAMPLE, explain, search)
+RULE = Rule("finalization", Tier.FORK_AND_EXIT, __doc__, EXAMPLES, explain, (*KNOTS, "crash"))

@@ -7,71 +7,43 @@ the day that the awaited thread needs the GIL. PyTorch asserts against this in a
 Release the GIL around the call.
 """
 
-from collections.abc import Iterator
-
-from triage.analysis.graph import Actor, WaitGraph
-from triage.analysis.groups import doing
-from triage.model import Confidence
 from triage.names import counted
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    {
-        py::gil_scoped_release release;
-        future.wait();
-    }
-"""
-_BLOCKING = {
-    "join",
-    "condition",
-    "future",
-    "semaphore",
-    "barrier",
-    "mutex",
-    "read-lock",
-    "write-lock",
-    "device",
-    "sleep",
-    "io",
+EXAMPLES: Examples = {
+    "C++": """
+        {
+            py::gil_scoped_release release;
+            wait_for_worker();
+        }
+    """,
+    "C": """
+        Py_BEGIN_ALLOW_THREADS
+        wait_for_worker();
+        Py_END_ALLOW_THREADS
+    """,
+    "Rust": """
+        py.allow_threads(|| wait_for_worker());   // `detach` from PyO3 0.26
+    """,
 }
 
 
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    for line in graph.messages("gil-assertion")[:1]:
-        yield Claim(
+def explain(case: Case) -> Claim:
+    if not case.actors:
+        return Claim(
             "the log reports a blocking operation that was started with the GIL held.",
             "release the GIL before the call that raised this assertion.",
-            severity="hazard",
-            confidence="proven",
-            evidence=[f"Read: the log says “{line}”"],
+            evidence=[f"Read: the log says “{case.messages('gil-assertion')[0]}”"],
         )
-    for actors in graph.kinds:
-        for actor in actors:
-            if (
-                actor.kind in _BLOCKING
-                and (confidence := _holds_gil(actor))
-                and actor not in graph.stuck
-            ):
-                hits = actor.thread.hits
-                subject = "native code" if hits else graph.label(actor)
-                yield Claim(
-                    f"{subject} {doing(actor)} in {actor.site} with the GIL held"
-                    + (f" ({counted(hits, 'time')})." if hits else "."),
-                    f"release the GIL around that call in {actor.site}.",
-                    actors=[actor],
-                    severity="hazard",
-                    confidence=confidence,
-                    count=hits or 1,
-                )
+    hits = case.first.thread.hits
+    subject = "native code" if hits else case.who()
+    held = "with the GIL held" if case.sure else "and may hold the GIL"
+    return Claim(
+        f"{subject} {case.doing()} in {case.site()} {held}"
+        + (f" ({counted(hits, 'time')})." if hits else "."),
+        f"release the GIL around that call in {case.site()}.",
+    )
 
 
-def _holds_gil(actor: Actor) -> Confidence | None:
-    if actor.thread.gil == "holds":
-        reading = actor.thread.reading
-        return "proven" if reading is None or reading.steady else None
-    if actor.holds and (hold := actor.hold_on("gil")):
-        return "likely" if hold.confidence != "possible" else None
-    return "possible" if actor.shape.frees_object and not actor.thread.reading else None
-
-
-RULE = Rule("gil-held-blocking", Tier.INTERPRETER, __doc__, EXAMPLE, search=search)
+RULE = Rule("gil-held-blocking", Tier.INTERPRETER, __doc__, EXAMPLES, explain, ("gil-held",))

@@ -7,42 +7,47 @@ thread-local's destructor, or in dropping the last reference to a tensor.
 Release the GIL around the wait.
 """
 
-from triage.analysis.graph import Knot
-from triage.analysis.groups import doing
-from triage.analysis.shape import LOCKS
-from triage.rules.phrases import who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    {
-        py::gil_scoped_release release;   // or Py_BEGIN_ALLOW_THREADS
-        worker.join();
-    }
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        {
+            py::gil_scoped_release release;
+            wait_for_worker();
+        }
+    """,
+    "C": """
+        Py_BEGIN_ALLOW_THREADS
+        wait_for_worker();
+        Py_END_ALLOW_THREADS
+    """,
+    "Rust": """
+        py.allow_threads(|| wait_for_worker());   // `detach` from PyO3 0.26
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    waiter = knot.waiter_of("gil")
-    if waiter is None or (holder := knot.holder_of(waiter).actor) is waiter or holder.kind in LOCKS:
+def explain(case: Case) -> Claim | None:
+    waiter = case.waiter_of("gil")
+    if waiter is None or (holder := case.holder_for(waiter)) is waiter or holder.kind in LOCKS:
         return None
-    awaited = who(knot, knot.holder_of(holder).actor)
-    joins = holder.kind == "join"
-    action = f"joins {awaited}" if joins else f"{doing(holder)} from {awaited}"
-    need = "to exit" if waiter.has("thread-exit") else f"in {waiter.site}"
-    fix = (
-        f"release the GIL around the {'join' if joins else 'wait'} in {holder.site} "
-        "(py::gil_scoped_release)"
-    )
-    if waiter.has("thread-exit"):
+    joins, awaited = holder.kind == "join", case.who(case.holder_for(holder))
+    action = f"joins {awaited}" if joins else f"waits for {awaited}"
+    exiting = waiter.stack.has("thread-exit")
+    fix = f"release the GIL around the {'join' if joins else 'wait'} in {case.site(holder)}"
+    if exiting:
         fix += ", or drop the thread's Python objects before it exits"
-    elif waiter.has("callback"):
+    elif waiter.stack.has("destructor", "dealloc"):
         fix += ", or keep a reference so that the last one is not dropped on the worker"
     return Claim(
-        f"{who(knot, holder)} holds the GIL while it {action}, and {who(knot, waiter)} needs the "
-        f"GIL {need}.",
+        f"{case.who(holder)} {case.may('holds')} the GIL while it {action} in {case.site(holder)}, "
+        "and "
+        f"{case.who(waiter)} needs the GIL {'to exit' if exiting else 'in ' + case.site(waiter)}.",
         fix + ".",
-        None if joins else EXAMPLE.replace("worker.join()", "done.wait()"),
+        editing=holder,
     )
 
 
-RULE = Rule("gil-held-wait", Tier.INTERPRETER, __doc__, EXAMPLE, explain)
+RULE = Rule("gil-held-wait", Tier.INTERPRETER, __doc__, EXAMPLES, explain)

@@ -6,29 +6,42 @@ another calls back into Python with that mutex held.
 Always take them in one order: release the GIL before blocking on the mutex.
 """
 
-from triage.analysis.graph import Knot
-from triage.analysis.shape import LOCKS
-from triage.rules.phrases import lock_name, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    std::unique_lock lock(mutex, std::try_to_lock);
-    if (!lock) { py::gil_scoped_release release; lock.lock(); }
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        std::unique_lock lock(mutex, std::try_to_lock);
+        if (!lock) { py::gil_scoped_release release; lock.lock(); }
+    """,
+    "C": """
+        Py_BEGIN_ALLOW_THREADS
+        pthread_mutex_lock(&mutex);
+        Py_END_ALLOW_THREADS
+    """,
+    "Rust": """
+        let guard = mutex.lock_py_attached(py).unwrap();   // pyo3::sync::MutexExt
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    waiter = knot.waiter_of("gil")
-    if waiter is None or (holder := knot.holder_of(waiter).actor).kind not in LOCKS:
+def explain(case: Case) -> Claim | None:
+    waiter = case.waiter_of("gil")
+    if waiter is None or (holder := case.holder_for(waiter)).kind not in LOCKS:
         return None
-    owner = knot.holder_of(holder).actor
-    owner_waits = "waits" if owner is waiter else f"is behind {who(knot, waiter)}, which waits"
+    owner = case.holder_for(holder)
+    if owner.kind == "gil":
+        waiter = owner
+    owner_waits = "waits" if owner is waiter else f"is behind {case.who(waiter)}, which waits"
     return Claim(
-        f"{who(knot, holder)} holds the GIL and waits for {lock_name(holder)} in {holder.site}, "
-        f"while its owner, {who(knot, owner)}, {owner_waits} for the GIL in {waiter.site}.",
-        f"release the GIL before {holder.site} blocks on {lock_name(holder)}, or unlock it before "
-        f"{waiter.site} takes the GIL.",
+        f"{case.who(holder)} {case.may('holds')} the GIL and waits for {case.wanted(holder)} in "
+        f"{case.site(holder)}, while its {'' if case.sure else 'likeliest '}owner, "
+        f"{case.who(owner)}, "
+        f"{owner_waits} for the GIL in {case.site(waiter)}.",
+        f"release the GIL before {case.site(holder)} blocks on {case.wanted(holder)}.",
+        editing=holder,
     )
 
 
-RULE = Rule("gil-lock-order", Tier.INTERPRETER, __doc__, EXAMPLE, explain)
+RULE = Rule("gil-lock-order", Tier.INTERPRETER, __doc__, EXAMPLES, explain)

@@ -7,25 +7,26 @@ the same with sub-interpreters.
 Use `PyGILState_Ensure`, which nests, or skip the call when the GIL is held.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    PyGILState_STATE state = PyGILState_Ensure();   // safe with or without the GIL
-    call_hook();
-    PyGILState_Release(state);
-"""
+EXAMPLES: Examples = {
+    "C": """
+        PyGILState_STATE state = PyGILState_Ensure();   // safe with or without the GIL
+        call_hook();
+        PyGILState_Release(state);
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if knot.self_held is None or knot.kinds != {"gil"}:
+def explain(case: Case) -> Claim | None:
+    if case.self_held is None or case.kinds != {"gil"}:
         return None
-    site = knot.actors[0].site
     return Claim(
-        f"{who(knot)} asks for the GIL in {site} while it already holds it.",
-        f"in {site}, take the GIL with PyGILState_Ensure, or not at all when Python is the caller.",
+        f"{case.who()} asks for the GIL in {case.site()} while it {case.may('holds')} it already.",
+        f"in {case.site()}, take the GIL with PyGILState_Ensure, or not at all when Python is the "
+        "caller.",
     )
 
 
-RULE = Rule("gil-reentry", Tier.INTERPRETER, __doc__, EXAMPLE, explain)
+RULE = Rule("gil-reentry", Tier.INTERPRETER, __doc__, EXAMPLES, explain)

@@ -6,23 +6,37 @@ join itself by dropping the last reference to the object that owns it.
 Let one owner, outside the ring, join them all.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import sites, threads, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    for (auto& stage : stages) stage.request_stop();
-    for (auto& stage : stages) stage.join();   // by their owner only
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        for (auto& stage : stages) stage.request_stop();
+        for (auto& stage : stages) stage.join();   // by their owner only
+    """,
+    "C": """
+        for (int i = 0; i < count; i++) pthread_join(stages[i], NULL);   // by their owner only
+    """,
+    "Rust": """
+        for stage in stages { stage.join().unwrap(); }   // by their owner only
+    """,
+    "Python": """
+        for stage in stages:
+            stage.join()   # by their owner only
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if knot.kinds != {"join"}:
+def explain(case: Case) -> Claim | None:
+    if case.kinds != {"join"}:
         return None
-    what = f"{who(knot)} joins itself" if knot.self_held else f"{threads(knot)} join each other"
+    what = f"{case.threads()} {case.may('join')} each other"
+    if case.self_held:
+        what = f"{case.who()} {case.may('joins')} itself"
     return Claim(
-        f"{what}, in {sites(knot)}.", "join these threads from one owner, not from each other."
+        f"{what}, in {case.sites()}.",
+        f"take the joins out of {case.sites()}, and have one owner join these threads.",
     )
 
 
-RULE = Rule("join-cycle", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("join-cycle", Tier.PLAIN, __doc__, EXAMPLES, explain)

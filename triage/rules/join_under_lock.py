@@ -6,31 +6,56 @@ needs that mutex to see the flag, or to return from its condition wait.
 Unlock before waiting.
 """
 
-from triage.analysis.graph import Knot
-from triage.analysis.groups import doing
-from triage.rules.phrases import lock_name, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    { std::lock_guard lock(mutex); stopping = true; }
-    changed.notify_all();
-    worker.join();   // outside the lock
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        { std::lock_guard lock(mutex); update(); }
+        wait_for_worker();   // outside the lock
+    """,
+    "C": """
+        pthread_mutex_unlock(&mutex);
+        wait_for_worker();   // outside the lock
+    """,
+    "Rust": """
+        drop(guard);
+        wait_for_worker();   // outside the lock
+    """,
+    "Python": """
+        with lock:
+            update()
+        wait_for_worker()   # outside the lock
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if knot.kinds & {"child", "pipe-read", "pipe-write"}:
-        return None
-    for waiter in knot.actors[:50]:
-        if waiter.kind in ("mutex", "read-lock", "write-lock") and knot.holds:
-            holder = knot.holder_of(waiter).actor
-            if holder.kind in ("join", "condition", "future", "semaphore", "barrier"):
-                return Claim(
-                    f"{who(knot, holder)} holds {lock_name(waiter)} while it {doing(holder)} in "
-                    f"{holder.site}, and {who(knot, waiter)} needs that lock in {waiter.site}.",
-                    f"release {lock_name(waiter)} before the wait in {holder.site}.",
-                )
+_WAITS_FOR_A_THREAD = (
+    "join",
+    "condition",
+    "future",
+    "semaphore",
+    "barrier",
+    "permit",
+    "room",
+    "child",
+)
+
+
+def explain(case: Case) -> Claim | None:
+    for waiter in case.actors[:50]:
+        holder = case.holder_for(waiter)
+        if waiter.kind in LOCKS and holder.kind in _WAITS_FOR_A_THREAD:
+            lock = case.wanted(waiter)
+            return Claim(
+                f"{case.who(holder)} {case.may('holds')} {lock} while it {case.doing(holder)} in "
+                f"{case.site(holder)}, and {case.who(waiter)} needs that lock in "
+                f"{case.site(waiter)}.",
+                f"release {lock} before the wait in {case.site(holder)}.",
+                editing=holder,
+            )
     return None
 
 
-RULE = Rule("join-under-lock", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("join-under-lock", Tier.PLAIN, __doc__, EXAMPLES, explain)

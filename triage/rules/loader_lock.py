@@ -7,52 +7,38 @@ locks for `dlsym`, `dladdr` and their first use of a `thread_local`.
 Do not wait for threads or take shared locks in such code. Export an init function instead.
 """
 
-from collections.abc import Iterator
+from triage.rules.case import Case
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
-from triage.analysis.graph import Actor, Knot, WaitGraph, wanted_by
-from triage.analysis.groups import doing
-from triage.rules.phrases import who
-from triage.rules.rule import Claim, Rule, Tier
-
-EXAMPLE = """
-    void *plugin = dlopen(path, RTLD_NOW);               // its constructors do nothing
-    ((void (*)(void))dlsym(plugin, "plugin_init"))();    // threads start and join here
-"""
+EXAMPLES: Examples = {
+    "C": """
+        void *plugin = dlopen(path, RTLD_NOW);               // its constructors do nothing
+        ((void (*)(void))dlsym(plugin, "plugin_init"))();    // threads start and join here
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    waiter = next((a for a in knot.actors if _is_loader(wanted_by(a).library_lock)), None)
-    if waiter is None or len(knot.actors) < 2:
+def explain(case: Case) -> Claim | None:
+    is_loader = case.graph.catalogue.is_loader_lock
+    waiter = next((a for a in case.actors if is_loader(case.graph.waits[a].library_lock)), None)
+    holder = next((a for a in case.actors if any(map(is_loader, a.stack.held_locks))), None)
+    if waiter and len(case.actors) > 1:
+        holder = case.holder_for(waiter)
+    elif holder is None or case.self_held or case.absence:
         return None
-    holder = knot.holder_of(waiter).actor
+    lock = next(filter(is_loader, holder.stack.held_locks), None) or case.wanted(waiter)
+    need = "the thread that it waits for may need in order to finish"
+    if waiter and waiter is not holder:
+        need = f"{case.who(waiter)} needs in {case.site(waiter)}"
+    elif len(case.actors) > 1:
+        other = case.holder_for(holder)
+        need = f"{case.who(other)} may need in {case.site(other)}"
     return Claim(
-        f"{who(knot, holder)} {doing(holder)} in {holder.site} while it holds "
-        f"{wanted_by(waiter).name}, which {who(knot, waiter)} needs in {waiter.site}.",
-        _fix(holder),
+        f"{case.at(holder)} while it {case.may('holds')} {lock}, which {need}.",
+        f"move the wait in {case.site(holder)} out of the library's constructor, destructor or "
+        "callback.",
+        editing=holder,
     )
 
 
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    for actor in graph.one_of_each():
-        lock = next(filter(_is_loader, actor.shape.implied_locks), None)
-        if lock and actor.kind == "join" and not actor.active and not wanted_by(actor).holds:
-            yield Claim(
-                f"{graph.label(actor)} joins a thread in {actor.site} while it holds {lock}, "
-                "which that thread may need in order to finish.",
-                _fix(actor),
-                actors=[actor],
-                confidence="possible",
-            )
-
-
-def _is_loader(lock: str | None) -> bool:
-    return "loader" in (lock or "")
-
-
-def _fix(holder: Actor) -> str:
-    return (
-        f"move the wait in {holder.site} out of the library's constructor, destructor or callback."
-    )
-
-
-RULE = Rule("loader-lock", Tier.LOADER, __doc__, EXAMPLE, explain, search)
+RULE = Rule("loader-lock", Tier.LOADER, __doc__, EXAMPLES, explain, KNOTS)

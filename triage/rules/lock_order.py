@@ -5,25 +5,40 @@ It takes one path that locks A then B, another that locks B then A, and bad timi
 Give the locks one order, or take them together.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import cycle, sites
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.names import listed
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.rules.rwlock_reentry import may_be_one_rwlock
 
-EXAMPLE = """
-    std::scoped_lock both(from.mutex, to.mutex);   // in C, lock the lower address first
-"""
-_RWLOCKS = {"read-lock", "write-lock"}
+EXAMPLES: Examples = {
+    "C++": """
+        std::scoped_lock both(from.mutex, to.mutex);   // takes them together
+    """,
+    "C": """
+        pthread_mutex_lock(a < b ? a : b);   // the lower address first, everywhere
+        pthread_mutex_lock(a < b ? b : a);
+    """,
+    "Rust": """
+        let stock = stock.lock().unwrap();   // this order everywhere
+        let orders = orders.lock().unwrap();
+    """,
+    "Python": """
+        with seats_lock, payments_lock:   # this order everywhere
+            ...
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if len(knot.actors) < 2 or not knot.kinds <= {"mutex", *_RWLOCKS}:
+def explain(case: Case) -> Claim | None:
+    is_one_lock = len(case.outcome.resources) == 1 and case.outcome.resources[0].address
+    if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS or may_be_one_rwlock(case):
         return None
-    if knot.kinds == _RWLOCKS and len(knot.actors) == 2 and not knot.resources[0].address:
-        return None  # more likely a reader and a writer on one lock
+    takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:50]))))
     return Claim(
-        f"{cycle(knot)}: each holds a lock that another wants.",
-        f"take these locks in one order in {sites(knot)}, or take them together.",
+        f"{case.cycle()}: each {case.may('holds')} a lock that another wants.",
+        f"take these locks in one order in {takers}, or take them together.",
     )
 
 
-RULE = Rule("lock-order", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("lock-order", Tier.PLAIN, __doc__, EXAMPLES, explain)

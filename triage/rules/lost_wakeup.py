@@ -1,52 +1,47 @@
-"""Every thread waits without a timeout, and nobody is left to signal.
+"""A thread waits without a timeout, and nobody is left to signal.
 
 The signal came before the wait, or its sender has gone. A dump cannot rule out a signal handler or
-another process, so from a dump this is at most `possible`.
+another process, so from a dump this is at most `possible`. While a timer or a loop can still run,
+the same wait is an `unanswered-wait` lead.
 
 Keep the state in a variable under the mutex, and wait in a loop that tests it.
 """
 
-from collections.abc import Iterator
+from triage.kinds import TRAITS
+from triage.rules.case import Case
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
-from triage.analysis.graph import WaitGraph
-from triage.analysis.groups import doing
-from triage.rules.rule import Claim, Rule, Tier
-
-EXAMPLE = """
-    { std::lock_guard lock(mutex); ready = true; } changed.notify_one();
-    changed.wait(lock, [] { return ready; });   // returns at once if it came late
-"""
-_AWAITS_SIGNAL = ("condition", "future", "semaphore", "barrier", "python-wait", "futex")
-
-
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    for process, actors in zip(graph.snapshot.processes, graph.actors, strict=True):
-        if not process.complete or process.stopped or actors[0].ref.process in graph.with_wakers:
-            continue
-        if any(actor in graph.stuck or len(actor.frames) == 1 for actor in actors):
-            continue
-        waiting = [a for a in actors if a.kind in _AWAITS_SIGNAL and not a.shape.idle]
-        waiting = waiting or [actor for actor in actors if actor.kind in _AWAITS_SIGNAL]
-        # sem_post is what a signal handler may call, so a daemon can idle like this.
-        by_handler = process.handlers and any(
-            a.kind != "future" and graph.is_main(a) for a in waiting
-        )
-        if not waiting or all(actor.shape.idle for actor in actors) or by_handler:
-            continue
-        first = waiting[0]
-        sure = (
-            process.origin != "dump" and not process.handlers and not any(a.active for a in actors)
-        )
-        yield Claim(
-            f"{graph.label(first)} {doing(first)} in {first.site}, and every other thread waits "
-            "too, so nobody is left to wake it.",
-            f"wait in {first.site} in a loop that tests the state, and signal on every path "
-            "that changes it.",
-            actors=list({id(actor.kin): actor for actor in reversed(waiting)}.values())[::-1],
-            queued=[actor for actor in actors if actor.kind == "join"],
-            confidence="likely" if sure else "possible",
-            evidence=["Inferred: no thread runs, sleeps, does I/O or waits with a timeout."],
-        )
+EXAMPLES: Examples = {
+    "C++": """
+        { std::lock_guard lock(mutex); ready = true; } changed.notify_one();
+        changed.wait(lock, [] { return ready; });   // returns at once if it came late
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        while (!ready) pthread_cond_wait(&changed, &mutex);   // skipped if it came late
+    """,
+    "Rust": """
+        let guard = changed.wait_while(guard, |state| !state.ready).unwrap();
+    """,
+    "Python": """
+        with changed:
+            changed.wait_for(lambda: ready)   # returns at once if it came late
+    """,
+}
 
 
-RULE = Rule("lost-wakeup", Tier.FALLBACK, __doc__, EXAMPLE, search=search)
+def explain(case: Case) -> Claim | None:
+    only_signals = all(TRAITS[kind].signalled or kind == "join" for kind in case.kinds)
+    if case.outcome.shape == "cycle" and not only_signals:
+        return None
+    first = min(case.actors, key=lambda actor: (actor.kind == "join", actor.idle))
+    return Claim(
+        f"{case.at(first)}, and {'no thread is' if case.sure else 'there may be no thread'} left "
+        "to wake it.",
+        f"wait in {case.site(first)} in a loop that tests the state, and signal on every path that "
+        "changes it.",
+        editing=first,
+    )
+
+
+RULE = Rule("lost-wakeup", Tier.FALLBACK, __doc__, EXAMPLES, explain, KNOTS)

@@ -7,41 +7,65 @@ Run no foreign code under a lock: move objects out and destroy them after the un
 callbacks on a copy. A recursive mutex hides the hang but exposes half-updated state.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import lock_name, path_back_in, taker, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case, language_of, path_back_in
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    long balance() { std::lock_guard lock(mutex); return balance_locked(); }
-    void post()    { std::lock_guard lock(mutex); audit(balance_locked()); }
-"""
-DESTRUCTOR = """
-    std::unique_lock lock(mutex);
-    auto doomed = std::move(items.back());
-    items.pop_back();
-    lock.unlock();   // `doomed` is destroyed after this
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        long balance() { std::lock_guard lock(mutex); return balance_locked(); }
+        void post()    { std::lock_guard lock(mutex); audit(balance_locked()); }
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        audit(balance_locked());   // the body of balance(), without its lock
+        pthread_mutex_unlock(&mutex);
+    """,
+    "Rust": """
+        let cached = map.lock().unwrap().get(key).cloned();   // the guard ends with this line
+        if cached.is_none() { map.lock().unwrap().insert(key, value); }
+    """,
+    "Python": """
+        with lock:
+            audit(balance_locked())   # the body of balance(), without its lock
+    """,
+}
+DESTRUCTOR: Examples = {
+    "C++": """
+        std::unique_lock lock(mutex);
+        auto doomed = std::move(items.back());
+        items.pop_back();
+        lock.unlock();   // `doomed` is destroyed after this
+    """,
+    "Rust": """
+        let doomed = items.lock().unwrap().pop();   // the guard ends with this line
+        drop(doomed);
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if (hold := knot.self_held) is None or knot.kinds != {"mutex"}:
+def explain(case: Case) -> Claim | None:
+    if (hold := case.self_held) is None or not case.kinds <= {"mutex", "file-lock"}:
         return None
-    actor, outer = hold.actor, taker(hold)
-    if hold.frame is None:
-        holds = "already holds" if hold.confidence != "possible" else "may already hold"
-        summary = f"{who(knot)} waits in {actor.site} for {lock_name(actor)}, which it {holds}."
+    actor, outer = case.first, case.taker(hold)
+    if hold.frame in actor.stack.own:
+        summary = (
+            f"{outer} {case.may('holds')} {case.wanted()} while it reaches {case.site()}"
+            f"{path_back_in(hold)}, which locks it again."
+        )
     else:
         summary = (
-            f"{outer} holds {lock_name(actor)} while it reaches {actor.site}{path_back_in(hold)}, "
-            "which locks it again."
+            f"{case.who()} waits in {case.site()} for {case.wanted()}, which it "
+            f"{case.may('holds')} already."
         )
-    between = [i for i in actor.shape.own if hold.frame is None or i < hold.frame]
-    if any("::~" in (actor.frames[index].function or "") for index in between):
+    inside = [index for index in actor.stack.own if hold.frame is None or index < hold.frame]
+    if any(actor.stack.is_a(index, "destructor") for index in inside):
         fix = f"in {outer}, move the object out under the lock and destroy it after the unlock."
         return Claim(summary, fix, DESTRUCTOR)
+    if language_of(actor) == "Rust":
+        return Claim(summary, f"end the first guard in {outer} before the lock is taken again.")
     return Claim(
-        summary, f"unlock in {outer} first, or call a version of {actor.site} that does not lock."
+        summary, f"in {outer}, call a version of {case.site()} that does not lock, or unlock first."
     )
 
 
-RULE = Rule("mutex-reentry", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("mutex-reentry", Tier.PLAIN, __doc__, EXAMPLES, explain)

@@ -5,44 +5,40 @@ The flag stays "in progress" until the callback returns, so a nested call waits 
 Have the callback use inner functions that skip the once.
 """
 
-from collections.abc import Iterator
+from triage.rules.case import Case, path_back_in
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-from triage.analysis.graph import Actor, Knot, WaitGraph
-from triage.model import Confidence
-from triage.rules.phrases import path_back_in
-from triage.rules.rule import Claim, Rule, Tier
+EXAMPLES: Examples = {
+    "C": """
+        static void init(void) { alias = find_unchecked("latin-1"); }
+        int find(const char *name) { pthread_once(&once, init); return find_unchecked(name); }
+    """,
+    "C++": """
+        void init() { alias = find_unchecked("latin-1"); }
+        int find(std::string_view name) { std::call_once(once, init); return find_unchecked(name); }
+    """,
+    "Rust": """
+        static TABLE: LazyLock<Table> = LazyLock::new(|| {
+            let table = Table::new();
+            table.find("latin-1");   // on the local, not through TABLE
+            table
+        });
+    """,
+}
 
-EXAMPLE = """
-    static void init(void) { alias = find_unchecked("latin-1"); }
-    int find(const char *name) { pthread_once(&once, init); return find_unchecked(name); }
-"""
 
-
-def explain(knot: Knot) -> Claim | None:
-    if (hold := knot.self_held) is None or knot.kinds != {"once"}:
+def explain(case: Case) -> Claim | None:
+    hold = case.self_held
+    # Without libc's symbols the wait has no name, and only the clue's frame shows the once.
+    unnamed = hold and case.kinds <= {"unknown", "futex"} and hold.frame is not None
+    if hold is None or not (case.kinds == {"once"} or unnamed):
         return None
-    return _claim(hold.actor, path_back_in(hold), None)
-
-
-def search(graph: WaitGraph) -> Iterator[Claim]:
-    """Without libc's symbols, all that shows is one call into libc, made twice."""
-    for actor in graph.one_of_each():
-        if actor.kind in ("unknown", "futex") and actor.shape.site == 1 and not actor.moving:
-            call = actor.frames[1].address
-            for index in actor.shape.own[2:]:
-                under_libc = "libc" in actor.shape.meanings[index - 1].roles
-                if call and under_libc and actor.frames[index].address == call:
-                    yield _claim(actor, "", "possible")
-                    break
-
-
-def _claim(actor: Actor, path: str, confidence: Confidence | None) -> Claim:
     return Claim(
-        f"{actor.site} is re-entered{path} from its own once callback, and waits for it to finish.",
-        f"have the callback use a version of {actor.site} that skips the once.",
-        actors=[actor],
-        confidence=confidence,
+        f"{case.site()} {case.may('is')} re-entered{path_back_in(hold)} from its own once "
+        "callback, "
+        "and waits for it to finish.",
+        f"have the callback use a version of {case.site()} that skips the once.",
     )
 
 
-RULE = Rule("once-recursion", Tier.INITIALISER, __doc__, EXAMPLE, explain, search)
+RULE = Rule("once-recursion", Tier.INITIALISER, __doc__, EXAMPLES, explain)

@@ -1,48 +1,127 @@
-"""Pieces of sentences that several rules need."""
+"""Words for a resource, for what an actor does, and for where it is."""
 
-from triage.analysis.graph import Actor, Hold, Knot, wanted_by
-from triage.analysis.groups import doing
-from triage.names import listed
+from triage.analysis.actors import Actor
+from triage.analysis.graph import Graph
+from triage.analysis.job import Cohort, Job
+from triage.analysis.waits import Resource
+from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
+from triage.names import counted, listed, place, process_label, ranges, shorten, thread_label
 
-
-def who(knot: Knot, actor: Actor | None = None) -> str:
-    return knot.graph.label(actor or knot.actors[0])
-
-
-def threads(knot: Knot) -> str:
-    return listed([knot.graph.label(actor) for actor in knot.actors])
-
-
-def sites(knot: Knot) -> str:
-    return listed(list(dict.fromkeys(actor.site for actor in knot.actors[:50])))
-
-
-def cycle(knot: Knot) -> str:
-    """`thread 2 waits for a in f, and thread 3 joins thread 2 in g`"""
-    parts = [f"{who(knot, a)} {doing(a)} in {a.site}" for a in knot.actors[:3]]
-    if len(knot.actors) > 3:
-        parts.append(f"{len(knot.actors) - 3:,} more threads close the cycle")
-    return ", ".join(parts[:-1]) + (", and " if len(parts) > 1 else "") + parts[-1]
+_DOING = {
+    "running": "runs",
+    "sleep": "sleeps",
+    "disk": "waits for the disk",
+    "unknown": "is in a call that the dump does not name",
+}
+_BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk"}
 
 
-def taker(hold: Hold) -> str:
-    """The function that took the resource, as far as the frames show it."""
-    actor = hold.actor
-    if hold.frame is not None:
-        return actor.name_at(hold.frame)
-    return actor.site if hold.wanted is not actor.wants else f"a caller of {actor.site}"
+def who(graph: Graph, actor: Actor) -> str:
+    return thread_label(graph.snapshot.processes, actor.ref)
 
 
-def path_back_in(hold: Hold) -> str:
-    """` through a → b`: the program's calls between taking a lock and asking for it again."""
-    actor = hold.actor
-    if hold.frame is None:
-        return ""
-    names = [actor.name_at(index) for index in reversed(actor.shape.own[1:]) if index < hold.frame]
-    names = list(dict.fromkeys(name.rpartition("::")[2] if "~" in name else name for name in names))
-    shown = names if len(names) <= 3 else [names[0], "…", names[-1]]
-    return " through " + " → ".join(shown) if shown else ""
+def function(actor: Actor, index: int | None = None) -> str:
+    """The program's function at that frame or, by default, where it waits."""
+    index = actor.stack.place if index is None else index
+    if index is not None and not actor.stack.is_a(index, "glue"):
+        return actor.name_at(index)
+    if index is not None:
+        return "a lambda"
+    if actor.stack.interpreted:
+        return "library code" if actor.stack.python else "Python code that is not shown"
+    return "library code" if actor.frames else "an unknown function"
 
 
-def lock_name(actor: Actor) -> str:
-    return wanted_by(actor).name
+def located(actor: Actor) -> str:
+    """`transfer (bank.cpp:10)`"""
+    index = actor.stack.place
+    location = "" if index is None else place(actor.frames[index])
+    return function(actor) + (f" ({location})" if location else "")
+
+
+def noun(actor: Actor) -> str:
+    """What it waits for, in words that also fit the threads that wait for another one."""
+    if actor.kind == "collective":
+        return actor.stack.collective or "a collective"
+    words = TRAITS[actor.kind].noun
+    return words if actor.kind in _BARE_NOUNS else f"a {words}"
+
+
+def name_of(graph: Graph, resource: Resource) -> str:
+    actor, kind = resource.first, resource.kind
+    symbol = (resource.symbol or "").replace("(anonymous namespace)::", "")
+    reading = actor.thread.reading
+    if kind == "join" and (target := graph.scene_of(actor).joined_by(resource)):
+        return who(graph, target)
+    if resource.library_lock:
+        return resource.library_lock
+    if kind == "guard":
+        static = shorten(symbol.removeprefix("guard variable for "), 60)
+        return f"the static {static}" if static else f"a static in {function(actor)}"
+    if kind == "python-lock" and actor.stack.statement.lock:
+        return f"`{actor.stack.statement.lock}`"
+    if kind in LOCKS and symbol:
+        return shorten(symbol, 40).rpartition("::")[2] if len(symbol) > 40 else symbol
+    if kind in LOCKS and resource.address:
+        return f"the {TRAITS[kind].noun} at {resource.address:#x}"
+    if kind == "child" and reading and (peers := reading.peers):
+        return counted(len(peers), "", "child processes") if peers[1:] else f"process {peers[0]}"
+    return "a lock" if kind == "mutex" and actor.stack.call.by_name else noun(actor)
+
+
+def doing(graph: Graph, actor: Actor) -> str:
+    if actor.idle and actor.stack.in_idle_pool:
+        return "waits for work"
+    if actor.kind in _DOING:
+        return _DOING[actor.kind]
+    resource = graph.waits.get(actor)
+    name = name_of(graph, resource) if resource else noun(actor)
+    timeout = ", with a timeout" if actor.timed and resource and actor.kind != "worker" else ""
+    if actor.kind == "join" and resource and graph.scene_of(actor).joined_by(resource):
+        return f"joins {name}{timeout}"
+    if actor.kind in ("read-lock", "write-lock"):
+        return f"waits to {actor.kind.removesuffix('-lock')}-lock {name}{timeout}"
+    if actor.kind == "mutex" and actor.stack.call.polls:
+        return f"keeps trying for {name}"
+    return f"waits {'in' if actor.kind == 'collective' else 'for'} {name}{timeout}"
+
+
+def duration(actor: Actor) -> str | None:
+    """How long it has not run, where that is known and long enough to mean something."""
+    seconds = int(actor.since or 0)
+    if seconds < 1:
+        return None
+    if seconds < 120:
+        return f"{seconds} s"
+    return f"{seconds // 60} min" if seconds < 7200 else f"{seconds // 3600} h"
+
+
+def ranks(graph: Graph, leaders: tuple[Actor, ...] | list[Actor]) -> str:
+    """`ranks 0-1,3`"""
+    processes = graph.snapshot.processes
+    numbers = [processes[leader.ref.process].rank for leader in leaders]
+    if None not in numbers:
+        return f"rank{'s' * (len(leaders) > 1)} {ranges(number or 0 for number in numbers)}"
+    if len(leaders) > 3:
+        return counted(len(leaders), "rank")
+    return listed([process_label(processes, leader.ref.process) for leader in leaders])
+
+
+def place_of_ranks(cohort: Cohort) -> str:
+    """Ranks are told apart by their Python line, where they have one."""
+    leader = cohort.leaders[0]
+    python = next((index for index in leader.stack.own if leader.frames[index].python), None)
+    if python is not None:
+        return f"{leader.name_at(python)} ({place(leader.frames[python])})"
+    return "Python code that is not shown" if leader.stack.interpreted else located(leader)
+
+
+def ranks_seen(graph: Graph, job: Job) -> list[str]:
+    lines = []
+    for cohort in job.cohorts[:6]:
+        name, process = ranks(graph, cohort.leaders), graph.scene_of(cohort.leaders[0]).process
+        if cohort.collective:
+            lines.append(f"Read: {name} in {cohort.collective}, from {place_of_ranks(cohort)}.")
+        if process.rank is None and process.command and len(cohort.leaders) == 1:
+            lines.append(f"Read: {name} has no rank variable; it is `{process.command}`.")
+    return lines

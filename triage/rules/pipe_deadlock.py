@@ -6,24 +6,54 @@ the child fills another, stops them both. A reader also waits for ever if it kee
 Drain every pipe before waiting, and close the ends that you do not use.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import cycle
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    out, err = child.communicate()   # reads both pipes, then waits
-"""
+EXAMPLES: Examples = {
+    "Python": """
+        out, err = child.communicate()   # reads both pipes, then waits
+    """,
+    "C": """
+        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
+        waitpid(child, &status, 0);
+    """,
+    "C++": """
+        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
+        waitpid(child, &status, 0);
+    """,
+    "Rust": """
+        let output = child.wait_with_output()?;   // reads both pipes, then waits
+    """,
+}
+CLOSE: Examples = {
+    "C": """
+        close(ends[1]);   // or the read never sees the end
+        read(ends[0], buffer, sizeof buffer);
+    """,
+    "Python": """
+        child.stdin.close()   # or the child never sees the end
+        out = child.stdout.read()
+    """,
+    "Rust": """
+        drop(child.stdin.take());   // or the child never sees the end
+        stdout.read_to_string(&mut out)?;
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if writer := knot.waiter_of("pipe-write"):
-        other = knot.holder_of(writer).actor
-        fix = f"read the pipe to its end before {other.site} blocks, or read it on another thread."
-    elif reader := knot.waiter_of("pipe-read"):
-        fix = f"flush and close every write end of the pipe before {reader.site} reads it."
-    else:
-        return None
-    return Claim(f"{cycle(knot)}.", fix)
+def explain(case: Case) -> Claim | None:
+    summary = f"the ends of a pipe {case.may('wait')} for each other: {case.cycle()}."
+    if writer := case.waiter_of("pipe-write"):
+        other = case.holder_for(writer)
+        fix = (
+            f"read the pipe to its end before {case.site(other)} blocks, or read it on another "
+            "thread."
+        )
+        return Claim(summary, fix, editing=other)
+    if reader := case.waiter_of("pipe-read"):
+        fix = f"flush and close every write end of the pipe before {case.site(reader)} reads it."
+        return Claim(summary, fix, CLOSE, reader)
+    return None
 
 
-RULE = Rule("pipe-deadlock", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("pipe-deadlock", Tier.WORK, __doc__, EXAMPLES, explain)

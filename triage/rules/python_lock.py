@@ -2,51 +2,74 @@
 
 Python locks deadlock as mutexes do: taken in opposite orders, or taken twice. The second time can
 be hard to see, since `__del__`, weakref callbacks and signal handlers run between any two
-bytecodes. A plain `Lock` records no owner and any thread may release it, so this is only claimed
-when no other thread can run.
+bytecodes. A plain `Lock` records no owner and any thread may release it, so this is sure only when
+a `with` block shows the holder, or no other thread can run.
 
-Take locks in one order, use an `RLock` where code can re-enter, and take none in finalisers.
+Take locks in one order, and none in finalisers. An `RLock` ends a re-entry, but lets the inner call
+see half-updated state.
 """
 
-from triage.analysis.graph import Knot
-from triage.names import place
-from triage.rules.phrases import cycle, lock_name, path_back_in, sites, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.analysis.clues.clue import Clue
+from triage.kinds import LOCKS
+from triage.rules import phrases
+from triage.rules.case import Case, path_back_in
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    with seats_lock, payments_lock:   # the same order everywhere
-        ...
-"""
-REENTRY = """
-    lock = threading.RLock()   # its own thread may take it again
-"""
+EXAMPLES: Examples = {
+    "Python": """
+        with seats_lock, payments_lock:   # this order everywhere
+            ...
+    """,
+}
+RELEASE_FIRST: Examples = {
+    "Python": """
+        with lock:
+            update()
+        wait_for_worker()   # outside the lock
+    """,
+}
+INNER: Examples = {
+    "Python": """
+        with self.lock:
+            self._count_locked()   # the body of count(), without its lock
+    """,
+}
+QUEUE: Examples = {
+    "Python": """
+        def __del__(self):
+            released.put(self.key)   # a queue.SimpleQueue, which is safe to re-enter
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if "python-lock" not in knot.kinds:
+def explain(case: Case) -> Claim | None:
+    if "python-lock" not in case.kinds:
         return None
-    if (hold := knot.self_held) is None:
+    if case.self_held:
+        return _retaken(case, case.self_held)
+    summary = f"{case.cycle()}: each {case.may('holds')} what another needs."
+    if blocked := next((actor for actor in case.actors if actor.kind not in LOCKS), None):
         return Claim(
-            f"{cycle(knot)}: each holds what another needs.",
-            f"take the locks in one order in {sites(knot)}, and hold none while waiting for "
-            "a thread.",
+            summary, f"release the lock before the wait in {case.site(blocked)}.", RELEASE_FIRST
         )
-    actor = hold.actor
-    where = f" ({place(actor.frames[actor.shape.site])})" if actor.shape.site is not None else ""
-    held = (
-        "which it already holds" if hold.frame is not None else "which no other thread can release"
+    return Claim(summary, f"take the locks in one order in {case.sites()}.")
+
+
+def _retaken(case: Case, hold: Clue) -> Claim:
+    actor, site = case.first, case.site()
+    summary = (
+        f"{case.who()} waits in {phrases.located(actor)}{path_back_in(hold)} for {case.wanted()}, "
+        f"which it {case.may('holds')} already."
     )
-    fix = f"release the lock before {actor.site} takes it again, or make it an RLock."
-    if actor.shape.find("callback", end=hold.frame) is not None:
-        fix = f"take no lock in a finaliser or callback: have {actor.site} queue its work instead."
-    elif knot.process.forked:
-        fix += " If it was held when this process was forked, use the spawn start method."
+    if actor.stack.find("callback", end=hold.frame) is not None:
+        return Claim(
+            summary, f"take no lock in a finaliser or callback: have {site} queue its work.", QUEUE
+        )
     return Claim(
-        f"{who(knot)} waits in {actor.site}{where}{path_back_in(hold)} for "
-        f"{lock_name(actor)}, {held}.",
-        fix,
-        REENTRY,
+        summary,
+        f"in {case.taker(hold)}, call a version of {site} that does not lock, or release it first.",
+        INNER,
     )
 
 
-RULE = Rule("python-lock", Tier.POOL_AND_PYTHON, __doc__, EXAMPLE, explain)
+RULE = Rule("python-lock", Tier.PYTHON, __doc__, EXAMPLES, explain)

@@ -6,31 +6,48 @@ preferred, it queues behind a writer that waits for the first.
 Release the read lock before taking the write lock, then check the condition again.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import lock_name, taker, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    { std::shared_lock read(lock); if (found()) return; }
-    std::unique_lock write(lock);
-    if (!found()) insert();   // another writer may have come first
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        { std::shared_lock read(lock); if (found()) return; }
+        std::unique_lock write(lock);
+        if (!found()) insert();   // another writer may have come first
+    """,
+    "C": """
+        pthread_rwlock_unlock(&lock);
+        pthread_rwlock_wrlock(&lock);
+        if (!found()) insert();   // another writer may have come first
+    """,
+    "Rust": """
+        let name = settings.read().unwrap().name.clone();   // the guard ends with this line
+        let port = port();                                  // which locks again
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if not knot.kinds <= {"read-lock", "write-lock"} or not knot.holds:
+_SIDES = {"read-lock", "write-lock"}
+
+
+def may_be_one_rwlock(case: Case) -> bool:
+    """A reader and a writer, at locks whose addresses are not known to differ."""
+    addresses = [resource.address for resource in case.outcome.resources]
+    return case.kinds == _SIDES and len(case.actors) == 2 and None in addresses
+
+
+def explain(case: Case) -> Claim | None:
+    if not case.kinds <= _SIDES or not (case.self_held or may_be_one_rwlock(case)):
         return None
-    reader = knot.waiter_of("read-lock")
-    one_lock_maybe = len(knot.kinds) == 2 == len(knot.actors) and not knot.resources[0].address
-    if not (knot.self_held or one_lock_maybe):
-        return None
-    actor = reader or knot.actors[0]
-    outer = taker(knot.self_held) if knot.self_held else f"a caller of {actor.site}"
+    actor = case.waiter_of("read-lock") or case.first
+    outer = case.taker(case.self_held) if case.self_held else f"a caller of {case.site(actor)}"
     return Claim(
-        f"{who(knot, actor)} asks in {actor.site} to {'read' if reader else 'write'}-lock "
-        f"{lock_name(actor)}, which it holds from {outer}.",
-        f"release it in {outer} before {actor.site} takes it.",
+        f"{case.who(actor)} asks in {case.site(actor)} to {actor.kind} {case.wanted(actor)}, which "
+        "it "
+        f"{case.may('holds')} from {outer}.",
+        f"release it in {outer} before {case.site(actor)} takes it.",
+        editing=actor,
     )
 
 
-RULE = Rule("rwlock-reentry", Tier.PLAIN, __doc__, EXAMPLE, explain)
+RULE = Rule("rwlock-reentry", Tier.PLAIN, __doc__, EXAMPLES, explain)

@@ -8,36 +8,35 @@ Call only async-signal-safe functions in a handler: set a flag or write to a pip
 elsewhere.
 """
 
-from triage.analysis.crashes import crash_of
-from triage.analysis.graph import Knot
-from triage.rules.phrases import lock_name, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.kinds import LOCKS
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    static volatile sig_atomic_t pending;
-    void on_signal(int) { pending = 1; }   // the main loop does the work
-"""
+EXAMPLES: Examples = {
+    "C": """
+        static volatile sig_atomic_t pending;
+        void on_signal(int number) { pending = 1; }   // the main loop does the work
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    hold, actor = knot.self_held, knot.actors[0]
-    signal = actor.shape.signal_frame
-    if hold is None or signal is None or not actor.blocked_on_lock:
+def explain(case: Case) -> Claim | None:
+    hold, actor = case.self_held, case.first
+    signal = actor.stack.signal_frame
+    if hold is None or signal is None or actor.kind not in LOCKS:
         return None
     if hold.frame is not None and hold.frame < signal:
         return None  # the handler took the lock itself
-    handler = actor.name_at(actor.shape.own_inside(signal))
-    interrupted = actor.name_at(
-        hold.frame or next((i for i in actor.shape.own if i > signal), None)
-    )
-    fix = f"make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock."
-    if crash_of(actor):
-        fix = f"fix the crash beneath {handler}, and keep that handler from allocating or locking."
+    handler = phrases.function(actor, actor.stack.own_inside(signal))
+    beneath = [index for index in actor.stack.own if index > signal]
+    taken = hold.frame if hold.frame in beneath else next(iter(beneath), None)
+    interrupted = "" if taken is None else f" in {phrases.function(actor, taken)}"
     return Claim(
-        f"the signal handler {handler} waits for {lock_name(actor)}, which {who(knot)} held in "
-        f"{interrupted} when the signal came.",
-        fix,
+        f"the signal handler {handler} waits for {case.wanted()}, which {case.who()} "
+        f"{case.may('held')}{interrupted} when the signal came.",
+        f"make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock.",
     )
 
 
-RULE = Rule("signal-reentry", Tier.SIGNAL, __doc__, EXAMPLE, explain)
+RULE = Rule("signal-reentry", Tier.SIGNAL, __doc__, EXAMPLES, explain)

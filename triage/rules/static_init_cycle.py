@@ -4,43 +4,58 @@ The guard is a lock that the source does not show. It is held while the initiali
 whatever the initialiser waits for is ordered after it. With Python, an initialiser that calls into
 the interpreter can lose the GIL to a thread that then waits for the guard with the GIL held.
 
-Initialise such statics before threads start, or keep their initialisers from waiting.
+Initialise such statics before threads start. If two initialisers need each other, take the
+reference out of one.
 """
 
-from triage.analysis.graph import Knot
-from triage.analysis.groups import doing
-from triage.rules.phrases import lock_name, who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    int main() { fonts(); patterns(); start_threads(); }   // one thread, one order
-"""
-WITH_GIL = """
-    PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> storage;
-    return storage.call_once_and_store_result([] { return load(); }).get_stored();
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        Fonts& fonts() { static Fonts one; return one; }   // Fonts() no longer calls patterns()
+        int main() { fonts().use(patterns()); start_threads(); }
+    """,
+}
+EARLY: Examples = {
+    "C++": """
+        int main() { fonts(); patterns(); start_threads(); }   // one thread, one order
+    """,
+    "C": """
+        int main(void) { fonts(); patterns(); start_threads(); }   // one thread, one order
+    """,
+    "Rust": """
+        fn main() { LazyLock::force(&FONTS); start_threads(); }   // one thread, one order
+    """,
+}
+WITH_GIL: Examples = {
+    "C++": """
+        PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> storage;
+        return storage.call_once_and_store_result([] { return load(); }).get_stored();
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    waiter = knot.waiter_of("guard", "once")
-    if waiter is None or len(knot.actors) < 2:
+def explain(case: Case) -> Claim | None:
+    waiter = case.waiter_of("guard", "once")
+    if waiter is None or len(case.actors) < 2:
         return None
-    builder = knot.holder_of(waiter).actor
-    has = " holds the GIL and" if waiter.hold_on("gil") else ""
+    builder, site = case.holder_for(waiter), case.site(waiter)
+    has_gil = any(c.actor is waiter and c.resource.kind == "gil" for c in case.clues)
     summary = (
-        f"{who(knot, waiter)}{has} waits for {lock_name(waiter)}, whose initialiser, on "
-        f"{who(knot, builder)}, {doing(builder)}."
+        f"{case.who(waiter)}{' holds the GIL and' * has_gil} waits for {case.wanted(waiter)}, "
+        "whose "
+        f"initialiser {case.may('runs')} on {case.who(builder)}, which {case.doing(builder)}."
     )
-    if "gil" in knot.kinds:
-        fix = (
-            f"in {waiter.site}, release the GIL before the guard, as "
-            "gil_safe_call_once_and_store does."
-        )
+    if "gil" in case.kinds:
+        fix = f"in {site}, release the GIL before the guard, as gil_safe_call_once_and_store does."
         return Claim(summary, fix, WITH_GIL)
-    return Claim(
-        summary,
-        f"call {waiter.site} once before threads start, or keep its initialiser from waiting.",
-    )
+    if case.kinds <= {"guard", "once"}:  # on one thread, the same calls would recurse
+        other = case.site(builder)
+        fix = f"keep the initialiser of {site} from calling {other}, and link them afterwards."
+        return Claim(summary, fix, editing=waiter)
+    fix = f"call {site} once before threads start, or keep its initialiser from waiting."
+    return Claim(summary, fix, EARLY, waiter)
 
 
-RULE = Rule("static-init-cycle", Tier.INITIALISER, __doc__, EXAMPLE, explain)
+RULE = Rule("static-init-cycle", Tier.INITIALISER, __doc__, EXAMPLES, explain)

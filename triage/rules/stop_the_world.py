@@ -7,27 +7,31 @@ thread that has already paused.
 Detach around blocking calls, just as you would release the GIL, or use `PyMutex`, which detaches.
 """
 
-from triage.analysis.graph import Knot
-from triage.analysis.groups import doing
-from triage.rules.phrases import who
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    Py_BEGIN_ALLOW_THREADS   // detaches, also in a free-threaded build
-    pthread_mutex_lock(&mutex);
-    Py_END_ALLOW_THREADS
-"""
+EXAMPLES: Examples = {
+    "C": """
+        Py_BEGIN_ALLOW_THREADS   // detaches, also in a free-threaded build
+        pthread_mutex_lock(&mutex);
+        Py_END_ALLOW_THREADS
+    """,
+    "Rust": """
+        let guard = mutex.lock_py_attached(py).unwrap();   // detaches while it waits
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if (stopper := knot.waiter_of("stop-world")) is None:
+def explain(case: Case) -> Claim | None:
+    if (stopper := case.waiter_of("stop-world")) is None:
         return None
-    blocked = knot.holder_of(stopper).actor
+    blocked = case.holder_for(stopper)
     return Claim(
-        f"{who(knot, stopper)} stops the world, but {who(knot, blocked)} {doing(blocked)} in "
-        f"{blocked.site} without detaching, so it never pauses.",
-        f"detach (Py_BEGIN_ALLOW_THREADS) around the blocking call in {blocked.site}.",
+        f"{case.who(stopper)} stops the world, but {case.at(blocked)} and "
+        f"{'has not' if case.sure else 'may not have'} detached, so it never pauses.",
+        f"detach around the blocking call in {case.site(blocked)}.",
+        editing=blocked,
     )
 
 
-RULE = Rule("stop-the-world", Tier.INTERPRETER, __doc__, EXAMPLE, explain)
+RULE = Rule("stop-the-world", Tier.INTERPRETER, __doc__, EXAMPLES, explain)

@@ -1,93 +1,138 @@
-"""Tells one thread's part in a finding as steps, in the order that they happened."""
+"""Tells each thread's part in an outcome as steps, in the order that they happened."""
 
-from triage.analysis.crashes import crash_of
-from triage.analysis.graph import Actor, Hold, WaitGraph, Wanted
-from triage.analysis.groups import doing
-from triage.analysis.shape import LOCKS
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue
+from triage.analysis.waits import Resource
+from triage.kinds import LOCKS
 from triage.model import Basis, Column, Step
+from triage.rules import phrases
+from triage.rules.case import Case
 
-_MOST_CONTEXT = 3
+_MOST_COLUMNS, _MOST_CONTEXT, _MOST_CALLS = 12, 3, 3
+_MOST_QUEUED = 200
 
 
-def column(actor: Actor, holds: list[Hold]) -> Column:
+def columns(case: Case) -> tuple[Column, ...]:
+    shown = list(case.actors[:_MOST_COLUMNS])
+    if len(shown) == 1 and case.outcome.shape not in ("crash", "gil-held"):
+        # Beside a lone cause goes one of those that it keeps waiting.
+        waits, place = case.graph.waits, phrases.located(case.first)
+        behind = [a for a in case.outcome.queued[:_MOST_QUEUED] if not a.idle and a.stack.work]
+        behind.sort(key=lambda actor: waits.get(actor) not in case.outcome.resources)
+        shown += [actor for actor in behind if phrases.located(actor) != place][:1]
+    return tuple(_column(case, actor) for actor in shown)
+
+
+def evidence(case: Case) -> list[str]:
+    if crash := case.outcome.crash:
+        basis = "Read" if crash.sign == "signal" else "Inferred"
+        at = f", in {case.first.name_at(crash.frame)}" if case.first.frames else ""
+        return [f"{basis}: {case.who()} {case.may('died')} of {crash.cause}{at}."]
+    by_resource: dict[Resource, list[Clue]] = {}
+    for clue in case.clues[: 4 * _MOST_COLUMNS]:
+        by_resource.setdefault(clue.resource, []).append(clue)
+    return [_line(case, clues) for clues in list(by_resource.values())[:_MOST_COLUMNS]]
+
+
+def _line(case: Case, clues: list[Clue]) -> str:
+    first, resource = clues[0], clues[0].resource
+    basis = "Read" if first.read else "Inferred"
+    actors = [clue.actor for clue in clues[:4] if clue.actor]
+    if not actors:
+        return f"{basis}: {first.reason}."
+    who, name = " or ".join(map(case.who, actors)), phrases.name_of(case.graph, resource)
+    sure = first.read or (case.sure and len(actors) == 1)
+    if resource.kind == "join":
+        claim = f"{case.who(resource.first)} {'joins' if sure else 'may be joining'} {who}"
+    elif _is_held(first):
+        claim = f"{who} {'holds' if sure else 'may hold'} {name}"
+    elif actors == [resource.first]:
+        claim = f"{who} may be the very one that would end its wait for {name}"
+    else:
+        claim = f"{who} could end the wait of {case.who(resource.first)}"
+    return f"{basis}: {claim}; {first.reason}."
+
+
+def _column(case: Case, actor: Actor) -> Column:
+    holds = [clue for clue in case.clues if clue.actor is actor and _is_held(clue)]
     beyond = len(actor.frames)
-    placed = [(_when(hold, beyond), _hold_step(hold)) for hold in holds if _is_held(hold)]
+    placed = [(beyond if h.frame is None else h.frame + 0.5, _hold_step(case, h)) for h in holds]
     placed += _context(actor)
     steps = [step for _, step in sorted(placed, key=lambda pair: -pair[0])]
     told = {index for step in steps for index in step.frames}
-    return Column(actor.ref, (*steps, _last_step(actor, holds, told)))
+    return Column(actor.ref, (*steps, _last_step(case, actor, holds, told)))
 
 
-def evidence(graph: WaitGraph, holds: list[Hold]) -> list[str]:
-    by_resource: dict[Wanted, list[Hold]] = {}
-    for hold in holds:
-        by_resource.setdefault(hold.wanted, []).append(hold)
-    lines = []
-    for wanted, (first, *others) in by_resource.items():
-        who = " or ".join(graph.label(hold.actor) for hold in (first, *others[:3]))
-        claim = f"{who} {'holds' if _is_held(first) else 'can end the wait for'} {wanted.name}"
-        if wanted.kind == "join":
-            claim = f"{graph.label(wanted.waiters[0])} joins {who}"
-        lines.append(f"{first.basis.capitalize()}: {claim}; {first.reason}.")
-    return lines
+def _is_held(clue: Clue) -> bool:
+    return clue.resource.kind in LOCKS or clue.resource.kind in ("gil", "world-stopped")
 
 
-def _is_held(hold: Hold) -> bool:
-    return hold.wanted.kind in LOCKS or hold.wanted.kind in ("gil", "world-stopped")
-
-
-def _when(hold: Hold, beyond: int) -> float:
-    return beyond if hold.frame is None else hold.frame + 0.5
-
-
-def _hold_step(hold: Hold) -> Step:
-    actor, wanted, frame = hold.actor, hold.wanted, hold.frame
-    verb = {"guard": "initialises", "once": "runs the callback of"}.get(wanted.kind, "holds")
-    if wanted.kind == "gil":
-        frame = next((i for i in actor.shape.own if actor.frames[i].python), None)
-    text = "stops the world" if wanted.kind == "world-stopped" else f"{verb} {wanted.name}"
-    if len(wanted.holds) > 1 or (wanted is actor.wants and frame is None and hold.basis != "read"):
-        text = f"may hold {wanted.name}"
-    return Step(text, () if frame is None else (frame,), hold.basis)
+def _hold_step(case: Case, hold: Clue) -> Step:
+    actor, resource, frame = hold.actor or case.first, hold.resource, hold.frame
+    verb = {"guard": "initialises", "once": "runs the callback of"}.get(resource.kind, "holds")
+    if resource.kind == "gil":
+        frame = next((index for index in actor.stack.own if actor.frames[index].python), None)
+    if not (hold.read or (case.sure and len(case.graph.best[resource]) == 1)):
+        verb = "may hold"
+    text = f"{verb} {phrases.name_of(case.graph, resource)}"
+    if resource.kind == "world-stopped":
+        text = "stops the world"
+    # The next step shows the frame where it waits.
+    frames = () if frame is None or frame == actor.stack.place else (frame,)
+    return Step(text, frames, "read" if hold.read else "inferred")
 
 
 def _context(actor: Actor) -> list[tuple[float, Step]]:
     """Stages that the catalogue has words for, each with the program's function that it ran."""
-    shape = actor.shape
-    labelled = {m.label: i for i, m in reversed(list(enumerate(shape.meanings))) if m.label}
-    if shape.signal_frame is not None:
-        labelled["handles a signal"] = shape.signal_frame
+    stack = actor.stack
+    labelled = {m.label: i for i, m in reversed(list(enumerate(stack.meanings))) if m.label}
+    if stack.signal_frame is not None:
+        labelled["handles a signal"] = stack.signal_frame
     steps = []
-    shown = {shape.site, None}
+    shown = {stack.place, None}
     for label, index in sorted(labelled.items(), key=lambda pair: pair[1])[:_MOST_CONTEXT]:
-        roles = shape.meanings[index].roles
-        inside = (
-            index if index in shape.own and "static-init" not in roles else shape.own_inside(index)
-        )
-        fresh = inside is not None and inside not in shown and "loading" not in roles
+        is_own = index in stack.own and not stack.is_a(index, "static-init")
+        inside = index if is_own else stack.own_inside(index)
+        fresh = inside not in shown and not stack.is_a(index, "loading")
         steps.append((float(index), Step(label, (inside or 0,) if fresh else ())))
         shown.add(inside)
     return steps
 
 
-def _last_step(actor: Actor, holds: list[Hold], told: set[int]) -> Step:
-    shape = actor.shape
-    if (crash := crash_of(actor)) and not actor.blocked_on_lock:
-        own = [index for index in shape.own if index >= crash.frame and index not in told][:2]
-        return Step(f"dies of {crash.cause}", _outermost_first({crash.frame, *own}, actor), "read")
-    outer = max((hold.frame or 0 for hold in holds if hold.wanted is actor.wants), default=0)
-    own = [index for index in shape.own if "glue" not in shape.meanings[index].roles] or [
-        *shape.own
-    ]
-    path = [index for index in own if index < outer] or list(own[:2])
+def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> Step:
+    stack, resource = actor.stack, case.graph.waits.get(actor)
+    if crash := case.outcome.crash:
+        own = [index for index in stack.own if index >= crash.frame and index not in told][
+            :_MOST_CALLS
+        ]
+        text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
+        return Step(text, _outermost_first({crash.frame, *own}, actor), "read")
+    own = [i for i in stack.work if actor.frames[i].function and not stack.is_a(i, "glue")]
+    retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
+    path = [index for index in own if index < retaken_from] or own[:_MOST_CALLS]
+    told = told - {stack.place}
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
-    path += [index for index in own if actor.frames[index].python][:1]
+    python = [index for index in own if actor.frames[index].python]
+    path += [
+        *python[:1],
+        *[i for i in python if "-packages/" not in (actor.frames[i].file or "")][:1],
+    ]
     # Frames further out than the last step's would break the order of events.
     frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
-    basis: Basis | None = (
-        None if actor.wants is None else "read" if actor.wants.read else "inferred"
-    )
-    return Step(doing(actor), _outermost_first(frames or {shape.place or 0}, actor), basis)
+    basis: Basis | None = None if resource is None else "read" if resource.read else "inferred"
+    text, waited = case.doing(actor), phrases.duration(actor)
+    if waited and text.startswith("waits "):
+        text = f"has waited {waited} {text.removeprefix('waits ')}"
+    return Step(text, _outermost_first(frames or _library_frames(actor), actor), basis)
+
+
+def _library_frames(actor: Actor) -> set[int]:
+    """For a stack with none of the program's code: the call that waits, and its caller."""
+    stack = actor.stack
+    if stack.place is not None:
+        return {stack.place}
+    named = [i for i, f in enumerate(actor.frames) if f.function and i >= stack.call.last]
+    return set(named[:2] or [0])
 
 
 def _outermost_first(indexes: set[int], actor: Actor) -> tuple[int, ...]:

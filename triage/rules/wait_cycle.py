@@ -5,20 +5,35 @@ Each thread in the cycle waits for something that only another one can provide.
 Break any one link: release what is held before waiting, or give the wait a timeout.
 """
 
-from triage.analysis.graph import Knot
-from triage.rules.phrases import cycle, sites
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
 
-EXAMPLE = """
-    lock.unlock();
-    wait_for_other_side();   // with nothing held
-"""
+EXAMPLES: Examples = {
+    "C++": """
+        { std::lock_guard lock(mutex); update(); }
+        wait_for_worker();   // outside the lock
+    """,
+    "C": """
+        pthread_mutex_unlock(&mutex);
+        wait_for_worker();   // outside the lock
+    """,
+    "Rust": """
+        drop(guard);
+        wait_for_worker();   // outside the lock
+    """,
+    "Python": """
+        with lock:
+            update()
+        wait_for_worker()   # outside the lock
+    """,
+}
 
 
-def explain(knot: Knot) -> Claim | None:
-    if not knot.holds:
-        return None
-    return Claim(f"{cycle(knot)}.", f"break one link: hold nothing while waiting in {sites(knot)}.")
+def explain(case: Case) -> Claim:
+    return Claim(
+        f"threads {case.may('wait')} for each other: {case.cycle()}.",
+        f"break one link: hold nothing while waiting in {case.sites()}.",
+    )
 
 
-RULE = Rule("wait-cycle", Tier.FALLBACK, __doc__, EXAMPLE, explain)
+RULE = Rule("wait-cycle", Tier.FALLBACK, __doc__, EXAMPLES, explain)

@@ -9,11 +9,14 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from triage.analysis import Analysis, analyse
+from triage.analysis.escapes import escape_from
+from triage.analysis.outcomes.outcome import Outcome
 from triage.capture import debuggers, live, procfs
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Diagnosis, Finding, Process, Reading
-from triage.pipeline.diagnose import diagnose
+from triage.model import Diagnosis
+from triage.pipeline.diagnose import diagnosis_of
 
 # linux/prctl.h
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
@@ -22,6 +25,12 @@ _SHORTEST_INTERVAL = 1.0
 _TIME_PER_COST = 150  # seconds between looks for each second of CPU that a look takes
 _AFTER_DOUBT = 120.0
 _GRACE = 1.0
+_ESCAPES = {
+    "stopped": "process {} is stopped",
+    "alarm": "process {} handles an alarm",
+    "timeout": "the main thread of process {} waits with a timeout",
+    "ancestor": "its ancestor {} can still act",
+}
 
 
 def prctl(option: int, value: int) -> None:
@@ -38,7 +47,7 @@ class Watcher:
     ) -> None:
         self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
         self._told = False
-        self._confirmed: Diagnosis | None = None
+        self._confirmed: Analysis | None = None
         self.next_look = time.monotonic() + _SHORTEST_INTERVAL
 
     def postpone(self) -> None:
@@ -47,70 +56,44 @@ class Watcher:
     def is_deadlocked(self) -> bool:
         """Whether a deadlock is proven that no timeout of the program's own could get it out of."""
         began = time.process_time()
-        diagnosis = diagnose(live.read_waits(self._pids()), self._catalogue)
+        analysis = analyse(live.read_waits(self._pids()), self._catalogue)
         cost = time.process_time() - began
         self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, cost * _TIME_PER_COST)
-        for finding in diagnosis.findings:
-            if _is_proven(finding):
-                process = diagnosis.processes[finding.threads[0].process]
-                if not (reason := _way_out(diagnosis, process)):
-                    # Frames can show that what looked like a glibc lock is not one.
-                    with contextlib.suppress(TriageError):  # the tree may just have ended
-                        self._confirmed = self._capture()
-                        if any(map(_is_proven, self._confirmed.findings)):
-                            return True
-                    self._confirmed, self.next_look = None, time.monotonic() + _AFTER_DOUBT
-                    return False
-                if not self._told:
-                    self._told = True
-                    self._say(
-                        f"Process {process.pid} is deadlocked, but {reason}, so it is left to run."
-                    )
+        for outcome in _proven(analysis):
+            scene = analysis.graph.scene_of(outcome.actors[0])
+            if (escape := escape_from(scene)) is None:
+                return self._confirm()
+            if not self._told:
+                self._told = True
+                reason = _ESCAPES[escape.way].format(escape.pid)
+                pid = scene.process.pid
+                self._say(f"Process {pid} is deadlocked, but {reason}, so it is left to run.")
         return False
 
     def diagnose(self) -> Diagnosis:
-        return self._confirmed or self._capture()
+        return diagnosis_of(self._confirmed or self._capture())
 
-    def _capture(self) -> Diagnosis:
+    def _confirm(self) -> bool:
+        """Frames can show that what looked like a glibc lock is not one."""
+        with contextlib.suppress(TriageError):  # the tree may just have ended
+            if _proven(analysis := self._capture()):
+                self._confirmed = analysis
+                return True
+        self.next_look = time.monotonic() + _AFTER_DOUBT
+        return False
+
+    def _capture(self) -> Analysis:
         warnings: tuple[str, ...] = ()
         try:
             chosen = debuggers.chosen(self._debugger)
         except TriageError as error:
             chosen, warnings = [], (f"Frames were guessed. {error}",)
         snapshot = live.capture(self._pids(), chosen, self._catalogue)
-        return diagnose(replace(snapshot, warnings=snapshot.warnings + warnings), self._catalogue)
+        return analyse(replace(snapshot, warnings=snapshot.warnings + warnings), self._catalogue)
 
 
-def _is_proven(finding: Finding) -> bool:
-    return (finding.severity, finding.confidence) == ("deadlock", "proven")
-
-
-def _way_out(diagnosis: Diagnosis, deadlocked: Process) -> str | None:
-    """The deadlock stays, but the program may stop waiting for it."""
-    by_pid = {process.pid: process for process in diagnosis.processes}
-    process: Process | None = deadlocked
-    while process:
-        if process.stopped:
-            return f"process {process.pid} is stopped"
-        if "SIGALRM" in process.handlers:
-            return f"process {process.pid} handles an alarm"
-        main, *others = (thread.reading for thread in process.threads)
-        if _waits_with_timeout(main):
-            return f"the main thread of process {process.pid} waits with a timeout"
-        if process is not deadlocked and (
-            not _waits_for_good(main) or any(map(_waits_with_timeout, others))
-        ):
-            return f"its ancestor {process.pid} can still act"
-        process = by_pid.get(process.parent)
-    return None
-
-
-def _waits_with_timeout(reading: Reading | None) -> bool:
-    return bool(reading and reading.timed and reading.kind not in ("gil", "sleep", "io"))
-
-
-def _waits_for_good(reading: Reading | None) -> bool:
-    return bool(reading and reading.steady and not reading.timed and reading.kind != "sleep")
+def _proven(analysis: Analysis) -> list[Outcome]:
+    return [o for o in analysis.outcomes if (o.severity, o.confidence) == ("deadlock", "proven")]
 
 
 def end_all(pids: Callable[[], Sequence[int]], politely: bool) -> None:

@@ -12,7 +12,7 @@ _GRAMMAR = FrameGrammar("elfutils")
 
 # `#1  0x00007f5c Queue::pop()`. With -a, `- 1` marks a return address.
 _FRAME = re.compile(r"# ?(\d{1,9})\s+0x([0-9a-f]{1,16})(?:\s++(?:- 1\s+)?(?!in\b|\[PAC\])|$)")
-_SOURCE = re.compile(r"([^\s:]+\.\w+):(\d{1,9})(?::\d+)?$")  # under its frame, with -s
+_SOURCE = re.compile(r"([^\s:]+[./]\w+):(\d{1,9})(?::\d+)?$")  # under its frame, with -s
 _HEADER = re.compile(r"(?:TID|Stack trace of thread) (\d{1,10}):")
 _PROCESS = re.compile(r"PID (\d{1,10}) - (?:process|core)|(?:PID:|Process) (\d{1,10}) \((.*?)\)")
 _SIGNAL = re.compile(r"Signal: \d+ \((\w+)\)")
@@ -23,6 +23,10 @@ def _read(line: str, dump: Dump) -> bool:
     if found := _FRAME.match(line):
         address = int(found[2], 16)
         frame = _GRAMMAR.frame(line[found.end() :], address) or Frame(address=address)
+        if stack and stack.frames and stack.last_number == int(found[1]) - 1:
+            inner = stack.frames[-1]
+            if inner.address == address and inner.function != frame.function:
+                stack.frames[-1] = replace(inner, inlined=True)
         dump.add_frame("eu-stack", frame, int(found[1]))
     elif found := _HEADER.match(line):
         dump.begin_thread(Stack(tid=int(found[1]), signal=dump.signal))

@@ -45,6 +45,7 @@ _DETACHED = re.compile(r"(?:\[Inferior \d+ \(|Detaching from program: .*, )proce
 _PROMPT = re.compile(r"\((?:cuda-)?gdb\)\s*(.*)")
 _ALL_THREADS = re.compile(r"(?:t|thr|thread) a\w* a\w* |i\w* th\w*$")
 _OWNER = re.compile(r"\b__owner = ([1-9]\d{0,9})\b")
+_BARE_NUMBER = re.compile(r"\$\d+ = ([1-9]\d{0,9})$")
 _OLD_SIGNAL_NUMBERS = {"4": "SIGILL", "6": "SIGABRT", "8": "SIGFPE", "11": "SIGSEGV"}
 
 
@@ -78,15 +79,23 @@ def _read(line: str, dump: Dump) -> bool:
     elif found := _DETACHED.match(line):
         dump.section.pid = int(found[1])
         dump.begin_process()
-    elif "__owner = " in line and dump.command.startswith("p") and (found := _OWNER.search(line)):
-        address = re.search(r"0x[0-9a-f]{4,16}\b", dump.command)
-        name = dump.command.split()[-1].lstrip("*&")
-        dump.section.owners.append(
-            PrintedOwner(int(found[1]), number(address and address[0]), name)
-        )
+    elif dump.command.startswith("p") and (owner := _printed_owner(line, dump)):
+        dump.section.owners.append(owner)
     else:
         return False
     return True
+
+
+def _printed_owner(line: str, dump: Dump) -> PrintedOwner | None:
+    """From a whole mutex, or from its `__owner` printed alone."""
+    command = dump.command[:300]
+    found = _BARE_NUMBER.match(line) if command.endswith("__owner") else _OWNER.search(line)
+    if found is None:
+        return None
+    address = re.search(r"0x[0-9a-f]{4,16}\b", command)
+    mutex = re.sub(r"\)?(?:\.|->)__data\b.*", "", command).split()[-1].lstrip("*&")
+    selected = dump.selected.tid if dump.selected else None
+    return PrintedOwner(int(found[1]), number(address and address[0]), mutex, selected)
 
 
 def _stack(*fields: str | None) -> Stack:

@@ -13,7 +13,8 @@ _GRAMMAR = FrameGrammar("traceback")
 _FRAME = re.compile(r'(?:\((C|Python)\) )?(?=File\s+"[^"]*"(?:,|$))')
 _PYSTACK = re.compile(r"Traceback for thread (\d{1,19}) (?:\((.*)\) )?\[([^\]]*)\]")
 _FAULTHANDLER = re.compile(
-    r"(?:(Current thread|Thread) (0x[0-9a-f]{1,16})(?: \[(.*)\])?|Stack) \(most recent call first\)"
+    r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16}))?(?: \[(.*)\])?|Stack)"
+    r" \(most recent call first\)"
 )
 _PYTEST_TIMEOUT = re.compile(r"~* ?Stack of (.*?)(?: \((\d{1,20})\))? ~+$")
 _TRACEBACK = re.compile(r"(?:Traceback|Stack) \(most recent call (first|last)\)")

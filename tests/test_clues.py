@@ -1,0 +1,208 @@
+"""Each source of clues by itself: a hit, and a near miss that differs in one thing."""
+
+from importlib import import_module
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support import ROOT, gdb_dump, sample_snapshot
+from triage import analyze, catalogue
+from triage.analysis.clues.clue import Strength
+from triage.analysis.graph import graph_of
+from triage.model import Frame, Process, Reading, Snapshot, Thread
+
+LOCK = "__lll_lock_wait < pthread_mutex_lock"
+LOCK_AT = "__lll_lock_wait (futex=0x50010) < pthread_mutex_lock"
+WAIT = "pthread_cond_wait"
+FUTURE = "syscall < std::__atomic_futex_unsigned_base::_M_futex_wait_until"
+GIL = "pthread_cond_timedwait < take_gil < PyGILState_Ensure"
+GUARD = "syscall < __cxa_guard_acquire"
+PYTHON = "cfunction_call < _PyEval_EvalFrameDefault"
+TASK = "std::packaged_task::operator() () < drain"
+
+
+def dumped(*stacks, after=""):
+    return analyze(gdb_dump(*stacks) + after).snapshot()
+
+
+def live(*threads, **facts):
+    """Each thread is its functions, innermost first, and its reading."""
+    made = (
+        Thread(100 + n, frames=tuple(Frame(name, module="app") for name in stack.split(" < ")), reading=reading)
+        for n, (stack, reading) in enumerate(threads)
+    )  # fmt: skip
+    return Snapshot((Process(100, tuple(made), "live", complete=True, **facts),))
+
+
+def without_with_blocks(snapshot):
+    (process,) = snapshot.processes
+    threads = [
+        replace(t, frames=[replace(f, within=()) for f in t.frames]) for t in process.threads
+    ]
+    return Snapshot((replace(process, threads=tuple(threads)),))
+
+
+def clues(source, snapshot):
+    """Whom the source's clues on any resource are about: `thread index or absence: strength`."""
+    found = import_module(f"triage.analysis.clues.{source}").clues
+    scene = graph_of(snapshot, catalogue.load()).scenes[0]
+    return {
+        (clue.actor.ref.thread if clue.actor else clue.absence, None if clue.against else clue.strength)
+        for resource in scene.resources
+        for clue in found(resource, scene)
+    }  # fmt: skip
+
+
+SLEEPER = ("nanosleep < main", Reading("sleep", timed=True))
+OWNER = "(gdb) p job.lock\n$1 = {__data = {__lock = 2, __owner = 101}}\n"
+PIPES = sample_snapshot("pipe-deadlock")
+CASES = {
+    "memory: a stored owner": (
+        live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000, owner=100))),
+        live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000))),
+        (0, Strength.CERTAIN),
+    ),
+    "memory: a printed owner": (
+        dumped("sleep < main", f"{LOCK} < pay", after=OWNER),
+        dumped("sleep < main", f"{LOCK} < pay", f"{LOCK} < refund", after=OWNER),
+        (0, Strength.CERTAIN),
+    ),
+    "memory: an owner printed by itself": (
+        dumped("sleep < main", f"{LOCK} < pay", after="(gdb) p m.__data.__owner\n$1 = 101\n"),
+        dumped("sleep < main", f"{LOCK} < pay", after="(gdb) p m.__data.__count\n$1 = 101\n"),
+        (0, Strength.CERTAIN),
+    ),
+    "library_locks": (
+        dumped("sleep < init < _dl_open < dlopen < main", f"{LOCK} < dlsym < find"),
+        dumped("sleep < init < main", f"{LOCK} < dlsym < find"),
+        (0, Strength.CERTAIN),
+    ),
+    "with_blocks": (
+        sample_snapshot("python-lock"),
+        without_with_blocks(sample_snapshot("python-lock")),
+        (1, Strength.CERTAIN),
+    ),
+    "initialisers: past the guard": (
+        dumped("read < load < config +9 < main", f"{GUARD} < config +1 < work"),
+        dumped("read < load < other +9 < main", f"{GUARD} < config +1 < work"),
+        (0, Strength.CERTAIN),
+    ),
+    "initialisers: in the once's callback": (
+        dumped(
+            "pthread_once < get (this=0x10000) < fill < pthread_once < get (this=0x10000) < main"
+        ),
+        dumped(
+            "pthread_once < get (this=0x10000) < fill < pthread_once < get (this=0x20000) < main"
+        ),
+        (0, Strength.CERTAIN),
+    ),
+    "gil: it left Python": (
+        dumped(f"pthread_join < stop < {PYTHON}", f"{GIL} < report"),
+        dumped(f"pthread_join < stop < THPEngine_run_backward < {PYTHON}", f"{GIL} < report"),
+        (0, Strength.RELATED),
+    ),
+    "reentry: the function again": (
+        dumped(f"{LOCK} < log +1 < format < log +9 < main"),
+        dumped(f"{LOCK} < log +1 < format < log +1 < main"),
+        (0, Strength.PAST_THE_CALL),
+    ),
+    "reentry: the class again": (
+        dumped(f"{LOCK} < Bus::size < on_event < Bus::emit < main"),
+        dumped(f"{LOCK} < bus::size < on_event < bus::emit < main"),  # a namespace, or a crate
+        (0, Strength.RELATED),
+    ),
+    "reentry: across a signal": (
+        dumped(f"{LOCK} < log < on_alarm < __restore_rt < log +9 < main"),
+        dumped(f"{LOCK} < log < on_alarm < __restore_rt < scan +9 < main"),
+        (0, Strength.CERTAIN),
+    ),
+    "same_code: past the call": (
+        dumped("hash < serve +9 < main", f"{LOCK} < serve +1"),
+        dumped("hash < serve (this=0x10000) +9 < main", f"{LOCK} < serve (this=0x20000) +1"),
+        (0, Strength.PAST_THE_CALL),
+    ),
+    "same_code: the same class": (
+        dumped("hash < Cache::fill < main", f"{LOCK} < Cache::find"),
+        dumped("hash < Cache::fill()::{lambda()#1}::operator() () < main", f"{LOCK} < Cache::find"),
+        (0, Strength.RELATED),
+    ),
+    "pointers: into the object": (
+        dumped("hash < fill (this=0x50000) < main", f"{LOCK_AT} < find"),
+        dumped("hash < fill (this=0x60000) < main", f"{LOCK_AT} < find"),
+        (0, Strength.RELATED),
+    ),
+    "pointers: given up for a condition": (
+        dumped(f"{WAIT} (mutex=0x50010) < pop < main", f"{LOCK_AT} < push"),
+        dumped(f"{WAIT} (mutex=0x70010) < pop < main", f"{LOCK_AT} < push"),
+        (0, None),
+    ),
+    "peers": (PIPES, Snapshot(PIPES.processes[:1]), (0, Strength.BUSY)),
+    "fork": (
+        live((f"{LOCK} < localtime < stamp < main", Reading("mutex", 0x5000)), forked=True),
+        live((f"{LOCK} < localtime < stamp < main", Reading("mutex", 0x5000))),
+        ("parent", Strength.BUSY),
+    ),
+    "duties: exit": (
+        dumped("pthread_join < flush < exit < main", f"{WAIT} < pack"),
+        dumped("pthread_join < flush < main", f"{WAIT} < pack"),
+        (0, Strength.BUSY),
+    ),
+    "duties: the next stage": (
+        dumped("pause < main", f"{WAIT} < push < fetch", f"{WAIT} < push < parse"),
+        dumped("pause < main", f"{WAIT} < push < fetch", f"{WAIT} < pop < parse"),
+        (2, Strength.BUSY),
+    ),
+    "duties: permits": (
+        dumped("pause < main", *["sem_wait < query < handle"] * 2),
+        dumped("pause < main", *["sem_wait < handle"] * 2),
+        (1, Strength.BUSY),
+    ),
+    "duties: the loop": (
+        dumped(f"{FUTURE} < on_click < g_main_context_dispatch < main"),
+        dumped(f"{FUTURE} < on_click < main"),
+        (0, Strength.BUSY),
+    ),
+    "duties: the pool": (
+        dumped("pause < main", f"{FUTURE} < bake < {TASK}"),
+        dumped("pause < main", f"{FUTURE} < bake < {TASK}", f"{WAIT} < drain"),
+        (1, Strength.BUSY),
+    ),
+    "duties: a colleague": (
+        dumped("pause < main", "pthread_barrier_wait < relax +9", "smooth < relax +1"),
+        dumped("pause < main", "pthread_barrier_wait < relax +9", "smooth < other +1"),
+        (2, Strength.RELATED),
+    ),
+    "position: mid-task": (
+        dumped("pause < main", "hash < fill", f"{LOCK} < find"),
+        dumped("pause < main", "usleep < fill", f"{LOCK} < find"),
+        (1, Strength.BUSY),
+    ),
+    "position: one of many": (
+        dumped("pause < main", f"{LOCK_AT} < fill", f"{LOCK} < find"),
+        dumped("pause < main", *[f"{LOCK_AT} < fill"] * 2, *[f"{LOCK} < find"] * 2),
+        (1, Strength.BUSY),
+    ),
+    "unseen: a handler": (
+        live(("sem_wait < main", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
+        live((f"{WAIT} < main", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
+        ("unseen", Strength.PAUSED),
+    ),
+    "unseen: shared memory": (
+        dumped("__lll_lock_wait (futex=0x5000, private=128) < pthread_mutex_lock < main"),
+        dumped("__lll_lock_wait (futex=0x5000, private=0) < pthread_mutex_lock < main"),
+        ("unseen", Strength.PAUSED),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_hit_and_near_miss(name):
+    hit, near_miss, clue = CASES[name]
+    source = name.partition(":")[0]
+    assert clue in clues(source, hit)
+    assert clue not in clues(source, near_miss)
+
+
+def test_every_source_has_a_case():
+    files = {path.stem for path in (ROOT / "triage/analysis/clues").glob("*.py")}
+    assert files - {"__init__", "clue", "scene"} == {name.partition(":")[0] for name in CASES}

@@ -1,0 +1,48 @@
+"""Clues -> for one resource, everyone who could credibly release it. Rivals are kept."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.waits import Resource
+from triage.kinds import TRAITS
+
+
+class Candidates(NamedTuple):
+    credible: tuple[Clue, ...]  # the strongest clue on each, those unseen included
+    best: tuple[Clue, ...]  # the best supported of them
+
+
+def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
+    strongest = _strongest_on_each(clues)
+    traits, waiter = TRAITS[resource.kind], resource.first
+    if certain := [clue for clue in strongest if clue.strength == Strength.CERTAIN]:
+        owners = [clue for clue in certain if clue.read and clue.absence != "parent"] or certain
+        return Candidates(tuple(owners), tuple(owners))
+
+    seen = [clue for clue in strongest if clue.absence not in ("unseen", "woken")]
+    top = max((clue.strength for clue in seen), default=Strength.IDLE)
+    best = [clue for clue in seen if clue.strength == top]
+    only_its_owner_can = traits.owned and not (traits.by_handler or waiter.stack.call.by_name)
+    if only_its_owner_can and any(clue.is_tie for clue in seen):
+        # A timer or an idle loop with no clue on it holds no lock that another is tied to.
+        strongest = [clue for clue in strongest if clue.strength > Strength.IDLE]
+    if waiter.idle and not any(clue.duty for clue in best) and resource.kind != "join":
+        best = [clue for clue in strongest if clue.absence != "woken"]  # anyone may bring work
+    elif traits.signalled and top < Strength.BUSY:
+        best = []  # nor do they explain a wait in the middle of a task
+    return Candidates(tuple(strongest), tuple(best))
+
+
+def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:
+    ruled_out = {clue.actor for clue in clues if clue.against}
+    found: dict[object, Clue] = {}
+    for clue in sorted(clues, key=lambda clue: (-clue.strength, clue.by_name)):
+        if clue.against or (clue.actor in ruled_out and not clue.read):
+            continue
+        first = found.setdefault(clue.actor or clue.absence, clue)
+        if first.frame is None and clue.frame is not None and clue.strength >= Strength.NEARBY:
+            found[clue.actor] = replace(first, frame=clue.frame)  # where a known owner took it
+    return list(found.values())

@@ -1,0 +1,47 @@
+"""A thread has a pointer to the resource, or to the object around it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from functools import lru_cache
+
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue, Clues, Strength
+from triage.analysis.clues.scene import MOST_RIVALS, Scene
+from triage.analysis.waits import Resource, wait_arguments
+from triage.kinds import LOCKS
+from triage.parse.values import arguments
+
+_MEMBER_REACH, _FIELD_REACH = 512, 64  # how far past `this`, or another pointer, a lock may lie
+
+
+def clues(resource: Resource, scene: Scene) -> Clues:
+    if resource.address is None or resource.kind not in (*LOCKS, "future"):
+        return
+    for actor, index, reason in _pointers(scene).get(resource.address, [])[:MOST_RIVALS]:
+        # A thread that only starts and joins the others has pointers to all that they share.
+        if scene.waits.get(actor) is not resource and not actor.supervises:
+            strength = Strength.NEARBY if actor.idle else Strength.RELATED
+            yield Clue(resource, actor, strength, reason, index)
+    for actor in scene.rivals:
+        released = next(wait_arguments(actor, "mutex"), None) if actor.kind == "condition" else None
+        if released and released.number == resource.address:
+            reason = "it gave this mutex up to wait on a condition"
+            yield Clue(resource, actor, Strength.CERTAIN, reason, against=True)
+
+
+@lru_cache(maxsize=1)
+def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
+    locks = sorted({each.address for each in scene.resources if each.address})
+    found: dict[int, list[tuple[Actor, int | None, str]]] = defaultdict(list)
+    for actor in scene.unlike:
+        for address in () if actor.stack.in_idle_pool else actor.thread.mentions:
+            found[address].append((actor, None, f"its stack or registers point to {address:#x}"))
+        for index in actor.stack.native:
+            for name, (pointer, _) in arguments(actor.thread, index).items():
+                is_object = name in ("this", "self")
+                first = bisect_left(locks, pointer)
+                for address in locks[first : first + (8 if is_object else 1)]:
+                    if address - pointer < (_MEMBER_REACH if is_object else _FIELD_REACH):
+                        reason = f"it lies in `{name}` of {actor.name_at(index)}"
+                        found[address].append((actor, index, reason))
+    return found

@@ -1,0 +1,67 @@
+"""With no tie at all, what a thread is doing says how well it could hold a lock or end a wait."""
+
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue, Clues, Strength
+from triage.analysis.clues.scene import Scene
+from triage.analysis.waits import Resource
+from triage.catalogue import Role
+from triage.kinds import OF_INTERPRETER, TRAITS
+
+_EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
+
+
+def clues(resource: Resource, scene: Scene) -> Clues:
+    traits = TRAITS[resource.kind]
+    if traits.across or resource.kind in OF_INTERPRETER:
+        return
+    support = _as_holder if traits.lock else _as_joined if traits.owned else _as_waker
+    for actor in scene.rivals:
+        if scene.waits.get(actor) is not resource and (found := support(actor, resource, scene)):
+            state = "at rest" if actor.idle or actor.sleeps else "mid-task"
+            state = "exiting" if actor.stack.has(*_EXITING) else state
+            yield Clue(resource, actor, found, f"it is {state} in {actor.place}")
+
+
+def standing(actor: Actor) -> Strength:
+    stack = actor.stack
+    if actor.supervises:
+        return Strength.JOINS
+    if actor.idle or (actor.sleeps and not stack.mid_task):
+        # A main thread that sleeps is as likely to be in the middle of something as to be a timer.
+        is_timer_or_loop = stack.at_top and not (actor.main and actor.sleeps)
+        return Strength.IDLE if is_timer_or_loop or stack.in_idle_pool else Strength.PAUSED
+    return Strength.BUSY
+
+
+def _as_holder(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+    stack = actor.stack
+    if stack.in_idle_pool:
+        return None
+    if resource.kind == "python-lock":
+        if not (stack.interpreted or stack.own):
+            return None
+    elif not stack.native and (stack.rooted or stack.interpreted):
+        # Python code can keep a native lock from one call to the next.
+        return {"gil": Strength.PAUSED, "world-stopped": Strength.NEARBY}.get(actor.kind)
+    # Threads that came the same way to the same wait cannot all hold one lock.
+    is_one_of_many = scene.twins(actor) and not actor.goes_on
+    return min(standing(actor), Strength.PAUSED) if is_one_of_many else standing(actor)
+
+
+def _as_joined(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+    if actor.main:
+        return None
+    if actor.stack.has(*_EXITING):
+        return Strength.PAST_THE_CALL
+    return Strength.BUSY if actor.kind == "join" else standing(actor)
+
+
+def _as_waker(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+    wait = scene.waits.get(actor)
+    if wait and wait.kind == "join":
+        joins_the_waiter = scene.waits.get(scene.joined_by(wait) or actor) is resource
+        return None if joins_the_waiter else Strength.IDLE
+    # Unrelated threads that both wait to be woken are not waiting for each other.
+    if wait and TRAITS[wait.kind].signalled and not actor.goes_on:
+        return min(standing(actor), Strength.PAUSED)
+    return standing(actor)

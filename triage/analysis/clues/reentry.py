@@ -1,0 +1,84 @@
+"""Signs, in a waiter's own stack, that it already holds the lock that it waits for."""
+
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue, Clues, Strength
+from triage.analysis.clues.scene import MOST_RIVALS, Scene, class_at, identity, object_at
+from triage.analysis.waits import Resource
+from triage.kinds import LOCKS
+
+
+def clues(resource: Resource, scene: Scene) -> Clues:
+    if resource.kind not in LOCKS or scene.catalogue.is_reentrant(resource.library_lock):
+        return
+    unlike = {waiter.stack: waiter for waiter in resource.waiters}.values()
+    # A condition wait that retakes its mutex has given that very mutex up.
+    waiters = [w for w in unlike if w.stack.find("retakes", end=w.stack.call.last + 1) is None]
+    for waiter in sorted(waiters, key=scene.twins)[:MOST_RIVALS]:
+        yield from _interrupted_libc(resource, waiter)
+        stack = waiter.stack
+        # The interpreter's own locks are taken by its own functions.
+        in_interpreter = resource.kind == "mutex" and stack.interpreter_frame == stack.call.last + 1
+        for site in [stack.call.last + 1] if in_interpreter else stack.sites:
+            yield from _function_repeats(resource, waiter, site)
+            yield from _called_back(resource, waiter, site)
+    if resource.first.stack.call.polls and len(resource.waiters) > 1:
+        for waiter in resource.waiters[:MOST_RIVALS]:  # each may be trying for another lock
+            reason = f"it polls in {waiter.place}, and may have another's lock"
+            yield Clue(resource, waiter, Strength.SELF, reason)
+    with_callers = [w for w in waiters if (w.main or not w.stack.at_top) and not scene.twins(w)]
+    if with_callers and not resource.shared:
+        # A reader only queues behind a writer, so of the two it is the reader that holds the lock.
+        waiter = max(with_callers, key=lambda w: (w.kind == "read-lock", len(w.stack.own)))
+        reason = f"a caller of {waiter.place} could have taken it"
+        yield Clue(resource, waiter, Strength.SELF, reason)
+
+
+def _interrupted_libc(resource: Resource, actor: Actor) -> Clues:
+    """libc took the lock for a handler, and the signal came while the thread was in libc."""
+    stack, signal = actor.stack, actor.stack.signal_frame
+    if signal is None or signal + 1 >= len(actor.frames):
+        return
+    takes_own_lock = not any("mutex" in (f.function or "") for f in actor.frames[:signal])
+    in_libc = sum(stack.is_a(index, "libc") for index in range(signal)) >= 2
+    beneath = stack.meanings[signal + 1]
+    was_at_work = "libc" in beneath.roles and beneath.waits in (None, "receive", "send", "disk")
+    if takes_own_lock and in_libc and was_at_work:
+        reason = f"the handler waits inside libc, and interrupted {actor.name_at(signal + 1)}"
+        frame = next((index for index in stack.own if index > signal), signal + 1)
+        yield Clue(resource, actor, Strength.CERTAIN, reason, frame)
+
+
+def _function_repeats(resource: Resource, actor: Actor, site: int) -> Clues:
+    stack, frames, by_name = actor.stack, actor.frames, actor.stack.sites.get(site, False)
+    name = actor.name_at(site)
+    for index in range(site + 1, len(frames)) if identity(frames[site]) else ():
+        outer = frames[index]
+        if identity(outer) != identity(frames[site]) or outer.guessed:
+            continue
+        same_call = (outer.address, outer.line) == (frames[site].address, frames[site].line)
+        if site < (stack.signal_frame or 0) < index:
+            reason = f"{name} is on both sides of the signal frame"
+            yield Clue(resource, actor, Strength.CERTAIN, reason, index, by_name=by_name)
+        # Plain recursion proves nothing: each level may lock another object.
+        elif not (same_call or index == site + 1 or _on_other_objects(actor, site, index)):
+            reason = f"{name} is further out in the same stack, past that call"
+            yield Clue(resource, actor, Strength.PAST_THE_CALL, reason, index, by_name=by_name)
+            return
+
+
+def _called_back(resource: Resource, actor: Actor, site: int) -> Clues:
+    """The stack leaves a class and comes back to it, as through a destructor or a callback."""
+    stack, own_class, left = actor.stack, class_at(actor, site), False
+    by_name = stack.sites.get(site, False)
+    for index in range(site + 1, len(actor.frames)) if own_class else ():
+        inside = index in stack.own and class_at(actor, index) == own_class
+        if not inside or stack.is_a(index, "destructor"):
+            left = True
+        elif left and not (actor.frames[index].guessed or _on_other_objects(actor, site, index)):
+            reason = f"{actor.name_at(index)}, further out, is of the same class, {own_class}"
+            yield Clue(resource, actor, Strength.RELATED, reason, index, by_name=by_name)
+            return
+
+
+def _on_other_objects(actor: Actor, inner: int, outer: int) -> bool:
+    return len({object_at(actor, inner), object_at(actor, outer)} - {None}) > 1

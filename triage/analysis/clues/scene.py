@@ -1,0 +1,117 @@
+"""The actors of one process, indexed for the sources of clues."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from triage.analysis.actors import Actor
+from triage.analysis.waits import Resource
+from triage.catalogue import Catalogue
+from triage.model import Frame, Process
+from triage.names import class_and_method
+from triage.parse.values import arguments
+
+MOST_RIVALS = 12  # of one sort, so that the work grows with the threads and not with their square
+
+Place = tuple[Actor, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    process: Process
+    actors: Sequence[Actor]
+    waits: Mapping[Actor, Resource]
+    catalogue: Catalogue
+    by_pid: "Mapping[tuple[str | None, int | None], Scene]"  # every process, by its host and pid
+    children: "Sequence[Scene]"
+
+    @cached_property
+    def resources(self) -> tuple[Resource, ...]:
+        return tuple(dict.fromkeys(self.waits.values()))
+
+    @cached_property
+    def unlike(self) -> list[Actor]:
+        """One actor for all that have the same stack and wait; those that can go on come first."""
+        first: dict[object, Actor] = {}
+        for actor in self.actors:
+            if actor.goes_on or not (actor.idle and actor.is_helper):
+                first.setdefault((actor.stack, actor.goes_on, self.waits.get(actor)), actor)
+        return sorted(first.values(), key=lambda actor: not actor.goes_on)
+
+    @cached_property
+    def rivals(self) -> list[Actor]:
+        """`unlike`, cut to a few of each sort."""
+        sorts: dict[object, list[Actor]] = defaultdict(list)
+        for actor in sorted(self.unlike, key=self.twins):
+            sorts[actor.goes_on, actor.idle or actor.sleeps].append(actor)
+        return [actor for sort in sorts.values() for actor in sort[:MOST_RIVALS]]
+
+    @cached_property
+    def by_tid(self) -> dict[int | None, Actor]:
+        return {actor.thread.tid: actor for actor in self.actors}
+
+    @cached_property
+    def by_pthread(self) -> dict[int | None, Actor]:
+        return {actor.thread.pthread: actor for actor in self.actors}
+
+    def twins(self, actor: Actor) -> int:
+        """How many other threads have its stack and its wait."""
+        return self._counts[actor.stack, self.waits.get(actor)] - 1
+
+    def others(self, resource: Resource, index: str, key: object) -> list[Place]:
+        """The actors, not among its waiters, with that `function`, `class`, `start` or `lock`."""
+        places = self.places(index, key)
+        return [place for place in places if self.waits.get(place[0]) is not resource]
+
+    def places(self, index: str, key: object) -> list[Place]:
+        return self._places.get((index, key), [])[:MOST_RIVALS] if key else []
+
+    def joined_by(self, resource: Resource) -> Actor | None:
+        """The thread that a join names."""
+        return self.by_pthread.get(resource.pthread or 0) or self.by_tid.get(resource.tid or 0)
+
+    @cached_property
+    def _counts(self) -> Counter[object]:
+        return Counter((actor.stack, self.waits.get(actor)) for actor in self.actors)
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, object], list[Place]]:
+        places: dict[tuple[str, object], list[Place]] = defaultdict(list)
+        for actor in self.unlike:
+            stack = actor.stack
+            found = {("start", stack.start): max(stack.own, default=0)}
+            found |= {("lock", lock): index for lock, index in stack.held_locks.items()}
+            for index in () if stack.in_idle_pool else stack.own:
+                frame = actor.frames[index]
+                if not stack.is_a(index, "glue"):  # unrelated lambdas share their launcher's name
+                    found["function", identity(frame)] = index
+                found["class", class_at(actor, index)] = index
+                found |= {("with", (frame.file, each)): index for each in frame.within}
+            for key, index in found.items():
+                places[key].append((actor, index))
+        return places
+
+
+def identity(frame: Frame) -> object:
+    """Equal for frames of one function, even a stripped one if the capture found its start."""
+    if frame.function == "operator()":  # any lambda, where gdb leaves out its scope
+        return None
+    return (frame.function, frame.file) if frame.python else frame.function or frame.entry
+
+
+def class_at(actor: Actor, index: int) -> str | None:
+    """A namespace, a module or a crate is no class: it has no `this`, and no capital letter."""
+    frame = actor.frames[index]
+    scope, _ = class_and_method(frame.function or "", frame.python)
+    if not scope or actor.stack.is_a(index, "glue"):
+        return None
+    capitalised = scope.rpartition("::")[2].lstrip("_")[:1].isupper()
+    return scope if capitalised or object_at(actor, index) is not None else None
+
+
+def object_at(actor: Actor, index: int) -> int | None:
+    """The address of the object whose method this frame runs."""
+    values = arguments(actor.thread, index)
+    this = values.get("this") or values.get("self")
+    return this.number if this else None

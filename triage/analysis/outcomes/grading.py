@@ -1,0 +1,102 @@
+"""How sure an outcome is, and the verdict that outcomes earn. Neither is decided anywhere else."""
+
+from collections.abc import Sequence
+
+from triage.analysis.actors import Actor, Motion
+from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.graph import Graph
+from triage.analysis.job import Cohort, Job
+from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.waits import Resource
+from triage.kinds import LOCKS, TRAITS
+from triage.model import Confidence, Snapshot, Verdict
+
+OF_CRASH: dict[str, Confidence] = {"signal": "proven", "frames": "likely", "hint": "possible"}
+
+
+def verdict_of(outcomes: Sequence[Outcome], snapshot: Snapshot) -> Verdict:
+    sure = {outcome.severity for outcome in outcomes if outcome.is_sure}
+    if sure & {"deadlock", "crash"}:
+        return "deadlock" if "deadlock" in sure else "crash"
+    whole = all(p.origin == "audit" or (p.complete and not p.stopped) for p in snapshot.processes)
+    trimmed = any(thread.top_missing for p in snapshot.processes for thread in p.threads)
+    earned = snapshot.processes and whole and not trimmed and all(o.harmless for o in outcomes)
+    return "no-deadlock" if earned else "inconclusive"
+
+
+def of_knot(
+    resources: Sequence[Resource], actors: Sequence[Actor], graph: Graph, stuck: set[Resource]
+) -> Confidence:
+    """`stuck` is what no credible candidate will release."""
+    clues = [clue for resource in resources for clue in graph.best[resource]]
+    motions = {actor.motion for actor in actors}
+    if not stuck.issuperset(resources) or Motion.RESTLESS in motions:
+        return "possible"
+    if clues and all(clue.read for clue in clues) and all(each.read for each in resources):
+        return "proven"
+    # A worker that deadlocks on itself is joined in just the same way.
+    if any(clue.strength == Strength.JOINS and clue.resource.kind in LOCKS for clue in clues):
+        return "possible"
+    if motions == {Motion.STILL} or _convinces_at_one_look(resources, actors, clues):
+        return "likely"
+    return "possible"
+
+
+def _convinces_at_one_look(
+    resources: Sequence[Resource], actors: Sequence[Actor], clues: Sequence[Clue]
+) -> bool:
+    """A woken thread still looks blocked, so the stacks must show more than that all wait."""
+    if all(clue.strength == Strength.CERTAIN for clue in clues):
+        return any(c.is_tie for c in clues) and not any(a.stack.call.by_name for a in actors)
+    # Main threads join others all the time, so that edge says nothing by itself.
+    has_tie = any(clue.is_tie for clue in clues if clue.resource.kind != "join")
+    locks = [each for each in resources if each.kind in ("mutex", "read-lock", "write-lock")]
+    maybe_one_lock = len(locks) > 1 and any(not (e.address or e.library_lock) for e in locks)
+    # Threads that walk a chain of locks in one order all block in one function.
+    sites = [actor.frames[index] for actor in actors for index in actor.stack.unwrapped[:1]]
+    take_turns = locks and len({site.function or site.address for site in sites}) < len(sites)
+    in_passing = any(actor.stack.call.passing for actor in actors)
+    distinct_locks = len({each.address for each in locks}) == len(resources) > 1
+    return (has_tie or distinct_locks) and not (maybe_one_lock or take_turns or in_passing)
+
+
+def of_leak(clue: Clue, owner: Actor) -> Confidence:
+    """With none of the program's code on its stack, the owner can no longer unlock."""
+    watched = clue.resource.first.motion is Motion.STILL
+    return "likely" if clue.read and watched and owner.stack.in_idle_pool else "possible"
+
+
+def of_holder(clues: Sequence[Clue]) -> Confidence:
+    """That these name the holder of a lock, or of the GIL."""
+    if len(clues) != 1 or clues[0].by_name:
+        return "possible"
+    if clues[0].read:
+        return "proven"
+    tie = Strength.PAST_THE_CALL if TRAITS[clues[0].resource.kind].lock else Strength.RELATED
+    return "likely" if clues[0].strength >= tie else "possible"
+
+
+def of_mismatch(job: Job) -> Confidence:
+    """Stacks do not show a collective's process group, so ranks may rightly differ."""
+    sides = dict(job.by_collective())
+    watched = all(actor.thread.reading for leaders in sides.values() for actor in leaders)
+    # A lone rank cannot be a group of its own, but sends and receives are meant to differ.
+    has_loner = 1 in map(len, sides.values()) and not sides.keys() & {"send", "recv"}
+    return "likely" if (watched or has_loner) and not job.missing else "possible"
+
+
+def of_straggler(job: Job, late: Cohort) -> Confidence:
+    is_last = not job.having("working") and not job.missing
+    sure = late.status == "stuck" or (late.status == "blocked" and is_last)
+    return "likely" if sure else "possible"
+
+
+def of_gil_hold(actor: Actor, graph: Graph) -> Confidence | None:
+    """That it has the GIL, if there is any sign of that."""
+    reading = actor.thread.reading
+    if actor.thread.gil == "holds":
+        return "proven" if reading is None or reading.steady else None
+    for resource in graph.held.get(actor, ()):
+        if resource.kind == "gil" and of_holder(graph.best[resource]) != "possible":
+            return "likely"
+    return "possible" if actor.stack.frees_object and not reading else None

@@ -1,0 +1,47 @@
+"""What the analysis concludes about some actors. It has no words; the rules give it those."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue
+from triage.analysis.crashes import Crash
+from triage.analysis.waits import Resource
+from triage.model import Confidence, Severity
+
+Shape = Literal[
+    "cycle",  # each waits for the next
+    "orphan",  # nobody is left to release it
+    "leak",  # its holder has gone back to idling
+    "mismatch",  # ranks wait in different collectives
+    "straggler",  # ranks wait for one that is blocked elsewhere, or missing
+    "crash",
+    "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
+    "stall",  # nothing is seen that would end the wait
+    "contention",  # a lock whose holder can go on
+    "silence",  # a wait for a socket, pipe, file or device
+    "computation",  # it uses a core, beneath one call
+    "unexplained",  # the capture does not show what it is doing
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    shape: Shape
+    severity: Severity | None  # None: worth a line, but neither a finding nor a lead
+    actors: tuple[Actor, ...]  # the cause, in the order of their waiting
+    resources: tuple[Resource, ...] = ()
+    clues: tuple[Clue, ...] = ()  # on who would release those
+    queued: tuple[Actor, ...] = ()
+    confidence: Confidence = "possible"
+    harmless: bool = False  # it does not stand in the way of `no-deadlock`
+    count: int = 1
+    crash: Crash | None = None
+
+    @property
+    def is_fault(self) -> bool:
+        return self.severity in ("deadlock", "crash")
+
+    @property
+    def is_sure(self) -> bool:
+        return self.confidence != "possible"

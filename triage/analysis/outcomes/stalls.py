@@ -1,0 +1,171 @@
+"""What is left when there is no knot: each wait must be explained, or it becomes a lead."""
+
+from dataclasses import replace
+
+from triage.analysis.actors import Actor, Motion
+from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.graph import Graph
+from triage.analysis.outcomes import grading
+from triage.analysis.outcomes.outcome import Outcome, Shape
+from triage.analysis.waits import Resource
+from triage.kinds import TRAITS
+
+_ORDER: list[Shape] = ["leak", "contention", "stall", "silence", "computation", "unexplained"]
+_BRINGS_WORK = ("running", "io", "receive", "send", "disk", "pipe-read", "child", "unknown")
+_MOST_KEPT = 32
+_A_ROUND = 1.0  # seconds
+
+
+def stall_outcomes(graph: Graph, told: set[Actor], ranks_work: bool) -> list[Outcome]:
+    """The most telling first. `told` actors are part of a finding already."""
+    alike: dict[object, list[Outcome]] = {}
+    for scene in graph.scenes:
+        untold = ((r, [actor for actor in r.waiters if actor not in told]) for r in scene.resources)
+        found = [_of_resource(resource, waiters, graph) for resource, waiters in untold if waiters]
+        found += (_of_actor(a, graph, ranks_work) for a in scene.unlike if a not in told)
+        for outcome in filter(None, found):
+            first = outcome.actors[0]
+            site = first.place if first.stack.own else first.stack
+            key = outcome.shape, outcome.severity, first.kind, site
+            same = alike.setdefault(key, [])
+            same.insert(len(same) if outcome.harmless else 0, outcome)
+    # In a long chain, counting the queue behind every link would take quadratic time.
+    kept = sorted(alike.values(), key=lambda same: (same[0].harmless, -len(same)))[:_MOST_KEPT]
+    return sorted((_merged(same, graph) for same in kept), key=_importance)
+
+
+def _merged(same: list[Outcome], graph: Graph) -> Outcome:
+    """Waits at one place are one outcome, with all who queue behind them."""
+    resources = [resource for outcome in same for resource in outcome.resources]
+    held = graph.held.get(same[0].actors[0], [])
+    queued = graph.queued_behind([*resources, *held], set(same[0].actors))
+    return replace(same[0], queued=tuple(queued), count=len(same))
+
+
+def _importance(outcome: Outcome) -> tuple[object, ...]:
+    first = outcome.actors[0]
+    # The GIL's queue is only a symptom of what its holder does.
+    symptom = outcome.shape == "contention" and outcome.resources[0].kind == "gil"
+    waiting = sum(not actor.idle and actor.kind != "unknown" for actor in outcome.queued)
+    rank = _ORDER.index("computation" if symptom else outcome.shape)
+    return outcome.harmless, rank, symptom, -waiting, not first.stack.mid_task, not first.main
+
+
+def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:
+    traits, waiter = TRAITS[resource.kind], waiters[0]
+    stall = Outcome("stall", "stall", (waiter,), (resource,))
+    if resource.kind == "parked" or (resource.kind == "gil-handoff" and graph.best[resource]):
+        return None
+    if resource.kind == "join":
+        if waiter.goes_on:
+            return None
+        return _of_join(resource, waiter, graph) if graph.best[resource] else stall
+    if waiter.idle:
+        return stall if waiter.main and traits.signalled and _gets_no_work(waiter, graph) else None
+    if traits.owned:
+        return _of_lock(resource, waiters, graph)
+    if resource.kind in ("worker", "child"):  # those are judged by themselves, if they are here
+        return None if graph.releasers(resource) else stall
+    if traits.across:
+        peers, reads = graph.releasers(resource), resource.kind == "pipe-read"
+        answers = any(not peer.idle or (reads and peer.sleeps) for peer in peers)
+        return replace(stall, shape="silence", harmless=answers or not peers)
+    if waiter.kind == "unknown" and not (waiter.thread.activity or waiter.thread.top_missing):
+        return Outcome("unexplained", None, (waiter,))
+    if (waiter.timed and traits.serves) or _is_answered(resource, graph):
+        return None
+    worker = next((actor for actor in graph.releasers(resource) if actor.busy), None)
+    return replace(stall, shape="computation", actors=(worker,)) if worker else stall
+
+
+def _is_answered(resource: Resource, graph: Graph) -> bool:
+    """A releaser needs a tie, unless the wait may be plain idleness and the other is at work."""
+    alone = len(resource.waiters) == 1
+    may_be_idle = alone and TRAITS[resource.kind].serves and not resource.first.stack.mid_task
+    return resource.kind != "unknown" and any(
+        clue.strength >= Strength.RELATED or (may_be_idle and clue.actor.busy)
+        for clue in graph.best[resource]
+        if clue.actor and not graph.is_stuck(clue.actor)
+    )
+
+
+def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
+    """The thread that is joined is judged by itself, unless it will never end by itself."""
+    targets = graph.releasers(resource)
+    if not targets or not all(target.idle for target in targets):
+        return None
+    stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
+    never_stops = stopping and all(_stays_in_loop(target, joiner) for target in targets)
+    wait_for_work = all(not t.goes_on and TRAITS[t.kind].signalled for t in targets)
+    if never_stops or (wait_for_work and joiner.main and _gets_no_work(targets[0], graph)):
+        return Outcome("stall", "stall", (targets[0],), (resource,), (graph.best[resource][0],))
+    return None
+
+
+def _gets_no_work(actor: Actor, graph: Graph) -> bool:
+    """No input comes into the process, and nothing moves in it but timers."""
+    scene = graph.scene_of(actor)
+    unseen = any(clue.absence == "unseen" for clue in graph.credible[graph.waits[actor]])
+    flows = any(other.motion is Motion.MOVED and not other.sleeps for other in scene.unlike)
+    has_input = scene.process.handlers or any(a.kind in _BRINGS_WORK for a in scene.unlike)
+    return not (actor.timed or unseen or flows or has_input)
+
+
+def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:
+    still = [actor for actor in waiters if actor.motion is not Motion.MOVED]
+    best = [clue for clue in graph.best[resource] if clue.actor]
+    clues = tuple(
+        c for c in best if c.strength >= Strength.NEARBY or (c.actor and not c.actor.idle)
+    )
+    confidence = grading.of_holder(clues)
+    takes_turns = len(still) < len(waiters) and confidence == "possible"
+    if not still or takes_turns or (all(actor.timed for actor in still) and not clues):
+        return Outcome("contention", None, (waiters[0],), (resource,), harmless=True)
+    if not clues or (holder := clues[0].actor) is None:
+        return Outcome("stall", "stall", (still[0],), (resource,))
+    known = confidence != "possible"
+    if known and holder.idle and TRAITS[resource.kind].lock:
+        same_job = holder.stack.start == still[0].stack.start
+        if _is_leaked(clues[0], holder, still[0]) and not (same_job and clues[0].frame is not None):
+            leak = grading.of_leak(clues[0], holder)
+            return Outcome("leak", "deadlock", (holder, still[0]), (resource,), clues, (), leak)
+        if same_job and not holder.sleeps:
+            return None  # a pool whose idle workers take turns to wait for work
+    # A holder that is blocked in turn is judged by its own wait.
+    works = holder.kind in ("running", "disk") or holder.motion is Motion.MOVED
+    goes_on = holder.sleeps or (not holder.idle and (works or holder in graph.waits))
+    harmless = known and goes_on and not still[0].stack.call.passing
+    return Outcome("contention", "stall", (holder,), (resource,), clues, (), confidence, harmless)
+
+
+def _is_leaked(clue: Clue, holder: Actor, waiter: Actor) -> bool:
+    in_loop = holder.stack.in_serving_loop or holder.stack.in_idle_pool
+    awaits_one_thing = holder.kind in ("join", "child", "receive", "pipe-read")
+    return clue.read and in_loop and not awaits_one_thing and _stays_in_loop(holder, waiter)
+
+
+def _stays_in_loop(idler: Actor, waiter: Actor) -> bool:
+    """One long sleep will end. A sleeper that has woken since the wait began is in a loop."""
+    has_woken = idler.since is not None and idler.since + _A_ROUND < (waiter.since or 0)
+    return has_woken or not idler.sleeps
+
+
+def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
+    """Of one that needs no other actor."""
+    thread, stack = actor.thread, actor.stack
+    if actor.kind == "running":
+        if stack.signal_frame is not None and not thread.reading:
+            return Outcome("unexplained", None, (actor,))  # the signal may be a fatal one
+        same_twice = thread.samples > 1 and actor.motion is Motion.GLIMPSED
+        stays = (same_twice or (actor.busy and thread.frozen_frames)) and stack.own
+        return Outcome("computation", "stall", (actor,), harmless=True) if stays else None
+    if actor.idle or actor.motion is Motion.MOVED:
+        return None
+    if actor.kind == "collective" and not ranks_work:
+        return Outcome("stall", "stall", (actor,))
+    reading = thread.reading
+    outside = reading.external if reading and reading.endpoint else actor.kind == "receive"
+    # A server has a thread at the same read for each of its quiet clients.
+    serves_clients = outside and graph.scene_of(actor).twins(actor)
+    silent = actor.kind in ("receive", "send", "device") and not serves_clients
+    return Outcome("silence", "stall", (actor,), harmless=outside) if silent else None

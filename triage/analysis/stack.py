@@ -1,0 +1,237 @@
+"""What one stack shows by itself: its call, the program's own frames, and if it is mid-task."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
+
+from triage.analysis.calls import NEAR, Call, CallReader
+from triage.catalogue import Catalogue, Role
+from triage.catalogue.context import meanings_of
+from triage.kinds import LOCKS, Kind
+from triage.model import Frame
+from triage.names import base_name, class_and_method, is_anonymous
+from triage.parse.statements import statement
+
+# Stages that a thread passes through and never idles in.
+_STAGES: tuple[Role, ...] = (
+    "static-init", "loading", "fork-handler", "thread-exit", "dealloc", "exiting", "finalizing",
+    "before-finalizing",
+)  # fmt: skip
+_NAMED_WAITS: dict[Role, Kind] = {
+    "named-lock": "mutex",
+    "named-barrier": "barrier",
+    "named-result": "future",
+    "named-room": "room",
+    "named-permit": "permit",
+}
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
+
+
+class Stack:
+    """Shared by all threads whose stacks have the same calls. Indexes count from the top."""
+
+    def __init__(
+        self, frames: Sequence[Frame], catalogue: Catalogue, asleep: bool, trimmed: bool
+    ) -> None:
+        self.frames = frames
+        self.meanings = meanings_of(frames, catalogue)
+        self.roles: frozenset[Role] = frozenset().union(*(m.roles for m in self.meanings))
+        signals = (i for i, f in enumerate(frames) if f.signal or self.is_a(i, "signal"))
+        self.signal_frame = next(signals, None)
+        self.python = any(frame.python for frame in frames)
+        self.interpreted = self.python or "interpreter" in self.roles
+        self.plain_call = CallReader(frames, self.meanings).call(asleep, trimmed)
+        self.own = self._own_frames()
+        self.native = tuple(index for index in self.own if not frames[index].python)
+        fork = self.find("forked-child") or len(frames)  # further out, the frames are the parent's
+        since_fork = tuple(index for index in self.own if index < fork)
+        self.unwrapped = self._without_wrappers(since_fork, by_name=False)
+        self.work = self._without_wrappers(self.unwrapped, by_name=True)
+        self.site = self.work[0] if self.work else None  # the program's function that waits
+        # Where ties are looked for, and whether a name was needed to find that frame.
+        self.sites = dict.fromkeys(self.work[:1], True) | dict.fromkeys(self.unwrapped[:1], False)
+        # The frame of a pool or an event loop that has called into the program's code.
+        self.task = self.find(
+            "task", "pool", "event-loop", start=min(self.own, default=len(frames))
+        )
+        # The stack reaches the thread's start, so nothing is missing at that end.
+        ends_in_runtime = bool(self.own) and self.meanings[-1].runtime
+        self.rooted = ends_in_runtime or self.has("main-root", "thread-root")
+        self.collective = next((m.collective for m in self.meanings[::-1] if m.collective), None)
+        self.statement = statement(next((frame.source for frame in frames if frame.python), None))
+        self.call = self._named_call()
+
+    def is_a(self, index: int, *roles: Role) -> bool:
+        return not self.meanings[index].roles.isdisjoint(roles)
+
+    def has(self, *roles: Role) -> bool:
+        return not self.roles.isdisjoint(roles)
+
+    def find(self, *roles: Role, start: int = 0, end: int | None = None) -> int | None:
+        """The innermost frame that has one of the roles."""
+        indexes = range(len(self.frames))[start:end] if self.has(*roles) else ()
+        return next((index for index in indexes if self.is_a(index, *roles)), None)
+
+    def own_inside(self, index: int | None) -> int | None:
+        """The program's function that the given frame called into."""
+        return next((own for own in reversed(self.own) if own < (index or 0)), None)
+
+    @cached_property
+    def place(self) -> int | None:
+        """The frame to show a user: one with a name or a line, if the program has any."""
+        frames = self.frames
+        named = [i for i in self.work if frames[i].function and not self.is_a(i, "glue")]
+        if named[1:] and self.is_a(named[0], *_NAMED_WAITS) and self.call.by_name:
+            named.pop(0)  # the program's own queue or pool
+        told = [i for i in named if frames[i].line or not is_anonymous(frames[i])]
+        return next(iter(told or named or self.work), None)
+
+    @cached_property
+    def start(self) -> object:
+        """Equal for threads that were started to do the same job."""
+        if self.find("pool", "idle", start=max(self.own, default=0)) is not None:
+            return tuple(f.function for f in self.frames if f.python or not self.python)[-3:]
+        for index in self._from_start(self.unwrapped)[-1:]:
+            frame = self.frames[index]
+            # Lambdas that were inlined into their launcher differ only in their address.
+            name = None if self.is_a(index, "glue") else frame.function or frame.entry
+            return name or frame.address or self
+        return self
+
+    @cached_property
+    def mid_task(self) -> bool:
+        """It has begun something that others expect it to finish."""
+        in_destructor = any(self.is_a(index, "destructor") for index in self.unwrapped)
+        in_handler = self.signal_frame is not None
+        in_parallel_region = bool(self.own) and self.find("helper", end=self.own[0]) is not None
+        in_task = self.task is not None or in_parallel_region
+        return in_destructor or in_handler or in_task or self.has(*_STAGES)
+
+    @cached_property
+    def in_idle_pool(self) -> bool:
+        """A library's worker with none of the program's code to run."""
+        index = self.find("idle", "helper", end=self.site)
+        if index is None or self.find("task", end=index) is not None:
+            return False
+        # A runtime's helper has none of the program's code beneath it either.
+        return self.is_a(index, "idle") or not self.own
+
+    @cached_property
+    def at_top(self) -> bool:
+        """It waits in the function that the thread began in."""
+        return self.rooted and not self.mid_task and self._is_outermost(self.unwrapped)
+
+    @cached_property
+    def in_serving_loop(self) -> bool:
+        """At the top of a loop that serves work, as far as depth and names show."""
+        fetching = takewhile(lambda index: self.is_a(index, "named-fetch"), self.work)
+        rest = self.work[len(list(fetching)) :]
+        return not self.mid_task and (self._is_outermost(rest) or self.is_a(rest[0], "named-loop"))
+
+    @cached_property
+    def wanted_lock(self) -> str | None:
+        """The library lock that it waits for, if the frames name one."""
+        for meaning in self.meanings[: self.call.last + NEAR + 1]:
+            if meaning.takes or not (meaning.runtime or meaning.waits):
+                return meaning.takes
+        return None
+
+    @cached_property
+    def held_locks(self) -> dict[str, int]:
+        """The library locks that its frames show it to hold, and the innermost frame of each."""
+        # The frames that are trying to take a lock do not hold it yet.
+        bounds = (*self.own[:1], self.signal_frame, len(self.frames))
+        trying = min(index for index in bounds if index is not None)
+        wanted = self.wanted_lock if self.call.kind in LOCKS | {"futex", "unknown"} else None
+        held: dict[str, int] = {}
+        for index, meaning in enumerate(self.meanings):
+            if meaning.holds and not (index < trying and meaning.holds == wanted):
+                held.setdefault(meaning.holds, index)
+        return held
+
+    @cached_property
+    def interpreter_frame(self) -> int | None:
+        """The innermost frame of CPython outside the wait."""
+        outside = range(self.call.last + 1, len(self.frames))
+        inside = (i for i in outside if self.frames[i].python or self.is_a(i, "interpreter"))
+        return next(inside, None)
+
+    @cached_property
+    def left_interpreter(self) -> bool:
+        """It went from Python into native code by a path that keeps the GIL unless told not to."""
+        caller = self.interpreter_frame
+        if caller is None or self.find("releases-gil", end=caller + 1) is not None:
+            return False
+        if self.plain_call.kind in ("python-wait", "python-lock") or self.frames[0].python:
+            return False
+        return bool(self.native and self.native[0] < caller) or self.plain_call.kind in LOCKS
+
+    @cached_property
+    def frees_object(self) -> bool:
+        """It left the interpreter through a deallocation, the strongest sign of holding the GIL."""
+        return self.left_interpreter and bool(self.find("dealloc", end=self.find("evaluator")))
+
+    def _own_frames(self) -> tuple[int, ...]:
+        own: list[int] = []
+        for index in range(self.plain_call.last + 1, len(self.frames)):
+            inlined_into_glue = not own and self.is_a(index, "glue")
+            junk = self.frames[index].signal or self.frames[index].address == 0
+            if (inlined_into_glue or not self.meanings[index].runtime) and not junk:
+                own.append(index)
+        return tuple(own)
+
+    def _without_wrappers(self, own: tuple[int, ...], by_name: bool) -> tuple[int, ...]:
+        """A wrapper lies directly on the wait, or on another wrapper, and has a caller."""
+        for position, index in enumerate(own[:-1]):
+            named = self.is_a(index, "named-wrapper") and not self.is_a(index, "named-locked")
+            thin = self._is_thin(index, own[position + 1], innermost=index == self.own[0])
+            if not (thin or (by_name and named)):
+                return own[position:]
+        return own[-1:]
+
+    def _is_thin(self, index: int, caller: int, innermost: bool) -> bool:
+        frame, kind = self.frames[index], self.plain_call.kind
+        scope, method = class_and_method(frame.function or "", frame.python)
+        if frame.python:
+            return method in ("__enter__", "acquire") and kind != "unknown"
+        if method and scope.rpartition("::")[2] == method:  # a guard object's constructor
+            return kind in ("mutex", "read-lock", "write-lock", "gil", "unknown")
+        if kind == "sleep":
+            return innermost and frame.inlined and not is_anonymous(frame)
+        file, callers_file = frame.file or "", self.frames[caller].file or ""
+        from_header = file.endswith(_HEADERS) and base_name(file) != base_name(callers_file)
+        return from_header and frame.inlined and kind in LOCKS
+
+    def _is_outermost(self, own: tuple[int, ...]) -> bool:
+        hidden_callers = own and not self.python and self.find("evaluator", start=own[-1])
+        return not hidden_callers and len(self._from_start(own)) <= 1
+
+    def _from_start(self, own: tuple[int, ...]) -> tuple[int, ...]:
+        """Without the lambdas and entry points that only lead to the thread's first function."""
+        for position in range(len(own) - 1, 0, -1):
+            frame, inner = self.frames[own[position]], self.frames[own[position - 1]]
+            calls_main = class_and_method(inner.function or "", inner.python)[1] == "main"
+            is_entry = frame.function in ("main", "<module>") and calls_main
+            if not (is_entry or is_anonymous(frame) or self.is_a(own[position], "glue")):
+                return own[: position + 1]
+        return own[:1]
+
+    def _named_call(self) -> Call:
+        """What the program's own names, or its source, make of a wait."""
+        call, site = self.plain_call, self.site
+        if site is None:
+            return call
+        polls = call.kind in ("sleep", "spin", "running")
+        if polls and any(self.frames[index].retries for index in self.own[:2]):
+            return replace(call, kind="mutex", polls=True, by_name=True)
+        wrappers = [index for index in self.own if index < site]
+        blocks = call.kind in ("futex", "condition", "semaphore")
+        for role, kind in _NAMED_WAITS.items():
+            if kind == "mutex":
+                fits, names = blocks or polls or call.kind == "unknown", wrappers
+            else:  # a thread's first function is named for its job, not for its wait
+                fits, names = blocks, wrappers if self.at_top else [*wrappers, site]
+            if fits and any(self.is_a(index, role) for index in names):
+                return replace(call, kind=kind, polls=polls, by_name=True)
+        return call

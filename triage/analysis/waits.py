@@ -1,0 +1,108 @@
+"""Actors -> what each waits for. Threads that wait for one thing share one resource."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from triage.analysis.actors import Actor, Motion
+from triage.catalogue import Catalogue
+from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
+from triage.model import Frame
+from triage.parse.values import Value, arguments
+
+_SMALLEST_POINTER = 0x100
+_SHARED_FUTEX = 128  # LLL_SHARED, glibc's `private` argument for a lock in shared memory
+
+
+class Resource(Struct, frozen=True, eq=False):
+    kind: Kind
+    waiters: Sequence[Actor]
+    address: int | None = None
+    symbol: str | None = None
+    library_lock: str | None = None  # its name in the catalogue
+    tid: int | None = None  # of a join: the thread, if the wait names it
+    pthread: int | None = None
+
+    @property
+    def first(self) -> Actor:
+        return self.waiters[0]
+
+    @property
+    def read(self) -> bool:
+        """The wait itself was read, not told from the names of functions."""
+        thread = self.first.thread
+        return bool(thread.reading or thread.gil or self.address or self.tid or self.pthread)
+
+    @property
+    def shared(self) -> bool:
+        """Another process may have it, or may end the wait."""
+        actor, reading = self.first, self.first.thread.reading
+        if reading or self.kind in ("join", "file-lock"):
+            return self.kind == "file-lock" or bool(reading and reading.external)
+        return any(each.number == _SHARED_FUTEX for each in wait_arguments(actor, "private"))
+
+
+def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Resource]:
+    """Of one process. An actor that needs no other actor is left out."""
+    by_identity: dict[object, list[Actor]] = defaultdict(list)
+    for actor in actors:
+        traits = TRAITS[actor.kind]
+        if traits.owned:
+            # Where nothing shows which lock it is, threads with one stack are taken to want one.
+            by_identity[_identity(actor) or (actor.stack, actor.kind)].append(actor)
+        elif not traits.ends_alone and actor.motion is not Motion.MOVED:
+            # The same code wakes like threads, whichever object each is at.
+            peers = actor.thread.reading.peers if actor.thread.reading else ()
+            by_identity[actor.stack, actor.kind, actor.timed, peers].append(actor)
+    resources = (_resource(tuple(waiters), catalogue) for waiters in by_identity.values())
+    return {actor: resource for resource in resources for actor in resource.waiters}
+
+
+def wait_arguments(actor: Actor, *names: str) -> Iterator[Value]:
+    """The printed values of these arguments in the frames of its wait, outermost first."""
+    for index in range(actor.stack.call.last, -1, -1):
+        if actor.frames[index].arguments:
+            values = arguments(actor.thread, index)
+            yield from (values[name] for name in names if name in values)
+
+
+def _identity(actor: Actor) -> object:
+    if actor.kind == "join":
+        return ("join", ids) if any(ids := _joined(actor)) else None
+    address = _located(actor)[0]
+    return (actor.kind, address) if actor.kind in OF_INTERPRETER else address
+
+
+def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
+    first = waiters[0]
+    if first.kind == "join":
+        return Resource("join", waiters, None, None, None, *_joined(first))
+    address, symbol = _located(first)
+    by_symbol = symbol and catalogue.meaning(Frame(symbol.partition("+")[0])).takes
+    library_lock = (by_symbol or first.stack.wanted_lock) if first.kind in LOCKS else None
+    return Resource(first.kind, waiters, address, symbol, library_lock)
+
+
+def _joined(actor: Actor) -> tuple[int | None, int | None]:
+    """The thread's id and its pthread_t, as far as they are known."""
+    if actor.thread.reading:
+        return actor.thread.reading.owner, None
+    tid, pthread = (next(wait_arguments(actor, name), None) for name in ("expected", "threadid"))
+    return (tid and tid.number) or None, (pthread and pthread.number) or None
+
+
+def _located(actor: Actor) -> tuple[int | None, str | None]:
+    """The address and symbol, as read or from the outermost frame of the wait that prints them."""
+    reading, call = actor.thread.reading, actor.stack.meanings[: actor.stack.call.last + 1]
+    # A lock that is built on a condition is not at that condition's address.
+    inner = [index for index, meaning in enumerate(call) if meaning.waits == "condition"]
+    if reading:
+        misleads = inner and actor.kind in LOCKS and reading.kind == "futex"
+        return (None, None) if misleads else (reading.address, reading.symbol)
+    for index in range(len(call) - 1, max(inner, default=-1), -1) if actor.kind in LOCKS else ():
+        values = arguments(actor.thread, index) if call[index].address else {}
+        for name in call[index].address:
+            if name in values and values[name].number >= _SMALLEST_POINTER:
+                return values[name]
+    return None, None

@@ -1,0 +1,45 @@
+"""A frame's printed arguments -> the numbers and pointers among them."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from triage.model import Frame, RepeatedFrames, Thread
+
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+# `n=3`, `mutex=mutex@entry=0x5563 <lock+8>`, `from=@0x7ffe: {...}`
+_NUMBER = re.compile(
+    r"(?:^|, ?)(\w+)(?:@entry)?=(?:\w+@entry=)?@?(?:0x([0-9a-f]{1,16})|(\d{1,20}))\b"
+    r"(?: <(?!error)(.{1,999}?)>(?=, ?\w+[=@]|$))?"
+)
+_LONGEST_READ = 4096
+
+
+class Value(NamedTuple):
+    number: int
+    symbol: str | None = None  # what the debugger says that a pointer points to
+
+
+def arguments(thread: Thread, index: int) -> Mapping[str, Value]:
+    """Those of one frame that are numbers or pointers, in their order."""
+    frames = thread.frames
+    if isinstance(frames, RepeatedFrames):
+        text = frames.arguments(index)
+    else:
+        text = frames[index].arguments
+    return _values(text[:_LONGEST_READ]) if text else {}
+
+
+def has_unreadable_arguments(frame: Frame) -> bool:
+    """The debugger could not read the frame's own part of the stack."""
+    return "error reading variable: Cannot access memory" in (frame.arguments or "")
+
+
+@lru_cache(maxsize=4096)
+def _values(text: str) -> Mapping[str, Value]:
+    found = _NUMBER.findall(_STRING.sub("", text) if '"' in text else text)
+    return {
+        name: Value(int(pointer, 16) if pointer else int(decimal), symbol or None)
+        for name, pointer, decimal, symbol in found
+    }

@@ -1,0 +1,44 @@
+"""Lead: a thread uses a core and stays beneath one call.
+
+It was running at every look, and its outer frames did not change. An endless loop and a long
+computation look the same, so this never stands in the way of `no-deadlock`.
+
+Check that the loop can end.
+"""
+
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C": """
+        for (int tries = 0; !done(); tries++) assert(tries < MOST_TRIES);
+    """,
+    "Rust": """
+        for _ in 0..MOST_TRIES { if done() { break; } }
+    """,
+    "Python": """
+        for _ in range(MOST_TRIES):   # in place of `while True`
+            if done():
+                break
+    """,
+}
+
+
+def explain(case: Case) -> Claim:
+    actor = case.first
+    # Frames inside the frozen ones come and go, so the loop is in the last that stays.
+    frozen = actor.thread.frozen_frames
+    edge = len(actor.frames) - frozen - 1 if frozen and not actor.stack.python else 0
+    loop = next((index for index in actor.stack.work if index >= edge), actor.stack.place)
+    site = phrases.function(actor, loop)
+    beneath = "" if site == case.site() else f", beneath {site}"
+    return Claim(
+        f"{case.who()} uses a core in {phrases.located(actor)}{beneath}, and has not left it. That "
+        "may "
+        "be an endless loop; a long computation looks the same.",
+        f"check that the loop in {site} can end, and put a bound on it.",
+    )
+
+
+RULE = Rule("busy-loop", Tier.LEAD, __doc__, EXAMPLES, explain, ("computation",))

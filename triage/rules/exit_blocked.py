@@ -1,0 +1,57 @@
+"""Exit, an exit handler or a static destructor waits for a thread that waits for work.
+
+The worker is never told to stop, or a flag is set and nobody wakes it to look. Python joins every
+thread that is not a daemon, and destroying a condition variable waits for its waiters, so the join
+need not be in the source.
+
+Tell the worker to stop, wake it, and then join it.
+"""
+
+from triage.analysis.clues.duties import is_exiting
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C++": """
+        { std::lock_guard lock(mutex); stopping = true; }
+        changed.notify_all();   // and its wait tests `stopping`
+        worker.join();
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        stopping = 1;
+        pthread_cond_broadcast(&changed);   // and its wait tests `stopping`
+        pthread_mutex_unlock(&mutex);
+        pthread_join(worker, NULL);
+    """,
+    "Rust": """
+        drop(self.sender.take());   // its recv then returns an error
+        worker.join().unwrap();
+    """,
+    "Python": """
+        jobs.put(None)   # and the worker returns on None
+        worker.join()    # before the program's end
+    """,
+}
+
+
+def explain(case: Case) -> Claim | None:
+    leaver = next((actor for actor in case.actors if is_exiting(actor)), None)
+    others = [actor for actor in case.actors if actor is not leaver]
+    if leaver is None or not others or not case.with_duty("exit") or case.kinds & LOCKS:
+        return None
+    worker = others[0]
+    where = f" in {case.site(leaver)}" if leaver.stack.own else ""
+    stage = "exit" if leaver.stack.has("exiting", "before-finalizing") else "a destructor"
+    return Claim(
+        f"{stage} {case.may('waits')}{where} for {case.who(worker)}, which {case.doing(worker)} in "
+        f"{case.site(worker)} and has not been told to stop.",
+        f"tell {case.site(worker)} to stop, and wake it, before "
+        f"{case.site(leaver) if where else 'the program'} "
+        f"{'waits for it' if where else 'exits'}.",
+        editing=worker,
+    )
+
+
+RULE = Rule("exit-blocked", Tier.WORK, __doc__, EXAMPLES, explain)

@@ -1,0 +1,56 @@
+"""The owner lives, but has left the code that took the lock.
+
+An early return or an exception skipped the unlock, and the thread went back to its loop. The
+function that leaked the lock is on no stack any more. A loop that keeps a lock on purpose while it
+waits looks the same, so this is `possible` unless the owner has none of the program's code left on
+its stack, or no thread can run.
+
+Release the lock on every path, with a guard object where the language has one.
+"""
+
+from triage.kinds import LOCKS
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C++": """
+        std::lock_guard lock(mutex);   // released by every return and exception
+        if (sessions.empty()) return;
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        int status = update_locked();   // every early return is inside this
+        pthread_mutex_unlock(&mutex);
+    """,
+    "Rust": """
+        let guard = state.lock().unwrap();
+        update(&guard);
+        drop(guard);   // never forgotten, leaked or stored
+    """,
+    "Python": """
+        with lock:   # released by every return and exception
+            update()
+    """,
+}
+
+
+def explain(case: Case) -> Claim | None:
+    leaks = (c for c in case.clues if c.resource.kind in LOCKS and c.actor and c.actor.idle)
+    hold = next((c for c in leaks if c.actor and c.actor.kind != "join" and c.frame is None), None)
+    hold = case.clues[0] if case.outcome.shape == "leak" else hold
+    if hold is None or hold.actor is None:
+        return None
+    owner, waiter = hold.actor, hold.resource.first
+    lock = case.wanted(waiter)
+    return Claim(
+        f"{case.crowd('wait', waiter)} in {case.site(waiter)} for {lock}. Its owner, "
+        f"{case.who(owner)}, is idle "
+        f"in {case.site(owner)}, and {'has' if case.sure else 'may have'} left it locked on an "
+        "earlier path.",
+        f"unlock {lock} on every path in the code that {case.site(owner)} runs, before it waits "
+        "again.",
+        editing=waiter,
+    )
+
+
+RULE = Rule("leaked-lock", Tier.WORK, __doc__, EXAMPLES, explain, ("leak", "cycle"))

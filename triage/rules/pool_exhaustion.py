@@ -1,0 +1,49 @@
+"""Every permit, buffer or connection is leaked, or held by an actor that waits for another.
+
+A handler takes one from a pool and calls code that takes a second. With as many handlers as
+permits, none can finish. An error path that does not give its permit back drains the pool more
+slowly, to the same end.
+
+Take one and pass it down, and give it back on every path.
+"""
+
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C++": """
+        Lease connection(pool);       // taken once, and given back by its destructor
+        load_customer(connection);    // passed down, not taken again
+    """,
+    "C": """
+        struct connection *c = pool_get();
+        int status = load_customer(c);   // passed down, not taken again
+        pool_put(c);                     // on every path
+    """,
+    "Rust": """
+        let connection = pool.get();    // taken once, and given back when dropped
+        load_customer(&connection);     // passed down, not taken again
+    """,
+    "Python": """
+        with pool.lease() as connection:   # given back on every path
+            load_customer(connection)      # passed down, not taken again
+    """,
+}
+
+
+def explain(case: Case) -> Claim | None:
+    if not case.with_duty("permit") or not case.kinds <= {"permit", "semaphore"}:
+        return None
+    caller = next(iter(case.first.stack.work[1:]), None)
+    return Claim(
+        f"{case.crowd('wait')} in {case.site()} for a permit, and every permit {case.may('is')} "
+        "leaked, or "
+        "held by a thread that waits for another.",
+        f"take one permit for the whole of {phrases.function(case.first, caller)} and pass it "
+        "down, and "
+        "give it back on every path.",
+    )
+
+
+RULE = Rule("pool-exhaustion", Tier.WORK, __doc__, EXAMPLES, explain)

@@ -1,0 +1,40 @@
+"""Each stage waits for room in, or an item from, a queue that only the next one serves.
+
+Bounded queues that form a ring fill up together. Every stage then blocks while it passes an item
+on, and none goes back to take one. Stacks do not show who drains a queue, so this is sure only when
+no other thread can run.
+
+Leave one queue of the ring unbounded, or have one stage keep what does not fit.
+"""
+
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C++": """
+        if (!next.try_push(item)) backlog.push_back(item);   // and go back to draining the input
+    """,
+    "C": """
+        if (!queue_try_push(next, item)) backlog_add(item);   // and go back to draining the input
+    """,
+    "Rust": """
+        let (back, from_next) = mpsc::channel();   // unbounded, where sync_channel was
+    """,
+    "Python": """
+        feedback = queue.Queue()   # unbounded, where it had a maxsize
+    """,
+}
+
+
+def explain(case: Case) -> Claim | None:
+    if not case.with_duty("queue") or case.kinds != {"room"}:
+        return None
+    return Claim(
+        f"{case.cycle()}: each queue {case.may('is')} drained only by a stage that is itself "
+        "blocked.",
+        f"make one of the puts in {case.sites()} never block: leave that queue unbounded, or keep "
+        "what does not fit.",
+    )
+
+
+RULE = Rule("queue-cycle", Tier.WORK, __doc__, EXAMPLES, explain)

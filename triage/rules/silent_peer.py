@@ -1,0 +1,43 @@
+"""Lead: a thread waits mid-task on a socket, pipe, file or device.
+
+The cause lies at the other end. A live capture names that end, and says how long the thread has
+waited.
+
+Look at the peer, and give the call a timeout.
+"""
+
+from triage.names import listed
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "C": """
+        struct pollfd peer = {fd, POLLIN};   // POLLOUT, to write
+        if (poll(&peer, 1, 30000) == 0) return -ETIMEDOUT;
+    """,
+    "Rust": """
+        stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+    """,
+    "Python": """
+        connection.settimeout(30)   # or the timeout= of the call
+    """,
+}
+
+
+def explain(case: Case) -> Claim:
+    actor, waited = case.first, phrases.duration(case.first)
+    reading = actor.thread.reading
+    peer = reading.endpoint if reading else None
+    if reading and reading.peers:
+        peer = "process " + listed([str(pid) for pid in reading.peers])
+    summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
+    silence = f"has been silent for {waited}" if waited else "may have stopped answering"
+    return Claim(
+        f"{summary}; {peer or 'the other end'} {silence}.",
+        f"find out why {peer or 'the other end'} does not answer, and give the call in "
+        f"{case.site()} a timeout.",
+    )
+
+
+RULE = Rule("silent-peer", Tier.LEAD, __doc__, EXAMPLES, explain, ("silence",))

@@ -1,0 +1,53 @@
+"""Lead: threads queue for a lock whose holder works, sleeps or waits for input.
+
+They go on when the holder does, so it is no deadlock. If the holder never finishes, as in an
+endless loop or a read with no timeout, the program hangs all the same.
+
+Look at what the holder does, and move the slow part out of the lock.
+"""
+
+from triage.kinds import LOCKS
+from triage.rules import phrases
+from triage.rules.case import Case
+from triage.rules.gil_held_wait import EXAMPLES as RELEASING
+from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.rules.static_init_cycle import EARLY
+
+EXAMPLES: Examples = {
+    "C++": """
+        auto fresh = fetch();   // the slow part, with nothing held
+        std::lock_guard lock(mutex);
+        table = std::move(fresh);
+    """,
+    "C": """
+        struct table *fresh = fetch();   // the slow part, with nothing held
+        pthread_mutex_lock(&mutex);
+        table = fresh;
+        pthread_mutex_unlock(&mutex);
+    """,
+    "Rust": """
+        let fresh = fetch();   // the slow part, with nothing held
+        *table.lock().unwrap() = fresh;
+    """,
+    "Python": """
+        fresh = fetch()   # the slow part, with nothing held
+        with lock:
+            table = fresh
+    """,
+}
+
+
+def explain(case: Case) -> Claim:
+    holder, waiter = case.first, case.outcome.resources[0].first
+    lock, site = case.wanted(waiter), case.site(holder)
+    seen = f"{case.crowd('wait', waiter)} for {lock} in {case.site(waiter)}"
+    behind = ", behind" if case.sure else "; the holder may be"
+    summary = f"{seen}{behind} {case.who()}, which {case.doing()} in {phrases.located(holder)}."
+    if waiter.kind in ("guard", "once"):
+        return Claim(summary, f"call {case.site(waiter)} once before threads start.", EARLY)
+    if waiter.kind not in LOCKS:
+        return Claim(summary, f"release the GIL around the slow part of {site}.", RELEASING)
+    return Claim(summary, f"do the slow part of {site} without holding {lock}.")
+
+
+RULE = Rule("slow-holder", Tier.LEAD, __doc__, EXAMPLES, explain, ("contention",))
