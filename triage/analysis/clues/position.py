@@ -58,7 +58,7 @@ def _as_joined(actor: Actor, resource: Resource, scene: Scene) -> Strength | Non
 
 def _as_waker(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
     wait = scene.waits.get(actor)
-    if wait and wait.kind == "join":
+    if wait and wait.kind == "join" and not actor.goes_on:
         joins_the_waiter = scene.waits.get(scene.joined_by(wait) or actor) is resource
         return None if joins_the_waiter else Strength.IDLE
     # Unrelated threads that both wait to be woken are not waiting for each other.

@@ -47,8 +47,8 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
         return actor.goes_on and (actor.kind not in LOCKS or actor.motion is Motion.MOVED)
 
     surely, stuck = (stuck_resources(e, graph.waits, goes_on) for e in (graph.credible, graph.best))
-    for resources in knots(graph.best, graph.waits, stuck - graph.stuck):
-        outcome = _outcome(resources, graph, surely)
+    for resources in knots(graph.best, graph.waits, stuck):
+        outcome = _outcome(resources, graph, surely) if graph.stuck.isdisjoint(resources) else None
         if outcome and outcome.shape == "cycle" and any(actor.timed for actor in outcome.actors):
             queued = tuple(graph.queued_behind(resources, set(outcome.actors)))
             yield replace(outcome, severity="hazard", harmless=True, queued=queued)
