@@ -9,19 +9,8 @@ Start children without `fork`, or fork only while that library is not in use.
 
 from triage.rules import phrases
 from triage.rules.case import Case
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C": """
-        posix_spawn(&pid, path, NULL, NULL, argv, environ);   // in place of fork
-    """,
-    "Python": """
-        multiprocessing.set_start_method("spawn")   # in place of fork
-    """,
-    "Rust": """
-        Command::new(env::current_exe()?).arg("worker").spawn()?;   // in place of fork
-    """,
-}
+from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
+from triage.rules.rule import KNOTS, Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim | None:
@@ -44,4 +33,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("atfork-handler", Tier.FORK_AND_EXIT, __doc__, EXAMPLES, explain, KNOTS)
+RULE = Rule("atfork-handler", Tier.FORK_AND_EXIT, __doc__, SPAWN_INSTEAD_OF_FORK, explain, KNOTS)

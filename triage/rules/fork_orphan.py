@@ -9,19 +9,8 @@ take the lock around the fork with `pthread_atfork`.
 
 from triage.kinds import LOCKS
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C": """
-        posix_spawn(&pid, path, NULL, NULL, argv, environ);   // in place of fork
-    """,
-    "Python": """
-        multiprocessing.set_start_method("spawn")   # in place of fork
-    """,
-    "Rust": """
-        Command::new(env::current_exe()?).arg("worker").spawn()?;   // in place of fork
-    """,
-}
+from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
+from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim | None:
@@ -39,4 +28,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("fork-orphan", Tier.FORK_AND_EXIT, __doc__, EXAMPLES, explain, ("orphan",))
+RULE = Rule("fork-orphan", Tier.FORK_AND_EXIT, __doc__, SPAWN_INSTEAD_OF_FORK, explain, ("orphan",))

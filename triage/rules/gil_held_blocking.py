@@ -9,24 +9,8 @@ Release the GIL around the call.
 
 from triage.names import counted
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C++": """
-        {
-            py::gil_scoped_release release;
-            wait_for_worker();
-        }
-    """,
-    "C": """
-        Py_BEGIN_ALLOW_THREADS
-        wait_for_worker();
-        Py_END_ALLOW_THREADS
-    """,
-    "Rust": """
-        py.allow_threads(|| wait_for_worker());   // `detach` from PyO3 0.26
-    """,
-}
+from triage.rules.examples import RELEASE_THE_GIL
+from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim:
@@ -46,4 +30,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("gil-held-blocking", Tier.INTERPRETER, __doc__, EXAMPLES, explain, ("gil-held",))
+RULE = Rule("gil-held-blocking", Tier.INTERPRETER, __doc__, RELEASE_THE_GIL, explain, ("gil-held",))

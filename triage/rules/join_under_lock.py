@@ -8,28 +8,8 @@ Unlock before waiting.
 
 from triage.kinds import LOCKS
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C++": """
-        { std::lock_guard lock(mutex); update(); }
-        wait_for_worker();   // outside the lock
-    """,
-    "C": """
-        pthread_mutex_unlock(&mutex);
-        wait_for_worker();   // outside the lock
-    """,
-    "Rust": """
-        drop(guard);
-        wait_for_worker();   // outside the lock
-    """,
-    "Python": """
-        with lock:
-            update()
-        wait_for_worker()   # outside the lock
-    """,
-}
-
+from triage.rules.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.rules.rule import Claim, Rule, Tier
 
 _WAITS_FOR_A_THREAD = (
     "join",
@@ -58,4 +38,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("join-under-lock", Tier.PLAIN, __doc__, EXAMPLES, explain)
+RULE = Rule("join-under-lock", Tier.PLAIN, __doc__, WAIT_OUTSIDE_THE_LOCK, explain)

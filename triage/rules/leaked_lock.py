@@ -10,28 +10,8 @@ Release the lock on every path, with a guard object where the language has one.
 
 from triage.kinds import LOCKS
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C++": """
-        std::lock_guard lock(mutex);   // released by every return and exception
-        if (sessions.empty()) return;
-    """,
-    "C": """
-        pthread_mutex_lock(&mutex);
-        int status = update_locked();   // every early return is inside this
-        pthread_mutex_unlock(&mutex);
-    """,
-    "Rust": """
-        let guard = state.lock().unwrap();
-        update(&guard);
-        drop(guard);   // never forgotten, leaked or stored
-    """,
-    "Python": """
-        with lock:   # released by every return and exception
-            update()
-    """,
-}
+from triage.rules.examples import UNLOCK_ON_EVERY_PATH
+from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim | None:
@@ -53,4 +33,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("leaked-lock", Tier.WORK, __doc__, EXAMPLES, explain, ("leak", "cycle"))
+RULE = Rule("leaked-lock", Tier.WORK, __doc__, UNLOCK_ON_EVERY_PATH, explain, ("leak", "cycle"))

@@ -9,7 +9,7 @@ Look at what the holder does, and move the slow part out of the lock.
 from triage.kinds import LOCKS
 from triage.rules import phrases
 from triage.rules.case import Case
-from triage.rules.gil_held_wait import EXAMPLES as RELEASING
+from triage.rules.examples import RELEASE_THE_GIL
 from triage.rules.rule import Claim, Examples, Rule, Tier
 from triage.rules.static_init_cycle import EARLY
 
@@ -46,7 +46,7 @@ def explain(case: Case) -> Claim:
     if waiter.kind in ("guard", "once"):
         return Claim(summary, f"call {case.site(waiter)} once before threads start.", EARLY)
     if waiter.kind not in LOCKS:
-        return Claim(summary, f"release the GIL around the slow part of {site}.", RELEASING)
+        return Claim(summary, f"release the GIL around the slow part of {site}.", RELEASE_THE_GIL)
     return Claim(summary, f"do the slow part of {site} without holding {lock}.")
 
 

@@ -10,7 +10,7 @@ Find who should answer, and check that every path does.
 from triage.kinds import LOCKS
 from triage.rules import phrases
 from triage.rules.case import Case
-from triage.rules.dead_owner import EXAMPLES as UNLOCKING
+from triage.rules.examples import UNLOCK_ON_EVERY_PATH
 from triage.rules.exit_blocked import EXAMPLES as STOPPING
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
@@ -64,7 +64,7 @@ def explain(case: Case) -> Claim:
             return Claim(
                 f"{seen}; {lack}.", "capture every thread, to see which one keeps the GIL.", CAPTURE
             )
-        return Claim(f"{seen}; {lack}.", fix, UNLOCKING)
+        return Claim(f"{seen}; {lack}.", fix, UNLOCK_ON_EVERY_PATH)
     if actor.kind in ("unknown", "collective", "child", "worker", "join"):
         fix = f"capture every thread and process, to see what {case.site()} waits for."
         return Claim(f"{seen}; nothing here shows what would end that wait.", fix, CAPTURE)

@@ -6,27 +6,8 @@ Break any one link: release what is held before waiting, or give the wait a time
 """
 
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
-
-EXAMPLES: Examples = {
-    "C++": """
-        { std::lock_guard lock(mutex); update(); }
-        wait_for_worker();   // outside the lock
-    """,
-    "C": """
-        pthread_mutex_unlock(&mutex);
-        wait_for_worker();   // outside the lock
-    """,
-    "Rust": """
-        drop(guard);
-        wait_for_worker();   // outside the lock
-    """,
-    "Python": """
-        with lock:
-            update()
-        wait_for_worker()   # outside the lock
-    """,
-}
+from triage.rules.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim:
@@ -36,4 +17,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("wait-cycle", Tier.FALLBACK, __doc__, EXAMPLES, explain)
+RULE = Rule("wait-cycle", Tier.FALLBACK, __doc__, WAIT_OUTSIDE_THE_LOCK, explain)
