@@ -14,20 +14,20 @@ from triage.rules.rule import Claim, Examples, Rule, Tier
 EXAMPLES: Examples = {
     "C++": """
         Lease connection(pool);       // taken once, and given back by its destructor
-        load_customer(connection);    // passed down, not taken again
+        run_one_query(connection);    // passed down, not taken again
     """,
     "C": """
         struct connection *c = pool_get();
-        int status = load_customer(c);   // passed down, not taken again
+        int status = run_one_query(c);   // passed down, not taken again
         pool_put(c);                     // on every path
     """,
     "Rust": """
         let connection = pool.get();    // taken once, and given back when dropped
-        load_customer(&connection);     // passed down, not taken again
+        run_one_query(&connection);     // passed down, not taken again
     """,
     "Python": """
         with pool.lease() as connection:   # given back on every path
-            load_customer(connection)      # passed down, not taken again
+            run_one_query(connection)      # passed down, not taken again
     """,
 }
 
