@@ -183,8 +183,13 @@ CASES = {
         (1, Strength.BUSY),
     ),
     "unseen: a handler": (
-        live(("sem_wait < main", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
-        live((f"{WAIT} < main", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
+        live(SLEEPER, ("sem_wait < reload", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
+        live(SLEEPER, (f"{WAIT} < reload", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
+        ("unseen", Strength.PAUSED),
+    ),
+    "unseen: a handler, for a main thread at rest": (
+        live((f"{FUTURE} < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
+        live((f"{FUTURE} < flush < exit < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
         ("unseen", Strength.PAUSED),
     ),
     "unseen: shared memory": (

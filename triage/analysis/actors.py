@@ -1,7 +1,7 @@
 """Threads -> actors: what each is doing, from its stack and from what was read of it."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from operator import attrgetter
 
 from msgspec import Struct
@@ -15,10 +15,11 @@ from triage.parse.values import arguments
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
+_A_ROUND = 1.0  # seconds
 _POLLING = ("collective", "stop-world")
 
 
-class Motion(Enum):
+class Motion(IntEnum):
     MOVED = auto()
     STILL = auto()  # it did not run between two readings
     RESTLESS = auto()  # it woke, and went back to the same wait
@@ -34,12 +35,8 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     timed: bool
     motion: Motion
     idle: bool
+    goes_on: bool  # it needs no other actor in order to go on
     main: bool
-
-    @property
-    def goes_on(self) -> bool:
-        """It needs no other actor in order to go on."""
-        return self.timed or self.motion is Motion.MOVED or TRAITS[self.kind].ends_alone
 
     @property
     def sleeps(self) -> bool:
@@ -54,10 +51,6 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         return self.kind == "running" and bool(self.thread.reading and self.thread.reading.busy)
 
     @property
-    def is_helper(self) -> bool:
-        return self.stack.in_idle_pool and self.stack.has("helper")
-
-    @property
     def place(self) -> str:
         return self.name_at(self.stack.place)
 
@@ -67,6 +60,11 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         # Guessed frames may be left over from earlier calls, so they say nothing of depth.
         at_top = self.stack.at_top or (self.main and any(frame.guessed for frame in self.frames))
         return at_top and (self.kind == "join" or (self.kind == "unknown" and self.main))
+
+    def stays_in_loop(self, waiter: "Actor") -> bool:
+        """One long sleep will end. A sleeper that has woken since the wait began is in a loop."""
+        has_woken = self.since is not None and self.since + _A_ROUND < (waiter.since or 0)
+        return has_woken or not self.sleeps
 
     def name_at(self, index: int | None) -> str:
         return "an unknown function" if index is None else short_function(self.frames[index])
@@ -96,7 +94,7 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
         plain = frames and not (labelled or thread.top_missing)
         if plain and (like := by_frames.get(id(frames))):
             main = _is_main(process, thread, like.stack)
-            state = like.stack, like.kind, like.timed, like.motion, like.idle
+            state = like.stack, like.kind, like.timed, like.motion, like.idle, like.goes_on
             actors.append(Actor(ref, thread, frames, *state, main))
         else:
             actors.append(_actor(process, ref, frames, stacks))
@@ -113,37 +111,31 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
     kind, timed, motion = _as_read(thread, reading, stack) if reading else _as_dumped(thread, stack)
     if process.stopped and motion is Motion.STILL:
         motion = Motion.GLIMPSED
-    if (
-        thread.earlier
-        and not (reading and reading.has_settled)
-        and _has_moved(thread, stack, stacks)
-    ):
+    has_settled = reading and reading.has_settled
+    if thread.earlier and not has_settled and _has_moved(thread, stack, stacks):
         motion = Motion.MOVED
-    main = _is_main(process, thread, stack)
-    return Actor(ref, thread, frames, stack, kind, timed, motion, _is_idle(stack, kind), main)
+    goes_on = timed or motion is Motion.MOVED or TRAITS[kind].ends_alone
+    state = stack, kind, timed, motion, _is_idle(stack, kind), goes_on
+    return Actor(ref, thread, frames, *state, _is_main(process, thread, stack))
 
 
 def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
     kind, timed = stack.call.kind, stack.call.timed
     python_on_top = not stack.frames or stack.frames[0].python
+    native_conditions = (index for index in stack.conditions if stack.frames[index].module)
+    timed_callers = (index + 1 for index in native_conditions if stack.meanings[index].timed)
     if thread.gil == "waits":
         kind, timed = "gil", False
     elif kind == "unknown" and python_on_top:
         kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
-    elif thread.activity and (caller := _timed_condition_caller(stack)) is not None:
-        # py-spy leaves out the frames of taking the GIL, which is such a wait.
+    elif thread.activity and (caller := next(timed_callers, 0)) in range(1, len(stack.frames)):
+        # py-spy leaves out the frames of taking the GIL, which is a timed wait on a condition.
         by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
         kind, timed = "gil" if by_python else "unknown", False
     elif kind not in ("gil", *_POLLING):
         deadlines = (arguments(thread, i).get("abstime") for i in range(stack.call.last + 1))
         timed = timed or any(deadline and deadline.number for deadline in deadlines)
     return kind, timed, Motion.GLIMPSED
-
-
-def _timed_condition_caller(stack: Stack) -> int | None:
-    inside = enumerate(stack.meanings[:-1][: stack.call.last + 1])
-    timed = (i for i, meaning in inside if meaning.waits == "condition" and meaning.timed)
-    return next((index + 1 for index in timed if stack.frames[index].module), None)
 
 
 def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool, Motion]:

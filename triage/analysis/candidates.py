@@ -1,7 +1,6 @@
 """Clues -> for one resource, everyone who could credibly release it. Rivals are kept."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,30 +9,30 @@ from triage.analysis.waits import Resource
 from triage.kinds import TRAITS
 
 
-class Candidates(NamedTuple):
-    credible: tuple[Clue, ...]  # the strongest clue on each, those unseen included
-    best: tuple[Clue, ...]  # the best supported of them
-
-
-def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
+def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue], list[Clue]]:
+    """The strongest clue on each credible one, those unseen included; and the best supported."""
     strongest = _strongest_on_each(clues)
     traits, waiter = TRAITS[resource.kind], resource.first
     if certain := [clue for clue in strongest if clue.strength == Strength.CERTAIN]:
         owners = [clue for clue in certain if clue.read and clue.absence != "parent"] or certain
-        return Candidates(tuple(owners), tuple(owners))
+        return owners, owners
 
     seen = [clue for clue in strongest if clue.absence not in ("unseen", "woken")]
     top = max((clue.strength for clue in seen), default=Strength.IDLE)
     best = [clue for clue in seen if clue.strength == top]
     only_its_owner_can = traits.owned and not (traits.by_handler or waiter.stack.call.by_name)
-    if only_its_owner_can and any(clue.is_tie for clue in seen):
+    ties = [clue for clue in seen if clue.is_tie]
+    if only_its_owner_can and ties:
         # A timer or an idle loop with no clue on it holds no lock that another is tied to.
-        strongest = [clue for clue in strongest if clue.strength > Strength.IDLE]
+        # But callbacks and recursion are common without the lock: they rule out no long sleep.
+        own = all(clue.actor in resource.waiters for clue in ties)
+        naps = [c for c in seen if own and c.actor and not c.actor.stays_in_loop(waiter)]
+        strongest = [clue for clue in strongest if clue.strength > Strength.IDLE or clue in naps]
     if waiter.idle and not any(clue.duty for clue in best) and resource.kind != "join":
         best = [clue for clue in strongest if clue.absence != "woken"]  # anyone may bring work
     elif traits.signalled and top < Strength.BUSY:
         best = []  # nor do they explain a wait in the middle of a task
-    return Candidates(tuple(strongest), tuple(best))
+    return strongest, best
 
 
 def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:

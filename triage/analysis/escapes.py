@@ -15,8 +15,7 @@ class Escape(NamedTuple):
 def escape_from(deadlocked: Scene) -> Escape | None:
     scene: Scene | None = deadlocked
     while scene:
-        process = scene.process
-        main = scene.actors[0]
+        process, main = scene.process, scene.main
         impatient = [a for a in scene.actors if a.timed and not TRAITS[a.kind].ends_alone]
         if process.stopped:
             return Escape("stopped", process.pid)

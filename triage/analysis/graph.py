@@ -72,9 +72,9 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
         if process.parent is not None:
             by_parent[process.host, process.parent].append(scene)
     waits = {actor: resource for scene in scenes for actor, resource in scene.waits.items()}
-    clues = ((r, clues_on(r, scene)) for scene in scenes for r in scene.resources)
-    candidates = {resource: candidates_of(resource, its) for resource, its in clues}
-    credible = {resource: each.credible for resource, each in candidates.items()}
-    best = {resource: each.best for resource, each in candidates.items()}
+    credible, best = {}, {}
+    for scene in scenes:
+        for resource in scene.resources:
+            credible[resource], best[resource] = candidates_of(resource, clues_on(resource, scene))
     stuck = (stuck_resources(each, waits, attrgetter("goes_on")) for each in (credible, best))
     return Graph(snapshot, catalogue, tuple(scenes), waits, credible, best, *stuck)

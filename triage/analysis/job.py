@@ -75,8 +75,7 @@ def _state(graph: Graph, scene: Scene) -> tuple[Actor, Status, str | None]:
         name = next((a.stack.collective for a in carrying if a.stack.collective), "a collective")
         busy = any(a.motion is Motion.MOVED or a.kind == "running" for a in carrying)
         return leader, "working" if busy else "collective", name
-    leader = next((actor for actor in scene.actors if actor.main), scene.actors[0])
-    wait = graph.waits.get(leader)
+    leader, wait = scene.main, graph.waits.get(scene.main)
     if wait in graph.surely_stuck and not leader.goes_on:
         return leader, "stuck", None
     if wait and leader.kind == "worker":
@@ -89,5 +88,5 @@ def _state(graph: Graph, scene: Scene) -> tuple[Actor, Status, str | None]:
     at_work = any(actor.goes_on and not actor.idle for actor in scene.unlike)
     if leader.goes_on or at_work or (wait and wait.kind == "child"):
         return leader, "working", None
-    alone = scene.process.complete and all(a.is_helper or not a.goes_on for a in scene.unlike)
+    alone = scene.process.complete and all(a.stack.is_helper or not a.goes_on for a in scene.unlike)
     return leader, "blocked" if alone and not leader.stack.call.passing else "unclear", None

@@ -16,7 +16,7 @@ from triage.parse.statements import statement
 # Stages that a thread passes through and never idles in.
 _STAGES: tuple[Role, ...] = (
     "static-init", "loading", "fork-handler", "thread-exit", "dealloc", "exiting", "finalizing",
-    "before-finalizing",
+    "before-finalizing", "request",
 )  # fmt: skip
 _NAMED_WAITS: dict[Role, Kind] = {
     "named-lock": "mutex",
@@ -48,19 +48,25 @@ class Stack:
         since_fork = tuple(index for index in self.own if index < fork)
         self.unwrapped = self._without_wrappers(since_fork, by_name=False)
         self.work = self._without_wrappers(self.unwrapped, by_name=True)
+        self.in_destructor = any(self.is_a(index, "destructor") for index in self.unwrapped)
         self.site = self.work[0] if self.work else None  # the program's function that waits
         # Where ties are looked for, and whether a name was needed to find that frame.
         self.sites = dict.fromkeys(self.work[:1], True) | dict.fromkeys(self.unwrapped[:1], False)
         # The frame of a pool or an event loop that has called into the program's code.
-        self.task = self.find(
-            "task", "pool", "event-loop", start=min(self.own, default=len(frames))
-        )
+        innermost = min(self.own, default=len(frames))
+        self.task = self.find("task", "pool", "event-loop", start=innermost)
         # The stack reaches the thread's start, so nothing is missing at that end.
         ends_in_runtime = bool(self.own) and self.meanings[-1].runtime
         self.rooted = ends_in_runtime or self.has("main-root", "thread-root")
         self.collective = next((m.collective for m in self.meanings[::-1] if m.collective), None)
         self.statement = statement(next((frame.source for frame in frames if frame.python), None))
+        self.is_helper = self.has("helper") and self.in_idle_pool
         self.call = self._named_call()
+        wait = range(self.call.last + 1)
+        self.conditions = [index for index in wait if self.meanings[index].waits == "condition"]
+        # A lock that is built on a condition is not at that condition's address.
+        outer = wait[: self.conditions[-1] : -1] if self.conditions else wait[::-1]
+        self.lock_frames = [index for index in outer if self.meanings[index].address]
 
     def is_a(self, index: int, *roles: Role) -> bool:
         return not self.meanings[index].roles.isdisjoint(roles)
@@ -102,11 +108,10 @@ class Stack:
     @cached_property
     def mid_task(self) -> bool:
         """It has begun something that others expect it to finish."""
-        in_destructor = any(self.is_a(index, "destructor") for index in self.unwrapped)
         in_handler = self.signal_frame is not None
         in_parallel_region = bool(self.own) and self.find("helper", end=self.own[0]) is not None
         in_task = self.task is not None or in_parallel_region
-        return in_destructor or in_handler or in_task or self.has(*_STAGES)
+        return self.in_destructor or in_handler or in_task or self.has(*_STAGES)
 
     @cached_property
     def in_idle_pool(self) -> bool:

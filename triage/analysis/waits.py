@@ -46,11 +46,15 @@ class Resource(Struct, frozen=True, eq=False):
 def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Resource]:
     """Of one process. An actor that needs no other actor is left out."""
     by_identity: dict[object, list[Actor]] = defaultdict(list)
+    unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
         traits = TRAITS[actor.kind]
         if traits.owned:
+            identity = None if id(actor.frames) in unplaced else _identity(actor)
+            if not identity and actor.frames is not actor.thread.frames:
+                unplaced.add(id(actor.frames))
             # Where nothing shows which lock it is, threads with one stack are taken to want one.
-            by_identity[_identity(actor) or (actor.stack, actor.kind)].append(actor)
+            by_identity[identity or (actor.stack, actor.kind)].append(actor)
         elif not traits.ends_alone and actor.motion is not Motion.MOVED:
             # The same code wakes like threads, whichever object each is at.
             peers = actor.thread.reading.peers if actor.thread.reading else ()
@@ -94,15 +98,13 @@ def _joined(actor: Actor) -> tuple[int | None, int | None]:
 
 def _located(actor: Actor) -> tuple[int | None, str | None]:
     """The address and symbol, as read or from the outermost frame of the wait that prints them."""
-    reading, call = actor.thread.reading, actor.stack.meanings[: actor.stack.call.last + 1]
-    # A lock that is built on a condition is not at that condition's address.
-    inner = [index for index, meaning in enumerate(call) if meaning.waits == "condition"]
+    reading, stack = actor.thread.reading, actor.stack
     if reading:
-        misleads = inner and actor.kind in LOCKS and reading.kind == "futex"
+        misleads = stack.conditions and actor.kind in LOCKS and reading.kind == "futex"
         return (None, None) if misleads else (reading.address, reading.symbol)
-    for index in range(len(call) - 1, max(inner, default=-1), -1) if actor.kind in LOCKS else ():
-        values = arguments(actor.thread, index) if call[index].address else {}
-        for name in call[index].address:
+    for index in stack.lock_frames if actor.kind in LOCKS else ():
+        values = arguments(actor.thread, index)
+        for name in stack.meanings[index].address:
             if name in values and values[name].number >= _SMALLEST_POINTER:
                 return values[name]
     return None, None

@@ -106,8 +106,8 @@ def capture(
         missing = sum(all(frame.python for frame in thread.frames) for thread in threads)
         warnings.append(
             f"--no-stop: nothing was stopped, so {counted(guessed, 'thread has', 'threads have')} "
-            "guessed frames and "
-            f"{counted(missing, 'running thread has', 'running threads have')} none."
+            f"guessed frames and {counted(missing, 'running thread has', 'running threads have')} "
+            "none."
         )
     return Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
 

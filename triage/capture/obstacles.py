@@ -38,8 +38,8 @@ def denial(pid: int) -> str:
     if scope:
         return (
             f"Yama lets only ancestors read process {pid} (ptrace_scope is {scope}). Run "
-            f"`{again}`, "
-            "or `sudo sysctl kernel.yama.ptrace_scope=0`, or start it under `triage run`."
+            f"`{again}`, or `sudo sysctl kernel.yama.ptrace_scope=0`, or start it under `triage "
+            "run`."
         )
     container = " In a container, add --cap-add SYS_PTRACE." if Path("/.dockerenv").exists() else ""
     return f"Process {pid} is not dumpable, or a security policy guards it. Run: {again}{container}"

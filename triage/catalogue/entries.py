@@ -54,6 +54,7 @@ Role = Literal[
     "pool",  # a library's pool runs the frames inside it
     "event-loop",  # a library's event loop runs the frames inside it
     "fetch",  # waits for a queue's next item
+    "request",  # it has sent a request, and waits for the reply
     "destructor",
     "throw",
     "loader",  # the lock that it `takes` or `holds` is the dynamic loader's

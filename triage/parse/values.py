@@ -13,6 +13,7 @@ _NUMBER = re.compile(
     r"(?:^|, ?)(\w+)(?:@entry)?=(?:\w+@entry=)?@?(?:0x([0-9a-f]{1,16})|(\d{1,20}))\b"
     r"(?: <(?!error)(.{1,999}?)>(?=, ?\w+[=@]|$))?"
 )
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
 _LONGEST_READ = 4096
 
 
@@ -40,6 +41,8 @@ def has_unreadable_arguments(frame: Frame) -> bool:
 def _values(text: str) -> Mapping[str, Value]:
     found = _NUMBER.findall(_STRING.sub("", text) if '"' in text else text)
     return {
-        name: Value(int(pointer, 16) if pointer else int(decimal), symbol or None)
+        name: Value(
+            int(pointer, 16) if pointer else int(decimal), _RUST_HASH.sub("", symbol) or None
+        )
         for name, pointer, decimal, symbol in found
     }

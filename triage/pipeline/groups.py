@@ -1,5 +1,6 @@
 """Groups of threads with like stacks, and of ranks at the same place."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from triage.analysis import Analysis
@@ -18,15 +19,11 @@ def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
     """Each thread that a finding or a lead blames gets a group of its own."""
     states = _states(reported)
     apart = {actor for each in reported[:_MOST_APART] for actor in each.actors[:_MOST_APART]}
-    members: dict[object, list[Actor]] = {}
+    members: dict[object, list[Actor]] = defaultdict(list)
     for scene in graph.scenes:
         for actor in scene.actors:
-            key = (
-                actor
-                if actor in apart
-                else (actor.stack, actor.kind, actor.motion, states.get(actor))
-            )
-            members.setdefault(key, []).append(actor)
+            state = actor.stack, actor.kind, actor.motion, states.get(actor)
+            members[actor if actor in apart else state].append(actor)
     groups = [_group(graph, actors, states.get(actors[0])) for actors in members.values()]
     return tuple(sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads))))
 

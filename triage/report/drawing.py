@@ -193,7 +193,6 @@ def _route(arrow: Arrow, curved: bool) -> None:
     arrow.x, arrow.y = x + dx / 2 + side_x / 2, y + dy / 2 + side_y / 2
     arrow.path = (
         f"M{x + dx * edge:.0f} {y + dy * edge:.0f} Q{arrow.x + side_x / 2:.0f} "
-        f"{arrow.y + side_y / 2:.0f} "
-        f"{x + dx * (1 - edge):.0f} {y + dy * (1 - edge):.0f}"
+        f"{arrow.y + side_y / 2:.0f} {x + dx * (1 - edge):.0f} {y + dy * (1 - edge):.0f}"
     )
     arrow.y += 4 if dy else 17 if side_y > 0 else -8

@@ -34,9 +34,8 @@ def explain(case: Case) -> Claim:
     site = phrases.function(actor, loop)
     beneath = "" if site == case.site() else f", beneath {site}"
     return Claim(
-        f"{case.who()} uses a core in {phrases.located(actor)}{beneath}, and has not left it. That "
-        "may "
-        "be an endless loop; a long computation looks the same.",
+        f"{case.who()} uses a core in {phrases.located(actor)}{beneath}, and has not left it. "
+        "That may be an endless loop; a long computation looks the same.",
         f"check that the loop in {site} can end, and put a bound on it.",
     )
 

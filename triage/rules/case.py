@@ -86,8 +86,10 @@ class Case:
         """`thread 2 waits`, or `6 threads wait` where others wait just as it does."""
         actor = actor or self.first
         everyone = dict.fromkeys((*self.actors, *self.outcome.queued, actor))
-        site = phrases.located(actor)
-        alike = sum(a.kind == actor.kind and phrases.located(a) == site for a in everyone)
+        same_wait = [each for each in everyone if each.kind == actor.kind]
+        unlike, site = {each.stack: each for each in same_wait}, phrases.located(actor)
+        there = {stack for stack, each in unlike.items() if phrases.located(each) == site}
+        alike = sum(each.stack in there for each in same_wait)
         return f"{self.who(actor)} {verb}s" if alike == 1 else f"{counted(alike, 'thread')} {verb}"
 
     def threads(self) -> str:

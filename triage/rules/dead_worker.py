@@ -66,7 +66,7 @@ def explain(case: Case) -> Claim | None:
         )
     return Claim(
         f"{case.crowd('wait')} in {site} for a result, and the thread that would give it {gone} "
-        "died or left.",
+        "died, left or never started.",
         f"have the worker that {site} waits for answer on every path, also when it fails.",
     )
 

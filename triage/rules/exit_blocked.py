@@ -48,8 +48,7 @@ def explain(case: Case) -> Claim | None:
         f"{stage} {case.may('waits')}{where} for {case.who(worker)}, which {case.doing(worker)} in "
         f"{case.site(worker)} and has not been told to stop.",
         f"tell {case.site(worker)} to stop, and wake it, before "
-        f"{case.site(leaver) if where else 'the program'} "
-        f"{'waits for it' if where else 'exits'}.",
+        f"{case.site(leaver) if where else 'the program'} {'waits for it' if where else 'exits'}.",
         editing=worker,
     )
 

@@ -26,9 +26,9 @@ def explain(case: Case) -> Claim | None:
     elif waiter.stack.has("destructor", "dealloc"):
         fix += ", or keep a reference so that the last one is not dropped on the worker"
     return Claim(
-        f"{case.who(holder)} {case.may('holds')} the GIL while it {action} in {case.site(holder)}, "
-        "and "
-        f"{case.who(waiter)} needs the GIL {'to exit' if exiting else 'in ' + case.site(waiter)}.",
+        f"{case.who(holder)} {case.may('holds')} the GIL while it {action} in "
+        f"{case.site(holder)}, and {case.who(waiter)} needs the GIL "
+        f"{'to exit' if exiting else 'in ' + case.site(waiter)}.",
         fix + ".",
         editing=holder,
     )

@@ -37,8 +37,7 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.who(holder)} {case.may('holds')} the GIL and waits for {case.wanted(holder)} in "
         f"{case.site(holder)}, while its {'' if case.sure else 'likeliest '}owner, "
-        f"{case.who(owner)}, "
-        f"{owner_waits} for the GIL in {case.site(waiter)}.",
+        f"{case.who(owner)}, {owner_waits} for the GIL in {case.site(waiter)}.",
         f"release the GIL before {case.site(holder)} blocks on {case.wanted(holder)}.",
         editing=holder,
     )

@@ -3,7 +3,7 @@
 An early return or an exception skipped the unlock, and the thread went back to its loop. The
 function that leaked the lock is on no stack any more. A loop that keeps a lock on purpose while it
 waits looks the same, so this is `possible` unless the owner has none of the program's code left on
-its stack, or no thread can run.
+its stack and is one of a pool's several workers, or no thread can run.
 
 Release the lock on every path, with a guard object where the language has one.
 """
@@ -22,13 +22,12 @@ def explain(case: Case) -> Claim | None:
         return None
     owner, waiter = hold.actor, hold.resource.first
     lock = case.wanted(waiter)
+    culprit = f"code that {case.site(owner)} runs" if owner.stack.own else "pool's tasks"
     return Claim(
         f"{case.crowd('wait', waiter)} in {case.site(waiter)} for {lock}. Its owner, "
-        f"{case.who(owner)}, is idle "
-        f"in {case.site(owner)}, and {'has' if case.sure else 'may have'} left it locked on an "
-        "earlier path.",
-        f"unlock {lock} on every path in the code that {case.site(owner)} runs, before it waits "
-        "again.",
+        f"{case.who(owner)}, is idle in {case.site(owner)}, and {case.may('has')} left it locked "
+        "on an earlier path.",
+        f"unlock {lock} on every path in the {culprit}, before it waits again.",
         editing=waiter,
     )
 

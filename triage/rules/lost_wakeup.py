@@ -38,8 +38,8 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.at(first)}, and {'no thread is' if case.sure else 'there may be no thread'} left "
         "to wake it.",
-        f"wait in {case.site(first)} in a loop that tests the state, and signal on every path that "
-        "changes it.",
+        f"signal on every path that changes the state which {case.site(first)} waits for. With a "
+        "bare condition, also test that state in a loop around the wait.",
         editing=first,
     )
 

@@ -35,8 +35,7 @@ def explain(case: Case) -> Claim | None:
         return None
     return Claim(
         f"{case.site()} {case.may('is')} re-entered{path_back_in(hold)} from its own once "
-        "callback, "
-        "and waits for it to finish.",
+        "callback, and waits for it to finish.",
         f"have the callback use a version of {case.site()} that skips the once.",
     )
 

@@ -39,6 +39,22 @@ CLOSE: Examples = {
         stdout.read_to_string(&mut out)?;
     """,
 }
+WRITE_FIRST: Examples = {
+    "C": """
+        fputs(request, to_peer);
+        fflush(to_peer);   // or the request stays in the buffer
+        fgets(reply, sizeof reply, from_peer);
+    """,
+    "Python": """
+        print(request, file=child.stdin, flush=True)   # or the request stays in the buffer
+        reply = child.stdout.readline()
+    """,
+    "Rust": """
+        writeln!(to_peer, "{request}")?;
+        to_peer.flush()?;   // or the request stays in the buffer
+        from_peer.read_line(&mut reply)?;
+    """,
+}
 
 
 def explain(case: Case) -> Claim | None:
@@ -50,6 +66,9 @@ def explain(case: Case) -> Claim | None:
             "thread."
         )
         return Claim(summary, fix, editing=other)
+    if sum(actor.kind == "pipe-read" for actor in case.actors) > 1:
+        fix = f"have one side write and flush before it reads, or close its end, in {case.sites()}."
+        return Claim(summary, fix, WRITE_FIRST)
     if reader := case.waiter_of("pipe-read"):
         fix = f"flush and close every write end of the pipe before {case.site(reader)} reads it."
         return Claim(summary, fix, CLOSE, reader)

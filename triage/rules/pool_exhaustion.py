@@ -38,11 +38,9 @@ def explain(case: Case) -> Claim | None:
     caller = next(iter(case.first.stack.work[1:]), None)
     return Claim(
         f"{case.crowd('wait')} in {case.site()} for a permit, and every permit {case.may('is')} "
-        "leaked, or "
-        "held by a thread that waits for another.",
+        "leaked, or held by a thread that waits for another.",
         f"take one permit for the whole of {phrases.function(case.first, caller)} and pass it "
-        "down, and "
-        "give it back on every path.",
+        "down, and give it back on every path.",
     )
 
 

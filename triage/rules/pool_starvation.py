@@ -36,9 +36,8 @@ def explain(case: Case) -> Claim | None:
         return None
     site = case.site(workers[0])
     return Claim(
-        f"the pool's {counted(len(workers), 'worker')} {'all wait' if workers[1:] else 'waits'} in "
-        f"{site} "
-        "for work that "
+        f"the pool's {counted(len(workers), 'worker')} {'all wait' if workers[1:] else 'waits'} "
+        f"in {site} for work that "
         f"{'only this pool can run' if case.sure else 'may be queued on this same pool'}.",
         f"do not wait in {site}: run the subtask inline, or on another pool.",
         editing=workers[0],

@@ -42,9 +42,8 @@ def explain(case: Case) -> Claim | None:
     actor = case.waiter_of("read-lock") or case.first
     outer = case.taker(case.self_held) if case.self_held else f"a caller of {case.site(actor)}"
     return Claim(
-        f"{case.who(actor)} asks in {case.site(actor)} to {actor.kind} {case.wanted(actor)}, which "
-        "it "
-        f"{case.may('holds')} from {outer}.",
+        f"{case.who(actor)} asks in {case.site(actor)} to {actor.kind} {case.wanted(actor)}, "
+        f"which it {case.may('holds')} from {outer}.",
         f"release it in {outer} before {case.site(actor)} takes it.",
         editing=actor,
     )

@@ -44,8 +44,8 @@ def explain(case: Case) -> Claim | None:
     has_gil = any(c.actor is waiter and c.resource.kind == "gil" for c in case.clues)
     summary = (
         f"{case.who(waiter)}{' holds the GIL and' * has_gil} waits for {case.wanted(waiter)}, "
-        "whose "
-        f"initialiser {case.may('runs')} on {case.who(builder)}, which {case.doing(builder)}."
+        f"whose initialiser {case.may('runs')} on {case.who(builder)}, which "
+        f"{case.doing(builder)}."
     )
     if "gil" in case.kinds:
         fix = f"in {site}, release the GIL before the guard, as gil_safe_call_once_and_store does."

@@ -48,6 +48,8 @@ def explain(case: Case) -> Claim:
         )
     resource = case.graph.waits.get(actor)
     what = f"for {case.wanted()} " if resource and actor.kind != "unknown" else ""
+    if actor.sleeps:
+        what = f"for {phrases.noun(actor)}, with a timeout, "
     if actor.kind == "collective":
         what = f"in {phrases.noun(actor)}, "
     seen = (
@@ -68,6 +70,9 @@ def explain(case: Case) -> Claim:
     if actor.kind in ("unknown", "collective", "child", "worker", "join"):
         fix = f"capture every thread and process, to see what {case.site()} waits for."
         return Claim(f"{seen}; nothing here shows what would end that wait.", fix, CAPTURE)
+    if actor.sleeps:
+        fix = f"make sure that every path answers {case.site()}, and have it give up in the end."
+        return Claim(f"{seen}; if it then waits again, nothing is seen that would answer.", fix)
     return Claim(
         f"{seen}; nothing is seen that would end that wait.",
         f"make sure that every path answers {case.site()}, and give its wait a timeout so that a "

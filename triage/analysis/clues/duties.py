@@ -8,36 +8,27 @@ from triage.kinds import TRAITS
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
-    mid_task = TRAITS[resource.kind].signalled and not resource.first.idle
     for actor in scene.rivals:
-        if found := _at_exit(resource, actor, scene):
-            yield Clue(resource, actor, Strength.BUSY, found, duty="exit")
-        elif mid_task and (duty := _duty(resource, actor, scene)):
+        if duty := _duty(resource, actor, scene):
             yield Clue(resource, actor, Strength.BUSY, duty[1], duty=duty[0])
-    if mid_task and resource.kind != "unknown":
+    if _needs_an_answer(resource.first):
         yield from _own_pool(resource, scene)
         yield from _colleagues(resource, scene)
 
 
 def is_exiting(actor: Actor) -> bool:
-    in_destructor = any(actor.stack.is_a(index, "destructor") for index in actor.stack.own)
     at_exit = actor.stack.has("exiting", "finalizing", "before-finalizing")
-    return at_exit or (in_destructor and actor.kind == "join")
+    return at_exit or (actor.stack.in_destructor and actor.kind == "join")
 
 
-def _at_exit(resource: Resource, actor: Actor, scene: Scene) -> str | None:
-    if _waits_at_exit_for(actor, resource.first, scene):
-        return "it is shutting down, so it would have to say stop"
-    if _waits_at_exit_for(resource.first, actor, scene):
-        return f"it waits in {actor.place}, and will not end by itself"
-    return None
+def _needs_an_answer(actor: Actor) -> bool:
+    return TRAITS[actor.kind].signalled and actor.kind != "unknown" and not actor.idle
 
 
 def _waits_at_exit_for(leaver: Actor, worker: Actor, scene: Scene) -> bool:
-    if worker is leaver or worker.goes_on or not TRAITS[worker.kind].signalled:
-        return False
+    awaits_work = TRAITS[worker.kind].signalled and worker.kind != "unknown" and not worker.goes_on
     wait = scene.waits.get(leaver)
-    if wait is None or worker.main or worker.kind == "unknown" or not is_exiting(leaver):
+    if not (wait and awaits_work and is_exiting(leaver)) or worker.main or worker is leaver:
         return False
     if target := wait.kind == "join" and scene.joined_by(wait):
         return scene.waits.get(target) is scene.waits.get(worker)
@@ -46,7 +37,11 @@ def _waits_at_exit_for(leaver: Actor, worker: Actor, scene: Scene) -> bool:
 
 def _duty(resource: Resource, actor: Actor, scene: Scene) -> tuple[Duty, str] | None:
     stack, is_waiter = actor.stack, scene.waits.get(actor) is resource
-    if actor.idle or resource.kind == "unknown":
+    if _waits_at_exit_for(actor, resource.first, scene):
+        return "exit", "it is shutting down, so it would have to say stop"
+    if _waits_at_exit_for(resource.first, actor, scene):
+        return "exit", f"it waits in {actor.place}, and will not end by itself"
+    if actor.idle or not _needs_an_answer(resource.first):
         return None
     if actor.kind == resource.kind == "room" and not is_waiter:
         return "queue", f"it passes items on in {actor.place}, so it may also take them"

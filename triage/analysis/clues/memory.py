@@ -8,22 +8,17 @@ from triage.model import PrintedOwner
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
-    if resource.kind == "join":
-        yield from _joined(resource, scene)
-    elif resource.kind == "parked":
-        reason = "CPython never wakes a thread that it has parked"
-        yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence="never")
-    elif TRAITS[resource.kind].owned:
-        yield from _stored_owner(resource, scene)
-        yield from _printed_owner(resource, scene)
-
-
-def _joined(resource: Resource, scene: Scene) -> Clues:
     if target := scene.joined_by(resource):
         yield Clue(resource, target, Strength.CERTAIN, "the join names this thread", read=True)
     elif resource.pthread and None not in scene.by_pthread:
         reason = "the join names a thread that has just ended, or that is not shown"
         yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
+    elif resource.kind == "parked":
+        reason = "CPython never wakes a thread that it has parked"
+        yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence="never")
+    elif TRAITS[resource.kind].owned and resource.kind != "join":
+        yield from _stored_owner(resource, scene)
+        yield from _printed_owner(resource, scene)
 
 
 def _stored_owner(resource: Resource, scene: Scene) -> Clues:

@@ -5,7 +5,7 @@ from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
 from triage.catalogue import Role
-from triage.kinds import OF_INTERPRETER, TRAITS
+from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
 
 _EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
 
@@ -30,17 +30,16 @@ def standing(actor: Actor) -> Strength:
         # A main thread that sleeps is as likely to be in the middle of something as to be a timer.
         is_timer_or_loop = stack.at_top and not (actor.main and actor.sleeps)
         return Strength.IDLE if is_timer_or_loop or stack.in_idle_pool else Strength.PAUSED
-    return Strength.BUSY
+    # One that gives up after a timeout would also let go of what it holds.
+    return Strength.NEARBY if actor.timed and actor.kind in LOCKS else Strength.BUSY
 
 
 def _as_holder(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
     stack = actor.stack
-    if stack.in_idle_pool:
+    runs_no_code = resource.kind == "python-lock" and not (stack.interpreted or stack.own)
+    if stack.in_idle_pool or runs_no_code:
         return None
-    if resource.kind == "python-lock":
-        if not (stack.interpreted or stack.own):
-            return None
-    elif not stack.native and (stack.rooted or stack.interpreted):
+    if resource.kind != "python-lock" and not stack.native and (stack.rooted or stack.interpreted):
         # Python code can keep a native lock from one call to the next.
         return {"gil": Strength.PAUSED, "world-stopped": Strength.NEARBY}.get(actor.kind)
     # Threads that came the same way to the same wait cannot all hold one lock.

@@ -1,11 +1,11 @@
 """The actors of one process, indexed for the sources of clues."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from triage.analysis.actors import Actor
+from triage.analysis.actors import Actor, Motion
 from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
 from triage.model import Frame, Process
@@ -13,6 +13,8 @@ from triage.names import class_and_method
 from triage.parse.values import arguments
 
 MOST_RIVALS = 12  # of one sort, so that the work grows with the threads and not with their square
+_A_CROWD = 1000
+_BRINGS_WORK = ("running", "io", "receive", "send", "disk", "pipe-read", "child", "unknown")
 
 Place = tuple[Actor, int]
 
@@ -31,13 +33,19 @@ class Scene:
         return tuple(dict.fromkeys(self.waits.values()))
 
     @cached_property
-    def unlike(self) -> list[Actor]:
-        """One actor for all that have the same stack and wait; those that can go on come first."""
-        first: dict[object, Actor] = {}
+    def alike(self) -> dict[object, list[Actor]]:
+        """The actors that have the same stack and wait."""
+        alike: dict[object, list[Actor]] = defaultdict(list)
         for actor in self.actors:
-            if actor.goes_on or not (actor.idle and actor.is_helper):
-                first.setdefault((actor.stack, actor.goes_on, self.waits.get(actor)), actor)
-        return sorted(first.values(), key=lambda actor: not actor.goes_on)
+            alike[actor.stack, self.waits.get(actor), actor.goes_on].append(actor)
+        return alike
+
+    @cached_property
+    def unlike(self) -> list[Actor]:
+        """One of each of those, without idle helpers. Those that can go on come first."""
+        firsts = (actors[0] for actors in self.alike.values())
+        matter = (a for a in firsts if a.goes_on or not (a.idle and a.stack.is_helper))
+        return sorted(matter, key=lambda actor: not actor.goes_on)
 
     @cached_property
     def rivals(self) -> list[Actor]:
@@ -45,7 +53,19 @@ class Scene:
         sorts: dict[object, list[Actor]] = defaultdict(list)
         for actor in sorted(self.unlike, key=self.twins):
             sorts[actor.goes_on, actor.idle or actor.sleeps].append(actor)
-        return [actor for sort in sorts.values() for actor in sort[:MOST_RIVALS]]
+        most = MOST_RIVALS if len(self.unlike) < _A_CROWD else 2
+        return [actor for sort in sorts.values() for actor in sort[:most]]
+
+    @cached_property
+    def main(self) -> Actor:
+        return next((actor for actor in self.actors if actor.main), self.actors[0])
+
+    @cached_property
+    def is_closed(self) -> bool:
+        """No input comes into the process, and nothing moves in it but timers."""
+        flows = any(actor.motion is Motion.MOVED and not actor.sleeps for actor in self.unlike)
+        has_input = any(actor.kind in _BRINGS_WORK for actor in self.unlike)
+        return self.process.complete and not (flows or has_input)
 
     @cached_property
     def by_tid(self) -> dict[int | None, Actor]:
@@ -57,7 +77,7 @@ class Scene:
 
     def twins(self, actor: Actor) -> int:
         """How many other threads have its stack and its wait."""
-        return self._counts[actor.stack, self.waits.get(actor)] - 1
+        return len(self.alike[actor.stack, self.waits.get(actor), actor.goes_on]) - 1
 
     def others(self, resource: Resource, index: str, key: object) -> list[Place]:
         """The actors, not among its waiters, with that `function`, `class`, `start` or `lock`."""
@@ -70,10 +90,6 @@ class Scene:
     def joined_by(self, resource: Resource) -> Actor | None:
         """The thread that a join names."""
         return self.by_pthread.get(resource.pthread or 0) or self.by_tid.get(resource.tid or 0)
-
-    @cached_property
-    def _counts(self) -> Counter[object]:
-        return Counter((actor.stack, self.waits.get(actor)) for actor in self.actors)
 
     @cached_property
     def _places(self) -> dict[tuple[str, object], list[Place]]:

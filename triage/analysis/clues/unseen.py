@@ -10,9 +10,9 @@ from triage.kinds import TRAITS
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
-    for reason in _reasons(resource, scene):
-        yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
     waiter, traits = resource.first, TRAITS[resource.kind]
+    for reason in () if traits.across else _reasons(resource, scene):
+        yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
     anyone_can = traits.signalled or traits.by_handler or waiter.stack.call.by_name
     if anyone_can and waiter.motion is Motion.GLIMPSED:
         reason = "one look cannot show that it has not just been woken"
@@ -21,8 +21,6 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 
 def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
     process, waiter, traits = scene.process, resource.first, TRAITS[resource.kind]
-    if traits.across:
-        return
     if not process.complete:
         yield "this dump may not show every thread"
     elif len(scene.rivals) < len(scene.unlike):
@@ -31,12 +29,14 @@ def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
         yield "the dump does not show what the call waits for"
     if resource.shared:
         yield "another process may share it"
-    # Python's handlers run as ordinary code, so they can also set an event.
+    plain = waiter.stack.plain_call.kind if waiter.stack.call.by_name else resource.kind
+    beneath, main = TRAITS[plain], scene.main
     in_python = waiter.stack.interpreted and not waiter.stack.left_interpreter
-    by_python = in_python and traits.serves and traits.signalled
-    beneath = TRAITS[waiter.stack.plain_call.kind] if waiter.stack.call.by_name else traits
-    if process.handlers and (beneath.by_handler or by_python):
+    # Python's handlers run as ordinary code. Others do what they must not, to wake a resting main.
+    is_meant = (in_python and beneath.serves) or (waiter.main and not waiter.stack.mid_task)
+    if process.handlers and (beneath.by_handler or (beneath.signalled and is_meant)):
         yield f"the process handles {process.handlers[0]}"
-    parks = waiter.stack.python and (resource.kind == "condition" or (traits.lock and waiter.idle))
-    if parks and in_python and waiter.main and not waiter.stack.mid_task:
+    awaits_end = main is waiter or (main.kind == "join" and waiter.idle)
+    parks = waiter.stack.python and (plain == "condition" or (traits.lock and waiter.idle))
+    if parks and in_python and awaits_end and not main.stack.mid_task:
         yield "Python's main thread may be waiting for Ctrl-C"

@@ -41,8 +41,7 @@ def _crashes(graph: Graph) -> Iterator[Outcome]:
 
 
 def _of_job(job: Job) -> Iterator[Outcome]:
-    sides = job.by_collective()
-    if not sides:
+    if not (sides := job.by_collective()):
         return
     waiting = [leader for _, leaders in sides for leader in leaders]
     absent = job.having("stuck", "blocked", "unclear")

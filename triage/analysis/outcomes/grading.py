@@ -60,10 +60,11 @@ def _convinces_at_one_look(
     return (has_tie or distinct_locks) and not (maybe_one_lock or take_turns or in_passing)
 
 
-def of_leak(clue: Clue, owner: Actor) -> Confidence:
-    """With none of the program's code on its stack, the owner can no longer unlock."""
-    watched = clue.resource.first.motion is Motion.STILL
-    return "likely" if clue.read and watched and owner.stack.in_idle_pool else "possible"
+def of_leak(clue: Clue, owner: Actor, graph: Graph) -> Confidence:
+    """No later task can count on running on the owner, unless it is its pool's only worker."""
+    watched = clue.read and clue.resource.first.motion is Motion.STILL
+    workers = sum(actor.stack.start == owner.stack.start for actor in graph.scene_of(owner).actors)
+    return "likely" if watched and owner.stack.in_idle_pool and workers > 1 else "possible"
 
 
 def of_holder(clues: Sequence[Clue]) -> Confidence:

@@ -49,7 +49,8 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
     surely, stuck = (stuck_resources(e, graph.waits, goes_on) for e in (graph.credible, graph.best))
     for resources in knots(graph.best, graph.waits, stuck):
         outcome = _outcome(resources, graph, surely) if graph.stuck.isdisjoint(resources) else None
-        if outcome and outcome.shape == "cycle" and any(actor.timed for actor in outcome.actors):
+        will_break = any(all(a.timed for a in graph.releasers(each)) for each in resources)
+        if outcome and outcome.shape == "cycle" and will_break:
             queued = tuple(graph.queued_behind(resources, set(outcome.actors)))
             yield replace(outcome, severity="hazard", harmless=True, queued=queued)
 
@@ -64,8 +65,8 @@ def _outcome(resources: Sequence[Resource], graph: Graph, stuck: set[Resource]) 
     else:
         blocked = (waiter for waiter in resources[0].waiters if not waiter.goes_on)
         actors = list({waiter.stack: waiter for waiter in blocked}.values())[:_MOST_ORPHANS_SHOWN]
-        if not actors:
-            return None
+    if not actors:
+        return None
     confidence = grading.of_knot(resources, actors, graph, stuck)
     outcome = Outcome(shape, "deadlock", tuple(actors), tuple(resources), clues, (), confidence)
     return outcome if outcome.is_sure or _is_worth_a_guess(outcome, graph) else None

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
-from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.clues.clue import Strength
+from triage.analysis.clues.scene import Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
@@ -11,9 +12,9 @@ from triage.analysis.waits import Resource
 from triage.kinds import TRAITS
 
 _ORDER: list[Shape] = ["leak", "contention", "stall", "silence", "computation", "unexplained"]
-_BRINGS_WORK = ("running", "io", "receive", "send", "disk", "pipe-read", "child", "unknown")
+_ONE_OFF = ("join", "child", "receive", "pipe-read")
+_LOCK_LIKE = ("semaphore", "python-lock")
 _MOST_KEPT = 32
-_A_ROUND = 1.0  # seconds
 
 
 def stall_outcomes(graph: Graph, told: set[Actor], ranks_work: bool) -> list[Outcome]:
@@ -52,7 +53,7 @@ def _importance(outcome: Outcome) -> tuple[object, ...]:
 
 
 def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:
-    traits, waiter = TRAITS[resource.kind], waiters[0]
+    traits, waiter, scene = TRAITS[resource.kind], waiters[0], graph.scene_of(resource.first)
     stall = Outcome("stall", "stall", (waiter,), (resource,))
     if resource.kind == "parked" or (resource.kind == "gil-handoff" and graph.best[resource]):
         return None
@@ -61,7 +62,7 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
             return None
         return _of_join(resource, waiter, graph) if graph.best[resource] else stall
     if waiter.idle:
-        return stall if waiter.main and traits.signalled and _gets_no_work(waiter, graph) else None
+        return stall if _starves(waiter, scene) and not resource.shared else None
     if traits.owned:
         return _of_lock(resource, waiters, graph)
     if resource.kind in ("worker", "child"):  # those are judged by themselves, if they are here
@@ -95,28 +96,28 @@ def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
     if not targets or not all(target.idle for target in targets):
         return None
     stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
-    never_stops = stopping and all(_stays_in_loop(target, joiner) for target in targets)
+    never_stops = stopping and all(target.stays_in_loop(joiner) for target in targets)
     wait_for_work = all(not t.goes_on and TRAITS[t.kind].signalled for t in targets)
-    if never_stops or (wait_for_work and joiner.main and _gets_no_work(targets[0], graph)):
+    is_cut_off = wait_for_work and not graph.waits[targets[0]].shared
+    if never_stops or (is_cut_off and joiner.main and graph.scene_of(joiner).is_closed):
         return Outcome("stall", "stall", (targets[0],), (resource,), (graph.best[resource][0],))
     return None
 
 
-def _gets_no_work(actor: Actor, graph: Graph) -> bool:
-    """No input comes into the process, and nothing moves in it but timers."""
-    scene = graph.scene_of(actor)
-    unseen = any(clue.absence == "unseen" for clue in graph.credible[graph.waits[actor]])
-    flows = any(other.motion is Motion.MOVED and not other.sleeps for other in scene.unlike)
-    has_input = scene.process.handlers or any(a.kind in _BRINGS_WORK for a in scene.unlike)
-    return not (actor.timed or unseen or flows or has_input)
+def _starves(idler: Actor, scene: Scene) -> bool:
+    """Its wait only looks like rest: the main thread's, or one of several at what may be locks."""
+    if idler.main:
+        parks = (scene.process.handlers or idler.stack.python) and not idler.stack.has("fetch")
+        return scene.is_closed and TRAITS[idler.kind].signalled and not (idler.timed or parks)
+    blocked = (a for a in scene.rivals if a.kind in _LOCK_LIKE and a.stack.own and not a.goes_on)
+    alone = [actor for actor in blocked if not scene.twins(actor)]
+    return scene.is_closed and idler in alone and len(alone) > 1
 
 
 def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:
     still = [actor for actor in waiters if actor.motion is not Motion.MOVED]
-    best = [clue for clue in graph.best[resource] if clue.actor]
-    clues = tuple(
-        c for c in best if c.strength >= Strength.NEARBY or (c.actor and not c.actor.idle)
-    )
+    rivals = ((c, c.actor) for c in graph.best[resource] if c.actor and c.actor not in still)
+    clues = tuple(c for c, actor in rivals if c.strength >= Strength.NEARBY or not actor.idle)
     confidence = grading.of_holder(clues)
     takes_turns = len(still) < len(waiters) and confidence == "possible"
     if not still or takes_turns or (all(actor.timed for actor in still) and not clues):
@@ -126,39 +127,34 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
     known = confidence != "possible"
     if known and holder.idle and TRAITS[resource.kind].lock:
         same_job = holder.stack.start == still[0].stack.start
-        if _is_leaked(clues[0], holder, still[0]) and not (same_job and clues[0].frame is not None):
-            leak = grading.of_leak(clues[0], holder)
+        in_loop = holder.stack.in_serving_loop or holder.stack.in_idle_pool
+        has_left = in_loop and holder.kind not in _ONE_OFF and holder.stays_in_loop(still[0])
+        if clues[0].read and has_left and not (same_job and clues[0].frame is not None):
+            leak = grading.of_leak(clues[0], holder, graph)
             return Outcome("leak", "deadlock", (holder, still[0]), (resource,), clues, (), leak)
         if same_job and not holder.sleeps:
             return None  # a pool whose idle workers take turns to wait for work
     # A holder that is blocked in turn is judged by its own wait.
     works = holder.kind in ("running", "disk") or holder.motion is Motion.MOVED
-    goes_on = holder.sleeps or (not holder.idle and (works or holder in graph.waits))
+    naps = holder.kind == "sleep" and not holder.stays_in_loop(still[0])
+    goes_on = naps if holder.sleeps else not holder.idle and (works or holder in graph.waits)
     harmless = known and goes_on and not still[0].stack.call.passing
     return Outcome("contention", "stall", (holder,), (resource,), clues, (), confidence, harmless)
 
 
-def _is_leaked(clue: Clue, holder: Actor, waiter: Actor) -> bool:
-    in_loop = holder.stack.in_serving_loop or holder.stack.in_idle_pool
-    awaits_one_thing = holder.kind in ("join", "child", "receive", "pipe-read")
-    return clue.read and in_loop and not awaits_one_thing and _stays_in_loop(holder, waiter)
-
-
-def _stays_in_loop(idler: Actor, waiter: Actor) -> bool:
-    """One long sleep will end. A sleeper that has woken since the wait began is in a loop."""
-    has_woken = idler.since is not None and idler.since + _A_ROUND < (waiter.since or 0)
-    return has_woken or not idler.sleeps
-
-
 def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     """Of one that needs no other actor."""
-    thread, stack = actor.thread, actor.stack
+    thread, stack, scene = actor.thread, actor.stack, graph.scene_of(actor)
     if actor.kind == "running":
         if stack.signal_frame is not None and not thread.reading:
             return Outcome("unexplained", None, (actor,))  # the signal may be a fatal one
         same_twice = thread.samples > 1 and actor.motion is Motion.GLIMPSED
         stays = (same_twice or (actor.busy and thread.frozen_frames)) and stack.own
         return Outcome("computation", "stall", (actor,), harmless=True) if stays else None
+    # A timeout in a loop ends nothing, and with no input the program has nothing else to do.
+    polls = actor.sleeps and actor.kind != "sleep" and not actor.idle
+    if polls and scene.is_closed and not scene.main.goes_on:
+        return Outcome("stall", "stall", (actor,))
     if actor.idle or actor.motion is Motion.MOVED:
         return None
     if actor.kind == "collective" and not ranks_work:
@@ -166,6 +162,6 @@ def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     reading = thread.reading
     outside = reading.external if reading and reading.endpoint else actor.kind == "receive"
     # A server has a thread at the same read for each of its quiet clients.
-    serves_clients = outside and graph.scene_of(actor).twins(actor)
+    serves_clients = outside and scene.twins(actor)
     silent = actor.kind in ("receive", "send", "device") and not serves_clients
     return Outcome("silence", "stall", (actor,), harmless=outside) if silent else None
