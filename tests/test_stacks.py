@@ -67,6 +67,14 @@ def test_a_pile_up_is_shown_though_another_thread_runs():
     assert len(diagnosis.pile_ups[0].threads) == 50
 
 
+def test_a_colleague_at_work_explains_a_few_waiters_but_no_pile_up():
+    def verdict(count):
+        waiters = [f"{WAIT} < find_table < query < connection"] * count
+        return analyze(gdb_dump(SERVER, "hash < insert < connection", *waiters)).verdict
+
+    assert (verdict(3), verdict(50)) == ("no-deadlock", "inconclusive")
+
+
 def test_py_spy_is_believed_that_a_thread_is_asleep():
     text = 'Thread 7 ({}): "MainThread"\n    fetch (app.py:9)\n    <module> (app.py:20)\n'
     assert said(analyze(text.format("idle"))) == ("inconclusive", "unanswered-wait", "possible")

@@ -8,6 +8,7 @@ callbacks on a copy. A recursive mutex hides the hang but exposes half-updated s
 """
 
 from triage.rules.case import Case, language_of, path_back_in
+from triage.rules.examples import UNLOCK_ON_EVERY_PATH
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
@@ -63,6 +64,9 @@ def explain(case: Case) -> Claim | None:
         return Claim(summary, fix, DESTRUCTOR)
     if language_of(actor) == "Rust":
         return Claim(summary, f"end the first guard in {outer} before the lock is taken again.")
+    if outer == case.site() and hold.frame is None:
+        fix = f"unlock {case.wanted()} on every path before {outer} takes it again."
+        return Claim(summary, fix, UNLOCK_ON_EVERY_PATH)
     return Claim(
         summary, f"in {outer}, call a version of {case.site()} that does not lock, or unlock first."
     )

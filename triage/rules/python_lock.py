@@ -13,6 +13,7 @@ from triage.analysis.clues.clue import Clue
 from triage.kinds import LOCKS
 from triage.rules import phrases
 from triage.rules.case import Case, path_back_in
+from triage.rules.examples import UNLOCK_ON_EVERY_PATH
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
@@ -65,6 +66,9 @@ def _retaken(case: Case, hold: Clue) -> Claim:
         return Claim(
             summary, f"take no lock in a finaliser or callback: have {site} queue its work.", QUEUE
         )
+    if case.taker(hold) == site:
+        fix = f"release {case.wanted()} on every path before {site} takes it again."
+        return Claim(summary, fix, UNLOCK_ON_EVERY_PATH)
     return Claim(
         summary,
         f"in {case.taker(hold)}, call a version of {site} that does not lock, or release it first.",

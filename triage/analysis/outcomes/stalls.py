@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.clues.scene import MOST_RIVALS, Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
@@ -83,7 +83,8 @@ def _is_answered(resource: Resource, graph: Graph) -> bool:
     """A releaser needs a tie, unless the wait may be plain idleness and the other is at work."""
     alone = len(resource.waiters) == 1
     may_be_idle = alone and TRAITS[resource.kind].serves and not resource.first.stack.mid_task
-    return resource.kind != "unknown" and any(
+    is_pile_up = len(resource.waiters) > MOST_RIVALS and resource.kind != "barrier"
+    return not (resource.kind == "unknown" or is_pile_up) and any(
         clue.strength >= Strength.RELATED or (may_be_idle and clue.actor.busy)
         for clue in graph.best[resource]
         if clue.actor and not graph.is_stuck(clue.actor)
