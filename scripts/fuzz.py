@@ -1,16 +1,18 @@
 """Fuzzes one reader with atheris (pip install atheris), through to the rendered report.
 
-python -m scripts.fuzz TARGET CORPUS_FOLDER -max_total_time=600
+python -m scripts.fuzz TARGET CORPUS_FOLDER -max_total_time=600     # a key of SEEDS, or core
 """
 
 import contextlib
 import sys
+import tempfile
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["triage"]):
     from samples.hang import DUMPS
+    from tests.cores import DamagedCore
     from tests.support import DATA
     from tests.test_formats import SMALL
     from triage import TriageError, analyze
@@ -39,12 +41,17 @@ def try_input(data):
             render(diagnosis, form)
 
 
+def text_seeds():
+    seeds = [path.read_text() for glob in SEEDS[target] for path in DUMPS.glob(glob)]
+    seeds += [SMALL[name] for name in SEEDS[target] if name in SMALL]
+    return [seed[:6000].encode() for seed in seeds] or [(DATA / "schema-1.json").read_bytes()]
+
+
 if __name__ == "__main__":
     target, corpus = sys.argv[1], Path(sys.argv[2])
     corpus.mkdir(parents=True, exist_ok=True)
-    seeds = [path.read_text() for glob in SEEDS[target] for path in DUMPS.glob(glob)]
-    seeds += [SMALL[name] for name in SEEDS[target] if name in SMALL]
-    for count, seed in enumerate(seeds or [(DATA / "schema-1.json").read_text()]):
-        (corpus / f"seed-{count}").write_text(seed if target == "saved" else seed[:6000])
-    atheris.Setup([sys.argv[0], *sys.argv[2:], "-timeout=20"], try_input)
+    core = DamagedCore(Path(tempfile.mkdtemp())) if target == "core" else None
+    for count, seed in enumerate([core.sound] if core else text_seeds()):
+        (corpus / f"seed-{count}").write_bytes(seed)
+    atheris.Setup([sys.argv[0], *sys.argv[2:], "-timeout=20"], core.verdict if core else try_input)
     atheris.Fuzz()

@@ -14,12 +14,27 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"
 TRIAGE = [sys.executable, "-m", "triage"]
 
+# It may still read the checkout, wherever that is.
+NOBODY = [
+    "setpriv",
+    "--reuid=65534",
+    "--regid=65534",
+    "--clear-groups",
+    "--inh-caps=+dac_read_search",
+    "--ambient-caps=+dac_read_search",
+]
 
-def triage(*arguments, prefix=(), **options):
+
+def patched(patch):
+    """The command, with a fault or another platform put in its way."""
+    return [sys.executable, "-c", f"{patch}\nfrom triage.cli import main\nmain()"]
+
+
+def triage(*arguments, prefix=(), base=TRIAGE, **options):
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     options = {"capture_output": True, "text": True, "timeout": 120, **options}
-    done = subprocess.run([*prefix, *TRIAGE, *map(str, arguments)], **options)
+    done = subprocess.run([*prefix, *base, *map(str, arguments)], **options)
     assert "Traceback" not in str(done.stderr) and "Internal error" not in str(done.stderr), (
         done.stderr
     )

@@ -38,6 +38,15 @@ def test_a_node_that_times_out_is_named_and_the_rest_is_diagnosed(tmp_path):
     assert found["warnings"][0] == "Node node7 was not captured: did not finish within 8 s."
 
 
+def test_a_node_that_never_answers_leaves_no_all_clear(tmp_path):
+    with running([*command("crash", healthy=True)[:-1], str(tmp_path), "healthy"]):
+        finding = "--match", f"crash .*{tmp_path} healthy$", "--timeout", "5"
+        whole = report("job", "--via", "env", *finding)
+        partial = report("job", "--via", """sh -c '"$@"; exec sleep 600' -""", *finding)
+    assert (whole["verdict"], partial["verdict"]) == ("no-deadlock", "inconclusive")
+    assert f"{socket.gethostname()} answered" in partial["warnings"][0]
+
+
 def test_launchers_that_fail():
     assert "Cannot run the launcher" in refusal("job", "--via", "no-such-launcher", "--match", "x")
     assert "said: no nodes" in refusal(

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from samples.hang import command, running
-from tests.support import TRIAGE, eventually, first, program, report, triage
+from tests.support import TRIAGE, eventually, first, patched, program, report, triage
 from triage.capture import procfs
 
 
@@ -115,3 +115,27 @@ def test_no_stop_wakes_no_thread():
     assert first(found) == ("lock-order", "proven")
     assert found["processes"][0]["pause_ms"] is None
     assert "guessed frames" in found["warnings"][0]
+
+
+NO_SAMPLING = patched("from triage.capture import pause\npause.glimpses = lambda *_: {}")
+
+
+@pytest.mark.parametrize("base", [TRIAGE, NO_SAMPLING], ids=["sampling", "no sampling"])
+@pytest.mark.parametrize("mode", ["read", "write", "receive", "epoll"])
+def test_a_long_call_is_not_cut_short(mode, base):
+    with running([program("checked_calls.c"), mode]) as process:
+        for _ in range(3):
+            triage("attach", process.pid, base=base)
+        process.kill()
+        assert process.stdout.read() == b""
+
+
+def test_without_sampling_only_a_thread_that_computes_is_stopped():
+    def attached(*arguments):
+        with running([program("checked_calls.c"), *arguments]) as process:
+            return report("attach", process.pid, base=NO_SAMPLING)
+
+    computing, reading = attached("read", "600000"), attached("read")
+    assert "compute" in [f["function"] for f in computing["processes"][0]["threads"][0]["frames"]]
+    assert reading["processes"][0]["pause_ms"] is None
+    assert "no frames were taken there" in reading["warnings"][0]

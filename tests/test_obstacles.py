@@ -7,18 +7,9 @@ import subprocess
 import pytest
 
 from samples.hang import command, running
-from tests.support import blamed_frames, eventually, first, program, refusal, report, triage
+from tests.support import NOBODY, blamed_frames, eventually, first, program, refusal, report, triage
 from triage.capture import obstacles, procfs
 
-# It may still read the checkout, wherever that is.
-NOBODY = [
-    "setpriv",
-    "--reuid=65534",
-    "--regid=65534",
-    "--clear-groups",
-    "--inh-caps=+dac_read_search",
-    "--ambient-caps=+dac_read_search",
-]
 PROVEN = ("lock-order", "proven")
 
 
@@ -72,8 +63,17 @@ def test_already_traced(hung):
 
 def test_no_debugger(hung, tmp_path):
     bare = {**os.environ, "PATH": str(tmp_path)}
-    assert "apt install elfutils" in refusal("attach", hung, env=bare)
-    assert triage("doctor", env=bare).returncode == 2
+    assert "apt install gdb" in refusal("attach", hung, "--debugger", "gdb", env=bare)
+    done = triage("doctor", env=bare)
+    assert done.returncode == 0 and "triage itself named" in done.stdout
+
+
+def test_a_child_that_cannot_be_read_is_named():
+    with running([*NOBODY, program("accused.c"), "undumpable-writer"]) as process:
+        found = report("attach", process.pid, prefix=NOBODY)
+        (child,) = procfs.children(process.pid)
+    assert found["verdict"] == "inconclusive"
+    assert found["processes"][0]["unread"] == [f"process {child}"]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
+import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
 from samples.hang import extension
+from tests.runtimes import old_pytest
 
 TESTS = """
-import sys, time
+import os, sys, time
 sys.path.insert(0, {folder!r})
 import extension
 
@@ -16,7 +19,7 @@ def test_after(): pass
 """
 
 
-def run_pytest(folder, body, *flags):
+def run_pytest(folder, body, *flags, env=None):
     (folder / "test_app.py").write_text(TESTS.format(folder=str(extension().parent), body=body))
     command = [
         sys.executable,
@@ -31,6 +34,7 @@ def run_pytest(folder, body, *flags):
     return subprocess.run(
         command,
         cwd=folder,
+        env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -62,3 +66,29 @@ def test_a_slow_test_fails_at_the_timeout(tmp_path):
 def test_healthy_tests_pass(tmp_path, flags):
     done = run_pytest(tmp_path, "time.sleep(1.5)", *flags)
     assert (done.returncode, (tmp_path / "out").exists()) == (0, False)
+
+
+def test_the_watcher_is_no_child_of_the_tests(tmp_path):
+    body = "import pytest; pytest.raises(ChildProcessError, os.wait)"
+    assert run_pytest(tmp_path, body, "--triage-timeout=20").returncode == 0
+
+
+def test_a_killed_run_leaves_its_junit_file(tmp_path):
+    run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=2", "--junitxml=ci/junit.xml")
+    suite = ElementTree.parse(tmp_path / "ci/junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    assert [(case.get("classname"), case.get("name"), len(case)) for case in suite] == [
+        ("test_app", "test_before", 0),
+        ("test_app", "test_hangs", 1),
+    ]
+    assert "is still running after 2 s" in suite.find("testcase/failure").text
+
+
+@pytest.mark.parametrize("versions", [("6.2.5", "0.13.1"), ("7.2.2", "1.0.0")])
+def test_older_pytests(tmp_path, versions):
+    old = {**os.environ, "PYTHONPATH": str(old_pytest(*versions))}
+    old |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "triage.watch.pytest_plugin"}
+    is_old = f"import pytest; assert pytest.__version__ == {versions[0]!r}"
+    assert run_pytest(tmp_path, is_old, env=old).returncode == 0
+    hung = run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=1", env=old)
+    assert "test_hangs is still running" in hung.stdout

@@ -93,6 +93,7 @@ class Reading(Struct, frozen=True, gc=False):
     since: float | None = None  # seconds for which it has not run
     busy: bool = False  # it was running at both readings
     endpoint: str | None = None  # the socket's peer, or the file, that it reads or writes
+    guessed: bool = False  # only the shape of memory says that this is such a lock
 
     @property
     def has_settled(self) -> bool:
@@ -144,6 +145,8 @@ class Process(Struct, frozen=True):
     handlers: tuple[str, ...] = ()  # signals that it catches and could act on
     pause_ms: float | None = None  # the longest that any thread was stopped
     owners: tuple[PrintedOwner, ...] = ()
+    caught: tuple[str, ...] = ()  # `handlers`, and those whose handler usually ends the program
+    unread: tuple[str, ...] = ()  # what could not be read of it or of its children, in words
 
 
 class Snapshot(Struct, frozen=True):

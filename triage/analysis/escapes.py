@@ -4,16 +4,22 @@ from typing import Literal, NamedTuple
 
 from triage.analysis.actors import Motion
 from triage.analysis.clues.scene import Scene
+from triage.analysis.graph import Graph
+from triage.analysis.outcomes.outcome import Outcome
 from triage.kinds import TRAITS
 
 
 class Escape(NamedTuple):
-    way: Literal["stopped", "alarm", "timeout", "ancestor"]
+    way: Literal["stopped", "alarm", "handler", "timeout", "ancestor"]
     pid: int | None
 
 
-def escape_from(deadlocked: Scene) -> Escape | None:
-    scene: Scene | None = deadlocked
+def escape_from(outcome: Outcome, graph: Graph) -> Escape | None:
+    for clue in outcome.clues:
+        writer = graph.scene_of(clue.actor or outcome.actors[0]).process
+        if clue.resource.kind == "pipe-read" and writer.caught:
+            return Escape("handler", writer.pid)
+    scene: Scene | None = (deadlocked := graph.scene_of(outcome.actors[0]))
     while scene:
         process, main = scene.process, scene.main
         impatient = [a for a in scene.actors if a.timed and not TRAITS[a.kind].ends_alone]

@@ -137,7 +137,12 @@ class Stack:
     @cached_property
     def wanted_lock(self) -> str | None:
         """The library lock that it waits for, if the frames name one."""
-        for meaning in self.meanings[: self.call.last + NEAR + 1]:
+        python = [i for i, frame in enumerate(self.frames) if frame.python][:1]
+        caller = python if self.call.kind == "python-lock" else []
+        for meaning in (
+            *self.meanings[: self.call.last + NEAR + 1],
+            *(self.meanings[i] for i in caller),
+        ):
             if meaning.takes or not (meaning.runtime or meaning.waits):
                 return meaning.takes
         return None

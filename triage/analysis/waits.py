@@ -32,7 +32,8 @@ class Resource(Struct, frozen=True, eq=False):
     def read(self) -> bool:
         """The wait itself was read, not told from the names of functions."""
         thread = self.first.thread
-        return bool(thread.reading or thread.gil or self.address or self.tid or self.pthread)
+        printed = thread.gil or self.address or self.tid or self.pthread
+        return not thread.reading.guessed if thread.reading else bool(printed)
 
     @property
     def shared(self) -> bool:

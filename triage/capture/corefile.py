@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
@@ -28,6 +29,8 @@ from triage.model import Process, Reading, Snapshot, Thread
 
 _MACHINES = {"EM_X86_64": X86_64, "EM_AARCH64": AARCH64}
 _INTERRUPTED = {(1 << 64) - code for code in (4, 512, 513, 514, 516)}  # EINTR and ERESTART*
+# A note of impossible size is a MemoryError.
+_DAMAGE = (ELFError, ConstructError, struct.error, ValueError, OverflowError, MemoryError)
 _SVC = bytes.fromhex("010000d4")
 
 
@@ -85,7 +88,7 @@ def _parse(file: BinaryIO, path: Path) -> _Core:
             elif segment["p_type"] == "PT_NOTE":
                 for note in segment.iter_notes():  # type: ignore[attr-defined]
                     _read_note(core, note["n_type"], note["n_descdata"])
-    except (ELFError, struct.error, ValueError, OverflowError) as error:
+    except _DAMAGE as error:
         raise TriageError(cut_short) from error
     if not core.threads:
         raise TriageError(cut_short)
@@ -175,19 +178,20 @@ def _snapshot(
     image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
     unwound = Unwinder(image, catalogue).unwind(tasks.values(), debuggers)
     python = python_frames.collect(reader) if reader else {}
-    warnings = unwound.warnings + ["The Python frames could not be read."] * (python is None)
     by_tid = {target.tids.get(tid, tid): thread for tid, thread in (python or {}).items()}
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
+    framing = Framing(image, catalogue, Path, target.tids)
     process = Process(
         core.pid,
-        Framing(image, catalogue, Path).threads(tuple(threads), tasks, unwound.frames, by_tid),
+        framing.threads(tuple(threads), tasks, unwound.frames, by_tid),
         origin="core",
         input=paths[0],
         tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
         command=core.command,
         complete=True,
+        unread=("its Python frames",) * (python is None),
     )
-    return Snapshot((process,), warnings=tuple(warnings))
+    return Snapshot((process,), warnings=tuple(unwound.warnings))
 
 
 def _own_id(task: Task, target: Target) -> int:

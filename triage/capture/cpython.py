@@ -8,7 +8,8 @@ from triage.capture.memory import Memory
 
 # struct _gil_runtime_state, 3.7 to 3.14: interval, last_holder, locked, switch_number, cond.
 _COND = 32
-_FUTEX_IN_COND = (32, 36, 40, 44)  # g_signals in pthread_cond_t, which moved in glibc 2.41
+# In pthread_cond_t: g_signals, which moved in glibc 2.41; and before 2.25, __futex.
+_FUTEX_IN_COND = (32, 36, 40, 44, 4)
 _TSTATE_SEARCHED = 32  # words; `thread_id` is among them in every version
 
 # PyObject's size and the offset of its `ob_type`: with the GIL, and free-threaded.

@@ -21,14 +21,16 @@ class Check(NamedTuple):
 def checks() -> Iterator[Check]:
     found = debuggers.installed()
     if not found:
-        yield Check(False, f"No debugger is installed. {debuggers.INSTALL_HINT}", required=True)
+        yield Check(
+            False, f"A debugger would add lines and inlined calls. {debuggers.INSTALL_HINT}"
+        )
     program = "import sys; print(flush=True); sys.stdin.read()"
     with subprocess.Popen(
         [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as child:
         assert child.stdout is not None
         child.stdout.readline()
-        trials = [_trial(child.pid, debugger) for debugger in found]
+        trials = [_trial(child.pid, debugger) for debugger in found] or [_trial(child.pid, None)]
     usable = any(trial.passed for trial in trials)
     yield from (trial._replace(required=not usable) for trial in trials)
 
@@ -49,17 +51,17 @@ def checks() -> Iterator[Check]:
     yield Check(bool(compiler), f"--audit-gil needs a C compiler: {compiler or 'apt install gcc'}")
 
 
-def _trial(pid: int, debugger: debuggers.Debugger) -> Check:
+def _trial(pid: int, debugger: debuggers.Debugger | None) -> Check:
     try:
-        snapshot = live.capture([pid], [debugger], catalogue.load())
+        snapshot = live.capture([pid], [debugger] if debugger else [], catalogue.load())
     except TriageError as error:
         return Check(False, str(error))
-    if snapshot.warnings:
-        return Check(False, snapshot.warnings[0])
+    if problems := [w for w in snapshot.warnings if debugger or debuggers.INSTALL_HINT not in w]:
+        return Check(False, problems[0])
     frames = snapshot.processes[0].threads[0].frames
     python = sum(frame.python for frame in frames)
     return Check(
         True,
-        f"{debugger.program} named {len(frames)} frames of a test process, {python} of "
-        "them Python.",
+        f"{debugger.program if debugger else 'triage itself'} named {len(frames)} frames of a test "
+        f"process, {python} of them Python.",
     )

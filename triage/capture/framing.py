@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from triage.capture.image import Image, Task
+from triage.capture.image import AT_BASE, Image, Task
+from triage.capture.priority_mutex import is_refused, with_mutex
 from triage.capture.python_frames import PythonThread
 from triage.capture.retry_loops import retries_lock
 from triage.capture.with_blocks import entered_blocks
@@ -17,14 +18,20 @@ from triage.parse.symbols import tidied
 from triage.sourcefile import source_line
 
 _NAMED_KINDS = LOCKS - {"python-lock"}
+_OF_LIBC = ("mutex", "read-lock", "write-lock", "once", "join")
 _OBJECT_REACH = 64  # a pointer this far before a lock is taken to be to the object around it
 _MOST_MENTIONED = 32
 
 
 class Framing:
     def __init__(
-        self, image: Image, catalogue: Catalogue, source_path: Callable[[str], Path]
+        self,
+        image: Image,
+        catalogue: Catalogue,
+        source_path: Callable[[str], Path],
+        tids: Mapping[int, int],  # from the ids that the process sees to ours
     ) -> None:
+        self._tids = tids
         self._image, self._catalogue, self._source_path = image, catalogue, source_path
         self._sourced: dict[Frame, Frame] = {}
         self._stacks: dict[int, tuple[Frame, ...]] = {}
@@ -36,6 +43,7 @@ class Framing:
         native: Mapping[int, tuple[Frame, ...]],
         python: Mapping[int, PythonThread],
     ) -> tuple[Thread, ...]:
+        threads = self._with_refused_mutexes(threads, tasks)
         readings = [thread.reading for thread in threads if thread.reading]
         gil_was_read = any(reading.kind == "gil" for reading in readings)
         locks = [r for r in readings if r.kind in _NAMED_KINDS and not r.owner]
@@ -63,12 +71,18 @@ class Framing:
             )
         return tuple(result)
 
+    def _with_refused_mutexes(
+        self, threads: tuple[Thread, ...], tasks: Mapping[int, Task]
+    ) -> tuple[Thread, ...]:
+        readings = {t.tid: t.reading for t in threads if t.tid and t.reading}
+        for tid in [tid for tid in tasks if is_refused(readings.get(tid))]:
+            # A callee that needs the register has saved it just above the stack pointer.
+            held = (*self._image.machine.words(tasks[tid].registers), *tasks[tid].words[:12])
+            readings[tid] = with_mutex(tid, readings, held, self._image.memory, self._tids)
+        return tuple(replace(t, reading=readings.get(t.tid or 0)) for t in threads)
+
     def _named(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
-        if frames and frames[0].function == "syscall":  # glibc's own waits do not go through it
-            if reading.kind == "once":
-                return replace(reading, kind="futex")
-            if reading.owner_fate:
-                reading = replace(reading, owner=None, owner_fate=None)
+        reading = self._confirmed(reading, frames)
         if reading.kind not in _NAMED_KINDS or reading.address is None:
             return reading
         module = self._image.module_at(reading.address)
@@ -76,6 +90,19 @@ class Framing:
             name, offset = tidied(symbol[0]), symbol[1]
             return replace(reading, symbol=f"{name}+{offset}" if offset else name)
         return reading
+
+    def _confirmed(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
+        """Any data can have the shape of one of libc's locks, but only libc waits for those."""
+        if reading.kind not in _OF_LIBC or not (reading.owner or reading.kind == "once"):
+            return reading
+        top = frames[0] if frames else Frame()
+        meaning = self._catalogue.meaning(top)
+        if top.function != "syscall" and ("libc" in meaning.roles or meaning.waits):
+            return reading
+        is_static = self._image.module_from(AT_BASE) is None
+        if top.function is None and is_static and not reading.symbol:
+            return replace(reading, guessed=True)
+        return replace(reading, kind="futex", symbol=None, owner=None, owner_fate=None)
 
     def _mentions(self, task: Task, locks: list[int]) -> tuple[int, ...]:
         """A holder keeps a pointer to its lock, to unlock it with."""

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from triage.capture.image import Task
-from triage.capture.memory import Memory
+from triage.capture.image import Image, Task, unsigned
 from triage.capture.unwind import Unwinder
 from triage.catalogue import Catalogue
 from triage.model import Thread
@@ -18,7 +17,7 @@ _WORD = 8
 def with_frozen_frames(
     threads: Sequence[Thread],
     tasks: Mapping[int, Task],
-    memory: Memory,
+    image: Image,
     unwinder: Unwinder,
     catalogue: Catalogue,
 ) -> tuple[Thread, ...]:
@@ -33,7 +32,8 @@ def with_frozen_frames(
         time.sleep(_INTERVAL)
         for index, task in watched.items():
             size = max(slots[index].values(), default=0) + _WORD
-            looks[index].append(memory.read(task.start, size))
+            look = image.memory.read(task.start, size)
+            looks[index].append(unsigned(look, image.machine, image.memory))
     result = list(threads)
     for index, task in watched.items():
         thread = threads[index]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from triage.capture import cpython
+from triage.capture import cpython, libc, priority_mutex
 from triage.capture.machine import Call, Machine
 from triage.capture.memory import Memory
 from triage.model import Reading, WaitKind
@@ -17,6 +17,8 @@ _PRIVATE, _REALTIME = 0x80, 0x100
 _WAITERS, _TID_MASK = 0x80000000, 0x3FFFFFFF
 _LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
 _CONTENDED_GOMP_MUTEX = 0xFFFFFFFF  # -1, in libgomp/config/linux/mutex.c
+_JOINABLE = 2  # THREAD_STATE_JOINABLE, in nptl/descr.h
+_RUST_PARKED = 0xFFFFFFFF  # also a RwLock's state with every bit set, so only frames can tell
 _STACK_SEARCHED = 256  # words
 
 
@@ -31,7 +33,7 @@ class Target:
 
     @cached_property
     def musl(self) -> bool:
-        return any("musl" in mapping.path for mapping in self.memory.mappings)
+        return not libc.is_glibc(self.memory)
 
     def thread_of(self, pthread: int) -> int | None:
         if pthread % 8 or self.memory.mapping_at(pthread) is None:
@@ -74,7 +76,8 @@ class Futex:
 
 
 def futex_reading(target: Target, futex: Futex) -> Reading:
-    decoders = (_musl,) if target.musl else (_glibc_join, _glibc_mutex, _glibc_rwlock, _file_lock)
+    of_glibc = _glibc_join, _glibc_mutex, _glibc_rwlock, _glibc_refused, _file_lock
+    decoders = (_musl,) if target.musl else of_glibc
     decoded = (decode(target, futex) for decode in (*decoders, _python, _cxx, _ownerless))
     reading = next(filter(None, decoded), Reading("futex", futex.address))
     mapping = target.memory.mapping_at(futex.address)
@@ -88,12 +91,14 @@ def futex_reading(target: Target, futex: Futex) -> Reading:
 
 
 def _glibc_join(target: Target, futex: Futex) -> Reading | None:
-    """The joiner waits on the `tid` field of the other thread's struct pthread."""
-    if not futex.shared or futex.expected not in target.tids:
+    """It waits on the other's struct pthread: for its `tid`, or from 2.43 for its `joinstate`."""
+    by_state = futex.expected == _JOINABLE and futex.command == _WAIT_BITSET
+    if not futex.shared or not (futex.expected in target.tids or by_state):
         return None
-    if futex.address % 64 != target.machine.pthread_tid[0] % 64 and futex.expected < 16:
-        return None  # in a PID namespace, a small id could be any futex's value
-    return Reading("join", futex.address, owner=target.tids[futex.expected])
+    field = libc.glibc_tid_field(target.memory, futex.address)
+    is_join = field is not None and (by_state or field == futex.address)
+    owner = target.tids.get(target.memory.u32(field or 0)) if is_join else None
+    return Reading("join", futex.address, owner=owner) if owner else None
 
 
 def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
@@ -134,6 +139,12 @@ def _glibc_rwlock(target: Target, futex: Futex) -> Reading | None:
         "read-lock" if (futex.address - lock, futex.expected) == (8, 3) else "write-lock"
     )
     return target.owned(kind, lock, writer) if writer else Reading(kind, lock)
+
+
+def _glibc_refused(target: Target, futex: Futex) -> Reading | None:
+    for_good = (futex.operation, futex.expected) == (_PRIVATE | _REALTIME | _WAIT_BITSET, 0)
+    is_own = priority_mutex.is_libcs_own_word(target.memory, futex.address, futex.sp)
+    return priority_mutex.REFUSED if for_good and is_own and not futex.timed else None
 
 
 def _file_lock(target: Target, futex: Futex) -> Reading | None:
@@ -201,7 +212,7 @@ def _ownerless(target: Target, futex: Futex) -> Reading | None:
         return Reading("mutex", futex.address)
     if signature == (_PRIVATE, 1) and not target.musl:
         return Reading("once", futex.address)
-    if futex.operation & ~_REALTIME == _PRIVATE | _WAIT_BITSET:
+    if futex.operation & ~_REALTIME == _PRIVATE | _WAIT_BITSET and futex.expected != _RUST_PARKED:
         # glibc's `readers` word, and Rust's state, when a reader queues behind a writer
         if futex.expected >> 30 == 3 or (
             futex.expected & 7 == 6 and target.memory.u32(futex.address + 48) == 2

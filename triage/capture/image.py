@@ -1,14 +1,15 @@
 """What unwinding needs of a process: its memory, its modules, and each thread's registers."""
 
 import struct
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from triage.capture.machine import Machine
+from triage.capture.machine import AARCH64, Machine
 from triage.capture.memory import Mapping, Memory
-from triage.capture.modules import Module
+from triage.capture.modules import Module, modules_in
 
 _RED_ZONE = 128
 _LARGEST_STACK = 2 << 20
@@ -33,10 +34,27 @@ class Task:
         return _RED_ZONE + 8 * slot
 
 
-def task_at(tid: int, registers: bytes, machine: Machine, memory: Memory, exact: bool) -> Task:
+def task_at(
+    tid: int, registers: bytes, machine: Machine, memory: Memory, exact: bool, top: bytes = b""
+) -> Task:
+    """`top` is the stack from its pointer up, if that was copied together with the registers."""
     words = machine.words(registers)
     start = stack_start(words[machine.sp])
-    return Task(tid, registers, exact, words[machine.pc], start, stack_from(memory, start))
+    stack, at = stack_from(memory, start), words[machine.sp] - start
+    if top and stack:
+        stack = (stack[:at] + top + stack[at + len(top) :])[: len(stack)]
+    registers, stack = (unsigned(data, machine, memory) for data in (registers, stack))
+    return Task(tid, registers, exact, words[machine.pc], start, stack)
+
+
+def unsigned(data: bytes, machine: Machine, memory: Memory) -> bytes:
+    """Pointer authentication signs a return address in the bits that no mapping reaches."""
+    if machine is not AARCH64 or not memory.mappings:
+        return data
+    mask = (1 << (memory.mappings[-1].end - 1).bit_length()) - 1
+    words = memoryview(data)[: len(data) & ~7].cast("Q")
+    plain = (w & mask if w > mask and memory.is_code(w & mask) else w for w in words)
+    return array("Q", plain).tobytes()
 
 
 def auxv_value(auxv: bytes, key: int) -> int:
@@ -63,19 +81,7 @@ class Image:
 
     @cached_property
     def modules(self) -> list[Module]:
-        parts: list[list[Mapping]] = []
-        for mapping in self.memory.mappings:
-            if (
-                mapping.path.startswith("/")
-                and mapping.offset == 0
-                and not _continues(parts, mapping)
-            ):
-                parts.append([mapping])
-            elif parts and mapping.path == parts[-1][0].path:
-                parts[-1].append(mapping)
-        runnable = (each for each in parts if any("x" in m.permissions for m in each))
-        modules = (Module(each, self.memory, self._locate) for each in runnable)
-        return [module for module in modules if module.segments]
+        return list(modules_in(self.memory, self._locate))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -87,13 +93,3 @@ class Image:
 
     def module_from(self, auxv_key: int) -> Module | None:
         return self.module_at(auxv_value(self.auxv, auxv_key))
-
-
-def _continues(parts: list[list[Mapping]], mapping: Mapping) -> bool:
-    """A small library's later segments can begin in its first page, too."""
-    return (
-        bool(parts)
-        and parts[-1][-1].path == mapping.path
-        and parts[-1][-1].end == mapping.start
-        and parts[-1][-1].offset == 0
-    )

@@ -17,13 +17,14 @@ from triage.capture.frozen import with_frozen_frames
 from triage.capture.image import Image
 from triage.capture.memory import Mapping
 from triage.capture.pause import copy_threads
-from triage.capture.readings import LiveProcess, shared_pipe_ends
+from triage.capture.pipes import Pipes
+from triage.capture.readings import LiveProcess
 from triage.capture.unwind import Unwinder
 from triage.capture.waited import seconds_asleep
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Process, Reading, Snapshot
-from triage.names import counted
+from triage.model import LONG_WAIT, Process, Reading, Snapshot, Thread
+from triage.names import counted, listed
 
 _WATCH_INTERVAL = 0.05
 
@@ -70,8 +71,8 @@ def read_waits(pids: Sequence[int]) -> Snapshot:
     """From /proc alone, with no frames. Processes that cannot be read are left out."""
     with ExitStack() as opened:
         processes, _ = _open(pids, opened)
-        ends = shared_pipe_ends()
-        read = (process.read_again(ends) for process in processes)
+        pipes = Pipes()
+        read = (process.read_again(pipes) for process in processes)
         return Snapshot(tuple(process for process in read if process.threads))
 
 
@@ -87,19 +88,22 @@ def capture(
         processes, problems = _open(pids, opened)
         if watch:
             _keep_watching(processes, watch)
-        ends = shared_pipe_ends()
+        pipes = Pipes()
         # Every wait is read before any thread is stopped, since a stop counts as movement.
-        read = [(live, process) for live in processes if (process := live.read_again(ends)).threads]
+        read = [
+            (live, process) for live in processes if (process := live.read_again(pipes)).threads
+        ]
         read = [(live, _with_times(process)) for live, process in read]
         if not read:
             raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
-        warnings = [
-            text for pid, text in problems.items() if text != obstacles.no_such_process(pid)
-        ]
+        denied = [pid for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
+        warnings = [problems[pid] for pid in denied]
         framed = []
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             framed.append(_with_frames(live, process, debuggers, catalogue, stop, warnings))
+    unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
+    framed[0] = replace(framed[0], unread=unread)
     if not stop:
         threads = [thread for process in framed for thread in process.threads]
         guessed = sum(any(frame.guessed for frame in thread.frames) for thread in threads)
@@ -159,7 +163,10 @@ def _with_frames(
     copies = copy_threads(live, stop)
     if copies.refused and not any(task.exact for task in copies.tasks.values()):
         warnings.append(obstacles.refusal_to_stop(live.pid))
-    reader = python_frames.start(str(live.any_tid)) if cpython.is_loaded(live.memory) else None
+    is_python = cpython.is_loaded(live.memory)
+    # Yama lets us read our descendants, but not a helper of ours.
+    helper_may = not obstacles.yama_restricts() or os.getpid() not in procfs.ancestors(live.pid)
+    reader = python_frames.start(str(live.any_tid)) if is_python and helper_may else None
     auxv = b""
     with suppress(OSError):
         auxv = Path(live.folder, "auxv").read_bytes()
@@ -169,20 +176,28 @@ def _with_frames(
     warnings += unwound.warnings
 
     python = python_frames.collect(reader) if reader else {}
-    if python is None:
-        warnings.append(
-            f"The Python frames of process {live.pid} could not be read; it may be exiting."
-        )
+    if is_python and not helper_may:
+        python = python_frames.read_here(live.any_tid)
+    unread = [f"the Python frames of process {live.pid}"] * (python is None)
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
     by_tid = {ours.get(tid, tid): thread for tid, thread in (python or {}).items()}
-    framing = Framing(image, catalogue, lambda file: _source_path(live.folder, file))
+    framing = Framing(image, catalogue, lambda file: _source_path(live.folder, file), ours)
     threads = framing.threads(process.threads, copies.tasks, unwound.frames, by_tid)
+    if unseen := [str(t.tid) for t in threads if stop and t.reading and not t.frames]:
+        which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
+        warnings.append(obstacles.left_running(which))
+        unread += [f"the stack of {which}"] * any(_may_spin(t) for t in threads if not t.frames)
     return replace(
         process,
-        threads=with_frozen_frames(threads, copies.tasks, live.memory, unwinder, catalogue),
+        unread=(*process.unread, *unread),
+        threads=with_frozen_frames(threads, copies.tasks, image, unwinder, catalogue),
         tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
+
+
+def _may_spin(thread: Thread) -> bool:
+    return thread.reading is not None and thread.reading.busy
 
 
 def _locate(folder: str, mapping: Mapping) -> str | None:

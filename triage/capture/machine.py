@@ -28,6 +28,11 @@ class Machine:
     calls: dict[int, str]
     pthread_tid: tuple[int, ...]  # the offset of `tid` in struct pthread: glibc 2.5 on, musl 1.2
     sigreturn: bytes  # the code that a signal handler returns to
+    dwarf: tuple[int, ...]  # for each DWARF register number, its index in user_regs_struct
+    return_address: int  # a DWARF number
+    signal_context: tuple[int, tuple[int, ...]]  # the saved registers: offset from sp, and numbers
+    perf_event_open: int
+    sampled: dict[int, int]  # from asm/perf_regs.h's numbers, in order, to user_regs_struct
 
     def words(self, registers: bytes) -> tuple[int, ...]:
         return struct.unpack_from(f"<{self.registers}Q", registers)
@@ -43,7 +48,8 @@ class Machine:
             return False
         if self is AARCH64:
             word = int.from_bytes(code[4:], "little")
-            return word >> 26 == 0b100101 or word & 0xFFFFFC1F == 0xD63F0000  # BL, BLR
+            # BL; or BLR, with or without pointer authentication
+            return word >> 26 == 0b100101 or word & 0xFEFFF000 == 0xD63F0000
         indirect = (
             code[-size] == 0xFF and code[1 - size] & 0x38 == 0x10 for size in (2, 3, 4, 6, 7)
         )
@@ -65,6 +71,13 @@ X86_64 = Machine(
     ),
     pthread_tid=(720, 48),
     sigreturn=bytes.fromhex("48c7c00f0000000f05"),
+    dwarf=(10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0), return_address=16,
+    signal_context=(40, (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7, 16)),
+    perf_event_open=298,
+    sampled=dict(zip(
+        (*range(9), *range(16, 24)), (10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0),
+        strict=True,
+    )),
 )  # fmt: skip
 AARCH64 = Machine(
     elf=183, registers=34, sp=31, pc=32, call_number=8, call_arguments=(0, 1, 2, 3, 4, 5),
@@ -74,6 +87,8 @@ AARCH64 = Machine(
     ),
     pthread_tid=(208, 32),
     sigreturn=bytes.fromhex("681180d2010000d4"),
+    dwarf=tuple(range(32)), return_address=30, signal_context=(312, tuple(range(33))),
+    perf_event_open=241, sampled={number: number for number in range(33)},
 )  # fmt: skip
 
 

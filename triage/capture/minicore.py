@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 from triage.capture.image import AT_BASE, Image, Task
-from triage.capture.modules import PT_DYNAMIC, PT_LOAD, Module
+from triage.capture.modules import PT_DYNAMIC, PT_LOAD, PT_NOTE, Module
 
 _PAGE = 4096
-_PT_NOTE = 4
 _NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_FILE = 1, 3, 6, 0x46494C45
+_AT_HWCAPS = (16, 26)
 _DT_DEBUG = 21
 _LINK_MAP = 0x2000  # below vm.mmap_min_addr's usual value, so no process has memory there
 _SIGSTOP = 19
@@ -31,7 +31,7 @@ def write_core(
         [
             _note(_NT_PRSTATUS, _status(tasks[0])),
             _note(_NT_PRPSINFO, struct.pack("<24xi12x16s80x", tasks[0].tid, b"snapshot")),
-            _note(_NT_AUXV, image.auxv),
+            _note(_NT_AUXV, _without_features(image.auxv)),
             _note(_NT_FILE, _file_table(paths)),
             *(_note(_NT_PRSTATUS, _status(task)) for task in tasks[1:]),
         ]
@@ -45,7 +45,7 @@ def write_core(
         )
     )
     offset = 64 + 56 * count
-    file.write(struct.pack("<II6Q", _PT_NOTE, 0, offset, 0, 0, len(notes), 0, 4))
+    file.write(struct.pack("<II6Q", PT_NOTE, 0, offset, 0, 0, len(notes), 0, 4))
     notes += bytes(-(offset + len(notes)) % _PAGE)
     offset += len(notes)
     for address, data in chunks:
@@ -111,6 +111,12 @@ def _file_table(paths: Mapping[Module, str]) -> bytes:
     table = b"".join(struct.pack("<3Q", m.start, m.end, m.offset // _PAGE) for m, _ in rows)
     names = b"".join(path.encode(errors="surrogateescape") + b"\0" for _, path in rows)
     return struct.pack("<2Q", len(rows), _PAGE) + table + names
+
+
+def _without_features(auxv: bytes) -> bytes:
+    """Or gdb looks for registers that we do not copy, such as those of pointer authentication."""
+    entries = struct.iter_unpack("<2Q", auxv[: len(auxv) & ~15])
+    return b"".join(struct.pack("<2Q", *entry) for entry in entries if entry[0] not in _AT_HWCAPS)
 
 
 def _status(task: Task) -> bytes:

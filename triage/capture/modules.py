@@ -1,14 +1,14 @@
 """An ELF file as it is loaded: where, and what its addresses are called."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from triage.capture.memory import Mapping, Memory
 from triage.capture.symbol_table import symbols_of
 
-PT_LOAD, PT_DYNAMIC, PT_GNU_EH_FRAME = 1, 2, 0x6474E550
+PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the encodings that every linker uses in .eh_frame_hdr
 
 
@@ -40,19 +40,47 @@ class Module:
         return found and found._replace(address=found.address + self.bias)
 
     def function_start(self, address: int) -> int | None:
-        """From the unwind table's index, which stripping leaves in place."""
+        found = self.unwind_entry(address)
+        return found[0] if found else None
+
+    def unwind_entry(self, address: int) -> tuple[int, int] | None:
+        """Where the function starts and where its unwind rules are, from .eh_frame_hdr."""
         header = self.segment(PT_GNU_EH_FRAME)
         if header is None or self._memory.read(header.address, 4) != _SORTED_TABLE:
             return None
 
-        def start(index: int) -> int:
-            return header.address + self._memory.unpack("i", header.address + 12 + 8 * index)[0]
+        def entry(index: int) -> tuple[int, int]:
+            start, rules = self._memory.unpack("2i", header.address + 12 + 8 * index)
+            return header.address + start, header.address + rules
 
-        index = bisect_right(range(self._memory.u32(header.address + 8)), address, key=start) - 1
-        return start(index) if index >= 0 else None
+        count = self._memory.u32(header.address + 8)
+        index = bisect_right(range(count), address, key=lambda index: entry(index)[0]) - 1
+        return entry(index) if index >= 0 else None
 
     def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
         return symbols_of(self.file).at(address - self.bias, code) if self.file else None
+
+
+def modules_in(memory: Memory, locate: Callable[[Mapping], str | None]) -> Iterator[Module]:
+    parts: list[list[Mapping]] = []
+    for mapping in memory.mappings:
+        if mapping.path.startswith("/") and mapping.offset == 0 and not _continues(parts, mapping):
+            parts.append([mapping])
+        elif parts and mapping.path == parts[-1][0].path:
+            parts[-1].append(mapping)
+    runnable = (each for each in parts if any("x" in m.permissions for m in each))
+    modules = (Module(each, memory, locate) for each in runnable)
+    return (module for module in modules if module.segments)
+
+
+def _continues(parts: list[list[Mapping]], mapping: Mapping) -> bool:
+    """A small library's later segments can begin in its first page, too."""
+    last = parts[-1][-1] if parts else None
+    return last is not None and (last.path, last.end, last.offset) == (
+        mapping.path,
+        mapping.start,
+        0,
+    )
 
 
 def _segments(memory: Memory, start: int) -> list[Segment]:

@@ -16,6 +16,17 @@ def may_trace_any() -> bool:
     return bool(int(procfs.status(os.getpid()).get("CapEff", "0"), 16) >> _CAP_SYS_PTRACE & 1)
 
 
+def yama_restricts() -> bool:
+    return yama_scope() > 0 and not may_trace_any()
+
+
+def left_running(threads: str) -> str:
+    return (
+        f"A stop might have cut short a call of {threads}, so no frames were taken there. They "
+        "can be sampled instead by root, or after: sudo sysctl kernel.perf_event_paranoid=1"
+    )
+
+
 def no_such_process(pid: int) -> str:
     return f"There is no process {pid}, or it has exited. Find it with: pgrep -af NAME"
 

@@ -1,4 +1,4 @@
-"""Stops one thread at a time, for about a tenth of a millisecond, to copy registers and stack."""
+"""Copies each thread's registers and stack, stopping it briefly where that disturbs no call."""
 
 import ctypes
 import os
@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 
 from triage.capture import procfs
 from triage.capture.image import Task, task_at
-from triage.capture.machine import Call
+from triage.capture.pipes import pipe_of
+from triage.capture.procfs import Usage
 from triage.capture.readings import LiveProcess
+from triage.capture.sampling import glimpses
 
 # sys/ptrace.h
 _DETACH, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4206, 0x4207
@@ -34,6 +36,8 @@ _RESUMED = {
     "none",
 }
 _THREAD_DEADLINE, _PROCESS_DEADLINE = 0.5, 10.0
+_USER_TICKS, _USAGE_DEADLINE = 8, 0.4  # it must compute for 80 ms, which may take longer
+_TRIES = 3  # to find it asleep
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -48,8 +52,48 @@ class Copies:
 
 
 def copy_threads(process: LiveProcess, stop: bool) -> Copies:
-    copies = Copies()
-    pending = deque(process.samples if stop else ())
+    copies, machine, memory = Copies(), process.machine, process.memory
+    if not process.shows_calls:
+        return copies  # so any stop might cut one short
+    running = [tid for tid, sample in process.samples.items() if sample.call is None]
+    for tid, (registers, top) in glimpses(running, machine).items():
+        copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=True, top=top)
+    unseen = [tid for tid in running if tid not in copies.tasks]
+    if stop:
+        pending = deque(tid for tid in process.samples if tid not in copies.tasks)
+        _stop_in_turn(process, pending, _watch_usage(process.pid, unseen), copies)
+    for tid, sample in process.samples.items():
+        if tid not in copies.tasks and (
+            call := sample.call or procfs.call(process.pid, tid, machine)
+        ):
+            registers = machine.registers_at(call.sp, call.pc)
+            copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=False)
+    return copies
+
+
+def _watch_usage(pid: int, tids: list[int]) -> dict[int, Usage]:
+    """Their usage at the start of a wait long enough to show if each stays in user code."""
+    before = {tid: procfs.usage(pid, tid) for tid in tids}
+    deadline = time.monotonic() + _USAGE_DEADLINE
+    while tids and time.monotonic() < deadline:
+        time.sleep(0.02)
+        now = {tid: procfs.usage(pid, tid) for tid in tids}
+        clean = (tid for tid in tids if _made_no_call(before[tid], now[tid]))
+        tids = [tid for tid in clean if not _stayed_in_user_code(before[tid], now[tid])]
+    return before
+
+
+def _made_no_call(before: Usage, now: Usage) -> bool:
+    return before == now._replace(user_time=before.user_time)
+
+
+def _stayed_in_user_code(before: Usage, now: Usage) -> bool:
+    return _made_no_call(before, now) and now.user_time - before.user_time >= _USER_TICKS
+
+
+def _stop_in_turn(
+    process: LiveProcess, pending: deque[int], usage: dict[int, Usage], copies: Copies
+) -> None:
     deadline = time.monotonic() + _PROCESS_DEADLINE
     # Ctrl-Z must not suspend us while a thread of the target is stopped.
     mask = signal.pthread_sigmask(
@@ -58,28 +102,28 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
     try:
         while pending and time.monotonic() < deadline:
             # The kernel detaches when a tracing thread ends, whatever state the tracee is in.
-            tracer = threading.Thread(target=_trace, args=(process, pending, copies, deadline))
+            arguments = process, pending, usage, copies, deadline
+            tracer = threading.Thread(target=_trace, args=arguments)
             tracer.start()
             tracer.join()
     finally:
         pending.clear()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    for tid, sample in process.samples.items():
-        if tid not in copies.tasks and (call := sample.call):
-            registers = process.machine.registers_at(call.sp, call.pc)
-            copies.tasks[tid] = task_at(
-                tid, registers, process.machine, process.memory, exact=False
-            )
-    return copies
 
 
-def _trace(process: LiveProcess, pending: deque[int], copies: Copies, deadline: float) -> None:
+def _trace(
+    process: LiveProcess,
+    pending: deque[int],
+    usage: dict[int, Usage],
+    copies: Copies,
+    deadline: float,
+) -> None:
     while time.monotonic() < deadline:
         try:
             tid = pending.popleft()
         except IndexError:
             return
-        if not _is_safe_to_stop(process, procfs.call(process.pid, tid, process.machine)):
+        if not _is_safe_to_stop(process, tid, usage.get(tid)):
             continue
         if _libc.ptrace(_SEIZE, tid, None, None) != 0:
             copies.refused |= ctypes.get_errno() == 1  # EPERM
@@ -97,10 +141,16 @@ def _trace(process: LiveProcess, pending: deque[int], copies: Copies, deadline: 
             return
 
 
-def _is_safe_to_stop(process: LiveProcess, call: Call | None) -> bool:
-    if call is None or call.name in _RESUMED:
-        return True
-    return call.name == "read" and procfs.pipe_of(process.folder, call.arguments[0]) is not None
+def _is_safe_to_stop(process: LiveProcess, tid: int, usage: Usage | None) -> bool:
+    """The kernel also calls a thread running while that is deep in a long read or write."""
+    if usage and _stayed_in_user_code(usage, procfs.usage(process.pid, tid)):
+        return procfs.call(process.pid, tid, process.machine) is None
+    for _ in range(_TRIES):
+        if call := procfs.call(process.pid, tid, process.machine):
+            reads_pipe = call.name == "read" and pipe_of(process.folder, call.arguments[0])
+            return call.name in _RESUMED or bool(reads_pipe)
+        time.sleep(0.001)
+    return False
 
 
 def _await_stop(tid: int, deadline: float) -> int | None:

@@ -1,6 +1,5 @@
 """What /proc says of a process. Reading it disturbs nothing."""
 
-import contextlib
 import os
 import re
 import signal
@@ -28,21 +27,13 @@ _SIZES = (
     "SLURM_STEP_NUM_TASKS",
 )
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in linux/sched.h
-_PROCESSOR = 36  # field 39 of proc_pid_stat(5), counted from the one after the name
+# Fields of proc_pid_stat(5), counted from the one after the name.
+_SESSION, _FLAGS, _USER_TIME, _START_TIME, _PROCESSOR, _ARGUMENTS = 3, 6, 11, 19, 36, 45
+_LIBC_SIGNALS = (32, 33)  # for cancelling threads, and for setuid
 _STATUS = re.compile(
-    r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|SigBlk|SigCgt|CapEff|\w+_ctxt_switches):\t(.*)",
+    r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|Sig\w+|CapEff|Seccomp|\w+_ctxt_switches):\t(.*)",
     re.M,
 )
-# Handlers that only end the program: crash reporters.
-_ENDING_SIGNALS = {
-    "SIGSEGV",
-    "SIGBUS",
-    "SIGILL",
-    "SIGFPE",
-    "SIGABRT",
-    "SIGTRAP",
-    "SIGPIPE",
-}
 
 
 class Sample(NamedTuple):
@@ -54,6 +45,15 @@ class Sample(NamedTuple):
     switches: int
     blocked_signals: int
     call: Call | None
+
+
+class Usage(NamedTuple):
+    """What a thread has done so far. Times are in ticks of 10 ms."""
+
+    user_time: int
+    system_time: int
+    sleeps: str
+    transfers: str
 
 
 def text(path: str) -> str:
@@ -83,7 +83,7 @@ def sample(pid: int, tid: int, machine: Machine) -> Sample | None:
         return None
     switches = sum(int(value) for key, value in fields.items() if key.endswith("switches"))
     inner = int(fields.get("NSpid", str(tid)).split()[-1])
-    blocked = int(fields["SigBlk"], 16)
+    blocked = int(fields.get("SigBlk", "0"), 16)
     return Sample(
         fields["Name"], fields["State"][0], inner, switches, blocked, call(pid, tid, machine)
     )
@@ -99,6 +99,23 @@ def call(pid: int, tid: int, machine: Machine) -> Call | None:
     return Call(name, tuple(arguments), sp, pc)
 
 
+def shows_calls(pid: int, tid: int) -> bool:
+    """gVisor has no such file."""
+    return bool(text(f"/proc/{pid}/task/{tid}/syscall"))
+
+
+def usage(pid: int, tid: int) -> Usage:
+    sleeps = status(pid, tid).get("voluntary_ctxt_switches", "")
+    transfers = text(f"/proc/{pid}/task/{tid}/io")
+    user, system = _numbers(f"{pid}/task/{tid}", _USER_TIME, 2) or (0, 0)
+    return Usage(user, system, sleeps, transfers)
+
+
+def is_alive(pid: int) -> bool:
+    """A process whose main thread has exited shows as a zombie."""
+    return len(thread_ids(pid)) > 1 or status(pid).get("State", "Z")[0] != "Z"
+
+
 def mappings(folder: str) -> list[Mapping]:
     result = []
     for line in text(f"{folder}/maps").splitlines():
@@ -112,7 +129,7 @@ def children(pid: int) -> list[int]:
     if (PROC / "thread-self/children").exists():
         lists = (text(f"/proc/{pid}/task/{tid}/children") for tid in thread_ids(pid))
         return [int(child) for each in lists for child in each.split()]
-    return [other for other in all_pids() if _stat(other)[1:2] == [str(pid)]]
+    return [other for other in all_pids() if _numbers(other, 1) == [pid]]
 
 
 def with_descendants(pids: Iterable[int]) -> list[int]:
@@ -134,14 +151,25 @@ def command_line(folder: str) -> str:
     return text(f"{folder}/cmdline").replace("\0", " ").strip()
 
 
+def argument_span(pid: int) -> list[int]:
+    """Where its command line starts and ends in its memory."""
+    return _numbers(pid, _ARGUMENTS, 2) or [0, 0]
+
+
+def session(pid: int) -> int | None:
+    return next(iter(_numbers(pid, _SESSION)), None)
+
+
+def start_time(pid: int) -> int:
+    return next(iter(_numbers(pid, _START_TIME)), 0)
+
+
 def is_forked(pid: int) -> bool:
-    fields = _stat(pid)
-    return len(fields) > 6 and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+    return any(flags & _FORKED_WITHOUT_EXEC for flags in _numbers(pid, _FLAGS))
 
 
 def last_processor(pid: int, tid: int) -> int | None:
-    fields = text(f"/proc/{pid}/task/{tid}/stat").rpartition(")")[2].split()
-    return int(fields[_PROCESSOR]) if len(fields) > _PROCESSOR else None
+    return next(iter(_numbers(f"{pid}/task/{tid}", _PROCESSOR)), None)
 
 
 def rank_and_size(folder: str) -> tuple[int | None, int | None]:
@@ -155,41 +183,21 @@ def rank_and_size(folder: str) -> tuple[int | None, int | None]:
     return first(_RANKS), first(_SIZES)
 
 
-def handlers(pid: int, samples: Iterable[Sample]) -> tuple[str, ...]:
+def signals_in(mask: str) -> list[int]:
+    return [number for number in range(1, 65) if int(mask, 16) >> (number - 1) & 1]
+
+
+def caught_signals(pid: int, samples: Iterable[Sample]) -> tuple[str, ...]:
     """The signals that it catches, and that some thread would take."""
-    caught = int(status(pid).get("SigCgt", "0"), 16)
     blocked_everywhere = -1
     for each in samples:
         blocked_everywhere &= each.blocked_signals
-    live = caught & ~blocked_everywhere
-    names = (each.name for each in signal.Signals if live >> (each - 1) & 1)
-    return tuple(name for name in names if name not in _ENDING_SIGNALS)
-
-
-def pipe_of(folder: str, descriptor: int) -> str | None:
-    with contextlib.suppress(OSError):
-        target = os.readlink(f"{folder}/fd/{descriptor}")  # noqa: PTH115
-        return target if target.startswith("pipe:") else None
-    return None
-
-
-def pipe_ends() -> dict[tuple[str, str], set[int]]:
-    """Who has each pipe open to `read`, and who to `write`, among all visible processes."""
-    ends: dict[tuple[str, str], set[int]] = {}
-    for pid in all_pids():
-        # A process whose main thread has exited shows its files under the other threads only.
-        folders = (f"/proc/{pid}/task/{tid}" for tid in thread_ids(pid)[:2])
-        folder = next((each for each in folders if _numbers_in(Path(each, "fd"))), None)
-        for descriptor in _numbers_in(Path(folder, "fd")) if folder else ():
-            pipe = pipe_of(folder or "", descriptor)
-            if pipe and (
-                flags := re.search(r"flags:\s*(\d+)", text(f"{folder}/fdinfo/{descriptor}"))
-            ):
-                access = int(flags[1], 8) & os.O_ACCMODE
-                for end, excluded in (("read", os.O_WRONLY), ("write", os.O_RDONLY)):
-                    if access != excluded:
-                        ends.setdefault((pipe, end), set()).add(pid)
-    return ends
+    names = {each.value: each.name for each in signal.Signals}
+    return tuple(
+        names.get(number, f"signal {number}")
+        for number in signals_in(status(pid).get("SigCgt", "0"))
+        if number not in _LIBC_SIGNALS and not blocked_everywhere >> (number - 1) & 1
+    )
 
 
 def _numbers_in(folder: Path) -> list[int]:
@@ -199,5 +207,7 @@ def _numbers_in(folder: Path) -> list[int]:
         return []
 
 
-def _stat(pid: int) -> list[str]:
-    return text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+def _numbers(task: int | str, first: int, count: int = 1) -> list[int]:
+    """Fields of its `stat`; none if it has gone."""
+    fields = text(f"/proc/{task}/stat").rpartition(")")[2].split()
+    return [int(field) for field in fields[first : first + count]]

@@ -1,9 +1,11 @@
 """Python frames and the GIL's holder, from pystack.
 
-It runs as a process of its own, so that it has a deadline and its faults are not ours.
+Where it can, it runs as a process of its own, so that its faults are not ours.
 """
 
+import faulthandler
 import json
+import logging
 import subprocess
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,15 +31,30 @@ def start(*target: str) -> subprocess.Popen[bytes]:
 
 def collect(reader: subprocess.Popen[bytes]) -> dict[int, PythonThread] | None:
     """By the thread ids that the target sees. None if they could not be read."""
-    from triage.model import Frame
-
     with reader:
         try:
-            rows = json.loads(reader.communicate(timeout=_DEADLINE)[0])
+            return _threads(json.loads(reader.communicate(timeout=_DEADLINE)[0]))
         except (subprocess.TimeoutExpired, ValueError):
             return None
         finally:
             reader.kill()
+
+
+def read_here(pid: int) -> dict[int, PythonThread] | None:
+    """In this process, for where no other may read the target. Only exiting can interrupt it."""
+    logging.disable()
+    faulthandler.dump_traceback_later(_DEADLINE, exit=True)
+    try:
+        return _threads(_read_twice([str(pid)]))
+    except Exception:
+        return None
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _threads(rows: list[Any]) -> dict[int, PythonThread]:
+    from triage.model import Frame
+
     threads: dict[int, PythonThread] = {}
     for tid, holds_gil, runs in rows:
         frames = [
@@ -73,9 +90,12 @@ def _read(target: list[str]) -> list[Any]:
     return rows
 
 
-if __name__ == "__main__":
+def _read_twice(target: list[str]) -> list[Any]:
     try:
-        found = _read(sys.argv[1:])
+        return _read(target)
     except Exception:  # a busy process can change under the read, which seldom happens twice
-        found = _read(sys.argv[1:])
-    json.dump(found, sys.stdout)
+        return _read(target)
+
+
+if __name__ == "__main__":
+    json.dump(_read_twice(sys.argv[1:]), sys.stdout)

@@ -3,8 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from triage.capture.endpoints import endpoint
 from triage.capture.futex import Futex, Target, futex_reading
 from triage.capture.machine import Call, this_machine
 from triage.capture.memory import Memory
+from triage.capture.pipes import Pipes, pipe_of
 from triage.capture.procfs import Sample
 from triage.model import Process, Reading, Thread
 
@@ -20,8 +20,8 @@ INTERVAL = 0.1  # seconds between the two readings
 _RETRIES = 4
 _TRANSFERS = ("read", "write", "receive", "send")
 RUNNING = Reading(None, steady=False)
-
-PipeEnds = Callable[[], dict[tuple[str, str], set[int]]]
+# Handlers of these mostly report a crash, or do nothing.
+_ENDING = {"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGPIPE"}
 
 
 def call_reading(target: Target, call: Call | None) -> Reading:
@@ -56,6 +56,7 @@ class LiveProcess:
         self.any_tid = pid if pid in self._first else min(self._first)
         self.folder = f"/proc/{self.any_tid}"
         descriptor = self._descriptor = os.open(f"{self.folder}/mem", os.O_RDONLY)
+        self.shows_calls = any(procfs.shows_calls(pid, tid) for tid in self._first)
         self.memory = Memory(
             procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at)
         )
@@ -82,20 +83,23 @@ class LiveProcess:
         now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
         return all(not look or look.switches != self._first[tid].switches for tid, look in now)
 
-    def read_again(self, pipe_ends: PipeEnds) -> Process:
+    def read_again(self, pipes: Pipes) -> Process:
         """The process with a reading for each thread, and no frames."""
         time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
         self.samples = self._samples()
         self._target.tids = _tids(self.samples)
-        handlers = procfs.handlers(self.pid, self.samples.values())
-        if cpython.is_loaded(self.memory):  # it always catches Ctrl-C, to end the program
-            handlers = tuple(name for name in handlers if name != "SIGINT")
+        caught = procfs.caught_signals(self.pid, self.samples.values())
+        # Python always catches Ctrl-C, to end the program.
+        ending = _ENDING | {"SIGINT"} if cpython.is_loaded(self.memory) else _ENDING
+        handlers = tuple(name for name in caught if name not in ending)
         threads = []
         for tid, sample in self.samples.items():
             reading = self._compared(tid, sample, bool(handlers))
             if sample.call and reading.steady:
-                reading = self._with_peers(reading, sample.call, pipe_ends)
-            threads.append(Thread(tid, name=sample.name, reading=reading))
+                reading = self._with_peers(reading, sample.call, pipes)
+            threads.append(
+                Thread(tid, name=sample.name, reading=reading if self.shows_calls else None)
+            )
         if any(thread.reading and thread.reading.kind is None for thread in threads):
             threads = list(map(_doubt_gil_reentry, threads))
         rank, world_size = procfs.rank_and_size(self.folder)
@@ -112,6 +116,8 @@ class LiveProcess:
             forked=self._target.forked,
             stopped=any(sample.state in "Tt" for sample in self.samples.values()),
             handlers=handlers,
+            caught=caught,
+            unread=() if self.shows_calls else (f"the system calls of process {self.pid}",),
         )
 
     def _samples(self) -> dict[int, Sample]:
@@ -150,28 +156,21 @@ class LiveProcess:
         known = now.owner != tid and not now.owner_fate
         return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
 
-    def _with_peers(self, reading: Reading, call: Call, ends: PipeEnds) -> Reading:
+    def _with_peers(self, reading: Reading, call: Call, pipes: Pipes) -> Reading:
         if reading.kind == "child":
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
         if call.name not in _TRANSFERS:
             return reading
-        pipe = procfs.pipe_of(self.folder, call.arguments[0])
+        pipe = pipe_of(self.folder, call.arguments[0])
         if not pipe:
             end = endpoint(self.folder, call.arguments[0])
             return replace(reading, endpoint=end.name, external=end.outside) if end else reading
-        peers = tuple(sorted(ends().get((pipe, "write" if call.name == "read" else "read"), ())))
-        external = not peers or not self._owns(call)  # another user's files cannot be seen
+        peers = pipes.holders(pipe, "write" if call.name == "read" else "read")
+        external = not peers or pipes.may_be_hidden(pipe)
         return Reading(
             "pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external
         )
-
-    def _owns(self, call: Call) -> bool:
-        try:
-            owner = os.stat(f"{self.folder}/fd/{call.arguments[0]}").st_uid  # noqa: PTH116
-        except OSError:
-            return False
-        return os.geteuid() in (0, owner)
 
     def _awaited_children(self, call: Call) -> tuple[int, ...]:
         first, second = (word & 0xFFFFFFFF for word in call.arguments[:2])
@@ -181,11 +180,6 @@ class LiveProcess:
             inner = {c: procfs.status(c).get("NSpid", str(c)).split() for c in children}
             children = [child for child in children if str(one) in inner[child]]
         return tuple(children)
-
-
-def shared_pipe_ends() -> PipeEnds:
-    """Scans /proc at most once, and only if some thread is blocked on a pipe."""
-    return cache(procfs.pipe_ends)
 
 
 def _tids(samples: dict[int, Sample]) -> dict[int, int]:

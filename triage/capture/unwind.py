@@ -8,7 +8,8 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from triage.capture.debuggers import Debugger, DebuggerError, Request, Stacks
+from triage.capture.call_frames import CallFrames
+from triage.capture.debuggers import INSTALL_HINT, Debugger, DebuggerError, Request, Stacks
 from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
 from triage.capture.machine import X86_64
 from triage.capture.minicore import Chunk, write_core
@@ -17,12 +18,12 @@ from triage.catalogue import Catalogue
 from triage.model import Frame
 from triage.parse.grammar import function_name
 
+_WITHOUT_ONE = "native frames have no lines, and inlined calls are missing"
 _MOST_GUESSED = 64
 _SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
 
-Pointers = tuple[
-    tuple[int, int], ...
-]  # the slots of a stack that point into code, and their values
+# The slots of a stack that point into code, and their values.
+Pointers = tuple[tuple[int, int], ...]
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Unwinder:
     def __init__(self, image: Image, catalogue: Catalogue) -> None:
         self._image, self._catalogue = image, catalogue
         self._is_code = cache(image.memory.is_code)
+        self._call_frames = CallFrames(image)
         self._placed = cache(self._place)
 
     def code_pointers(self, task: Task) -> Pointers:
@@ -50,11 +52,17 @@ class Unwinder:
             alike.setdefault((task.pc, task.exact, self.code_pointers(task)), []).append(task)
         distinct = {same[0]: key[2] for key, same in alike.items()}
         result = Unwound()
-        stacks = self._ask(distinct, debuggers, result) if distinct else {}
+        stacks = self._ask(distinct, debuggers, result) if distinct and debuggers else {}
+        if not debuggers:
+            result.warnings.append(f"No debugger is installed, so {_WITHOUT_ONE}. {INSTALL_HINT}")
         for same in alike.values():
-            frames = self._finished(same[0], stacks.get(same[0].tid, []), distinct[same[0]])
+            named = stacks.get(same[0].tid) or self._walked(same[0])
+            frames = self._finished(same[0], named, distinct[same[0]])
             result.frames.update(dict.fromkeys((task.tid for task in same), frames))
         return result
+
+    def _walked(self, task: Task) -> list[Frame]:
+        return [self._named(*each) for each in self._call_frames.addresses(task)]
 
     def _ask(
         self, tasks: dict[Task, Pointers], debuggers: Sequence[Debugger], result: Unwound
@@ -62,7 +70,7 @@ class Unwinder:
         image = self._image
         executable = image.module_from(AT_PHDR)
         if executable is None or executable.file is None:
-            result.warnings.append("The executable cannot be opened, so frames were guessed.")
+            result.warnings.append("The executable cannot be opened, so its frames have no names.")
             return {}
         extra = [
             chunk
@@ -111,9 +119,7 @@ class Unwinder:
                     problem = str(error)
                 if coarse:
                     continue
-                instead = (
-                    "frames were guessed" if debugger is debuggers[-1] else "another was tried"
-                )
+                instead = _WITHOUT_ONE if debugger is debuggers[-1] else "another was tried"
                 result.warnings.append(
                     f"{debugger.program} {problem}, so {instead}. Try another --debugger."
                 )
@@ -146,7 +152,7 @@ class Unwinder:
 
     def _finished(self, task: Task, named: list[Frame], pointers: Pointers) -> tuple[Frame, ...]:
         frames: list[Frame] = []
-        for frame in named or [self._named(task.pc, 0)]:
+        for frame in named:
             if frames and not self._is_code(
                 frame.address if frame.address is not None else task.pc
             ):
@@ -155,7 +161,7 @@ class Unwinder:
         meanings = [self._catalogue.meaning(frame) for frame in frames]
         left_libc = not all("libc" in meaning.roles for meaning in meanings)
         rooted = meanings[-1].roles & {"libc", "main-root", "thread-root"}
-        if not named or not left_libc or not (rooted or task.exact):
+        if len(frames) == 1 or not left_libc or not (rooted or task.exact):
             frames += self._guessed(frames, pointers)
         return tuple(frames)
 

@@ -124,6 +124,8 @@ def read_entries(path: Path) -> CatalogueFile:
         raise TriageError(f"Cannot read the catalogue {path}: {error.strerror}.") from error
     except msgspec.ValidationError as error:
         raise TriageError(f"{path}{_line_of(str(error), text)}: {error}") from error
+    except RecursionError as error:
+        raise TriageError(f"{path} is nested too deeply to be a catalogue.") from error
     except ValueError as error:
         raise TriageError(f"{path} is not valid TOML: {error}") from error
 

@@ -196,6 +196,10 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line."),
     ] = None,
+    leave_children: Annotated[
+        bool,
+        typer.Option("--leave-children", help="Let what the command started outlive its exit."),
+    ] = False,
     debugger: options.Debugger = DebuggerName.auto,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
@@ -213,13 +217,17 @@ def run(
     from triage.pipeline.live import require_linux
 
     require_linux("the command, and pipe `lldb -p PID --batch -o 'bt all'` to triage if it hangs")
+    from triage.watch.audit import Audit
     from triage.watch.run import exit_like, run_watched
     from triage.watch.summary import add_to_job_summary
 
     gc.enable()
     output = Output(form, files, fail_on, source, redact)
     output.check([Path(word) for word in command])
-    outcome = run_watched(command, timeout, audit_gil, accept, debugger.value, catalogue or (), say)
+    audit = Audit(accept, keep_shim=leave_children) if audit_gil else None
+    outcome = run_watched(
+        command, timeout, audit, leave_children, debugger.value, catalogue or (), say
+    )
     status = outcome.status
     if outcome.diagnosis:
         try:

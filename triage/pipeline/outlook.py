@@ -34,15 +34,17 @@ def seen(analysis: Analysis) -> str:
         f"{phrases.who(graph, actor)} {phrases.doing(graph, actor)} in {phrases.located(actor)}"
     )
     if analysis.verdict != "no-deadlock":
-        stopped = any(process.stopped for process in graph.snapshot.processes)
-        lack = (
-            "the process is stopped"
-            if stopped
-            else "threads or frames may be missing from this dump"
-        )
-        return capitalised(f"{example}; {lack}.")
+        return capitalised(f"{example}; {_lack(graph)}.")
     state = "idle, at work, or waits for something that moves or lies outside" if busy else "idle"
     return f"Every thread is {state}; {example}."
+
+
+def _lack(graph: Graph) -> str:
+    if unread := [lack for process in graph.snapshot.processes for lack in process.unread]:
+        return f"{listed(unread)} could not be read"
+    if any(process.stopped for process in graph.snapshot.processes):
+        return "the process is stopped"
+    return "threads or frames may be missing from this dump"
 
 
 def pile_text(case: Case) -> str:

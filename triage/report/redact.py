@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from triage.model import Diagnosis
+from triage.model import Diagnosis, Process
 from triage.names import base_name
 from triage.report.saved import expanded
 
-_HOME = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\][^/\\\s]+|(?<![\w.])/root\b"
+_HOMES = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\]"
+# A user's folder may have spaces in its name, which shows only where the path goes on.
+_USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,4}(?=[/\\])|[^/\\\s]+)"
+_HOME = rf"{_HOMES}{_USER}|(?<![\w.])/root\b"
 _LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
 _NODE = re.compile(r"^Node (\S+)")
 _DROPPED: dict[str, object] = {
@@ -35,6 +39,7 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     host_name = re.compile(rf"(?<![\w:])(?:{either})(?![\w(]|::)")
     own_home = str(Path("~").expanduser())
     home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
+    commands = {process.command for process in diagnosis.processes if process.command}
     locks: dict[str, int] = {}
     scrubbed: dict[str, str] = {}
 
@@ -45,6 +50,8 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
                 if text.startswith("The launcher said")
                 else text
             )
+            for command in commands if "`" in text else ():
+                clean = clean.replace(f"`{command}`", "`…`")
             for message in diagnosis.messages:
                 clean = clean.replace(message, "…")
             clean = host_name.sub(lambda found: aliases[found[0]], home.sub("~", clean))
@@ -63,6 +70,22 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
             return [walk(item, key) for item in value]
         if not isinstance(value, str) or key in _ENUMERATED:
             return value
-        return scrub(base_name(value.partition(" ")[0]) if key == "command" else value)
+        return scrub(value)
 
-    return msgspec.convert(walk(msgspec.to_builtins(diagnosis, enc_hook=expanded), ""), Diagnosis)
+    unnamed = replace(diagnosis, processes=tuple(map(_without_title, diagnosis.processes)))
+    return msgspec.convert(walk(msgspec.to_builtins(unnamed, enc_hook=expanded), ""), Diagnosis)
+
+
+def _without_title(process: Process) -> Process:
+    """Servers rewrite their command line, and often their threads' names, to show their client."""
+    if not (title := process.command):
+        return process
+    program = base_name(title.partition(" ")[0])
+    files = {base_name(frame.module or "") for thread in process.threads for frame in thread.frames}
+    if any(file.startswith(program) for file in files):
+        return replace(process, command=program)
+    threads = (
+        replace(thread, name=None) if thread.name and title.startswith(thread.name) else thread
+        for thread in process.threads
+    )
+    return replace(process, command=None, threads=tuple(threads))

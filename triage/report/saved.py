@@ -1,5 +1,6 @@
 """Diagnosis <-> JSON."""
 
+import json
 from collections.abc import Sized
 
 import msgspec
@@ -13,7 +14,11 @@ class _Version(msgspec.Struct):
 
 
 def to_json(diagnosis: Diagnosis) -> str:
-    return msgspec.json.encode(diagnosis, enc_hook=expanded).decode() + "\n"
+    try:
+        return msgspec.json.encode(diagnosis, enc_hook=expanded).decode() + "\n"
+    except UnicodeEncodeError:  # a file's name is not UTF-8
+        plain = msgspec.to_builtins(diagnosis, enc_hook=expanded)
+        return json.dumps(plain, ensure_ascii=False).encode(errors="replace").decode() + "\n"
 
 
 def expanded(value: object) -> object:

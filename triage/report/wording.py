@@ -153,6 +153,8 @@ def provenance(diagnosis: Diagnosis) -> str:
 
 def cautions(diagnosis: Diagnosis) -> list[str]:
     lines = list(diagnosis.warnings)
+    if unread := [lack for process in diagnosis.processes for lack in process.unread]:
+        lines.append(f"Could not read {listed(unread)}.")
     if diagnosis.unreadable_count:
         first = (
             f", such as: {shorten(diagnosis.unreadable[0], 80)}" if diagnosis.unreadable else "."

@@ -1,16 +1,16 @@
 """`--audit-gil`: preloads audit_shim.c, and turns its log into a diagnosis."""
 
-import hashlib
 import os
+import secrets
 import shutil
-import subprocess
+import stat
 import tempfile
 from collections import Counter
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import cast
 
-from triage.cache import cache_folder
 from triage.capture.symbol_table import symbols_of
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
@@ -19,12 +19,11 @@ from triage.parse.grammar import function_name
 from triage.parse.interleave import interleaved
 from triage.pipeline.diagnose import diagnose
 from triage.sourcefile import source_line
-
-_SHIM = Path(__file__).with_name("audit_shim.c")
+from triage.watch.audit_build import shim_library
 
 
 class Audit:
-    def __init__(self, accepted: Path | None) -> None:
+    def __init__(self, accepted: Path | None, keep_shim: bool) -> None:
         try:
             lines = (
                 accepted.read_text(encoding="utf-8-sig", errors="replace").splitlines()
@@ -36,19 +35,34 @@ class Audit:
         self._accepted = [
             line.strip() for line in lines if line.strip() and not line.startswith("#")
         ]
-        self._folder = tempfile.TemporaryDirectory(prefix="triage-audit-")
-        self._log = Path(self._folder.name, "log")
+        self._keep_shim = keep_shim
+        # A child that drops its privileges must still reach both files.
+        self._folder = Path(tempfile.mkdtemp(prefix="triage-audit-", dir=_public_folder()))
+        self._folder.chmod(0o711)
+        self._shim = self._folder / "shim.so"
+        self._log = self._folder / secrets.token_hex(16)  # only the command is told this name
 
     def __enter__(self) -> "Audit":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
+        self._log.unlink(missing_ok=True)
+        if not self._keep_shim:  # a daemon that is left running loads it at each exec
+            shutil.rmtree(self._folder, ignore_errors=True)
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        self._shim.write_bytes(shim_library())
+        self._shim.chmod(0o755)
         self._log.touch()
-        preloaded = [*os.environ.get("LD_PRELOAD", "").split(), str(self._library())]
-        return {**os.environ, "LD_PRELOAD": " ".join(preloaded), "TRIAGE_AUDIT_LOG": str(self._log)}
+        self._log.chmod(0o622)
+        # AddressSanitizer refuses to start after a preloaded library, in case that wraps malloc.
+        asan = [*filter(None, [inherited.get("ASAN_OPTIONS")]), "verify_asan_link_order=0"]
+        return {
+            **inherited,
+            "LD_PRELOAD": " ".join([*inherited.get("LD_PRELOAD", "").split(), str(self._shim)]),
+            "ASAN_OPTIONS": ":".join(asan),
+            "TRIAGE_AUDIT_LOG": str(self._log),
+        }
 
     def diagnosis(self, catalogue: Catalogue) -> Diagnosis | None:
         """None if there is nothing to report."""
@@ -85,38 +99,16 @@ class Audit:
             diagnose(Snapshot((Process(None, threads, "audit"),)), catalogue) if threads else None
         )
 
-    def _library(self) -> Path:
-        """Built on first use, so that installing triage needs no compiler."""
-        folder = cache_folder()
-        if folder is None or " " in str(folder) or ":" in str(folder):  # LD_PRELOAD splits on these
-            folder = Path(self._folder.name)
-        key = hashlib.sha256(
-            _SHIM.read_bytes()
-            + repr((os.uname().machine, os.confstr("CS_GNU_LIBC_VERSION"))).encode()
-        )
-        library = folder / f"audit-{key.hexdigest()[:16]}.so"
-        if not library.exists():
-            if (compiler := shutil.which("cc") or shutil.which("gcc")) is None:
-                raise TriageError("--audit-gil needs a C compiler, once. Run: apt install gcc")
-            partial = library.with_suffix(f".{os.getpid()}")
-            command = [
-                compiler,
-                "-O2",
-                "-shared",
-                "-fPIC",
-                "-fexceptions",
-                str(_SHIM),
-                "-o",
-                str(partial),
-                "-ldl",
-            ]
-            built = subprocess.run(command, capture_output=True, text=True, check=False)
-            if built.returncode:
-                raise TriageError(
-                    f"The audit's shim did not compile: {built.stderr.strip()[-300:]}"
-                )
-            partial.replace(library)
-        return library
+
+def _public_folder() -> str | None:
+    """A temporary folder from which any user can preload a library."""
+    for name in (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"):
+        folder = Path(name)
+        if os.access(folder, os.W_OK) and not set(name) & set(" :"):  # LD_PRELOAD splits on these
+            is_open = all(each.stat().st_mode & stat.S_IXOTH for each in (folder, *folder.parents))
+            if is_open and not os.statvfs(folder).f_flag & os.ST_NOEXEC:
+                return name
+    return None
 
 
 def _frames(fields: list[str]) -> tuple[Frame, ...]:

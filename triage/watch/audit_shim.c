@@ -37,6 +37,12 @@ WEAK void Py_IncRef(void *), Py_DecRef(void *);
 WEAK void PyErr_Fetch(void **, void **, void **), PyErr_Restore(void *, void *, void *);
 WEAK int PyGC_Disable(void), PyGC_Enable(void); /* 3.10 on */
 
+/* A child may have musl, and must still load this. */
+#pragma weak backtrace
+#pragma weak dladdr1
+#pragma weak dlvsym
+#pragma weak _dl_find_object
+
 static const char *log_path;
 static char program[4096];
 static struct link_map *interpreter;
@@ -55,7 +61,7 @@ static struct link_map *module_of(const void *address) {
 }
 
 __attribute__((constructor)) static void start(void) {
-    if (!Py_IsInitialized || !PyFrame_GetBack) return;
+    if (!Py_IsInitialized || !PyFrame_GetBack || !backtrace) return;
     void *unused;
     backtrace(&unused, 1); /* its first call loads libgcc, which must not happen under a lock */
     if (readlink("/proc/self/exe", program, sizeof program - 1) < 0) program[0] = 0;
@@ -143,9 +149,9 @@ __attribute__((noinline)) static void note(const char *kind, void *caller) {
 
 /* dlsym would give the pre-2.3.2 condition functions on x86-64, so ask for the version first. */
 static void *next_definition(const char *name) {
-    void *found = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+    void *found = dlvsym ? dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2") : NULL;
     if (!found) found = dlsym(RTLD_NEXT, name);
-    if (found) return found;
+    if (found || name[0] != '_') return found;
     /* An extension's libstdc++ is loaded privately, where RTLD_NEXT does not look. */
     return dlsym(dlopen("libstdc++.so.6", RTLD_LAZY), name);
 }

@@ -13,13 +13,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from triage import catalogue as catalogues
 from triage.errors import TriageError
 from triage.model import Diagnosis, Snapshot
+from triage.names import listed
 from triage.pipeline.diagnose import diagnose
 from triage.watch.envelope import Collector
-from triage.watch.node import Reply, Request
+from triage.watch.node import NO_MATCH, Reply, Request
+
+_MOST_NAMED = 16
 
 
 def diagnose_job(
@@ -56,18 +60,25 @@ def diagnose_job(
         for r in replies.values()
         if not r.snapshot
     ]
+    unread = [f"node {r.host}" for r in replies.values() if not r.snapshot and r.error != NO_MATCH]
     if timed_out or launcher.returncode:
         ending = "timed out" if timed_out else f"exited with status {launcher.returncode}"
-        warnings.append(f"The launcher {ending}, so nodes may be missing.")
+        heard = listed(sorted({reply.host for reply in replies.values()}), _MOST_NAMED) or "none"
+        warnings.append(f"The launcher {ending}, so nodes may be missing; {heard} answered.")
+        unread.append("the nodes that did not answer")
         warnings += [f"The launcher said: {' '.join(chatter)}"] * bool(chatter)
     snapshots = [reply.snapshot for reply in replies.values() if reply.snapshot]
     if not snapshots:
         advice = "Check --via and --match, and that every node has triage at the same path."
+        if timed_out and not replies:
+            advice += " mpirun starts nothing until all its nodes answer: try fewer, or clush."
         raise TriageError(" ".join(["No node sent a capture.", *warnings, advice]))
     # A launcher may start several copies on one node.
     processes = {(p.host, p.pid): p for snapshot in snapshots for p in snapshot.processes}.values()
     warnings += dict.fromkeys(text for snapshot in snapshots for text in snapshot.warnings)
     ordered = sorted(processes, key=lambda p: (p.rank is None, p.rank, p.host, p.pid))
+    if ordered:
+        ordered[0] = replace(ordered[0], unread=(*ordered[0].unread, *unread))
     return diagnose(Snapshot(tuple(ordered), warnings=tuple(warnings)), known)
 
 

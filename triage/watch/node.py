@@ -13,6 +13,8 @@ from triage.errors import TriageError
 from triage.model import Snapshot
 from triage.watch import envelope
 
+NO_MATCH = "no process matches"
+
 
 class Request(msgspec.Struct):
     match: str
@@ -38,7 +40,7 @@ def capture(request: Request) -> None:
     try:
         pids = live.targets([], request.match, children=True)
         if not pids:
-            raise TriageError("no process matches")
+            raise TriageError(NO_MATCH)
         _take_turn(min(pids))
         snapshot = live.capture(
             pids, debuggers.chosen(request.debugger), catalogue.load(), request.stop

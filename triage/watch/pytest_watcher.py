@@ -1,65 +1,133 @@
-"""The process that watches one pytest process. Each input line names a test; an empty one, none."""
+"""The process that watches one pytest process, and reads the plugin's messages."""
 
-import math
+import contextlib
 import os
 import select
 import sys
 import time
 from pathlib import Path
 
+import msgspec
+
 from triage import catalogue
 from triage.capture import procfs
 from triage.errors import TriageError
+from triage.model import Diagnosis
+from triage.names import printable
 from triage.report import render
 from triage.report.files import write_whole
-from triage.watch.report_names import report_stem
+from triage.watch.junit import junit_xml
+from triage.watch.processes import end_all
+from triage.watch.pytest_messages import Done, Message, Result, Running, Settings, report_stem
 from triage.watch.summary import add_to_job_summary
-from triage.watch.tree import Watcher, end_all
+from triage.watch.tree import Watcher
 
 
-def watch(pid: int, timeout: float, folder: Path, leave_note: bool) -> None:
+class _Session:
+    """What the plugin has said so far."""
+
+    def __init__(self) -> None:
+        self.test: str | None = None
+        self.began = time.monotonic()
+        self.results: list[Result] = []
+        self.is_over = False
+        self._unread = b""
+
+    def listen(self, seconds: float) -> bool:
+        """Whether there was any news within that time."""
+        if not select.select([0], [], [], max(0, seconds))[0]:
+            return False
+        data = os.read(0, 1 << 16)
+        self.is_over |= not data
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            with contextlib.suppress(msgspec.DecodeError):  # a test's fork may write as well
+                self._take(msgspec.json.decode(line, type=Message))
+        return True
+
+    def _take(self, message: Message) -> None:
+        if isinstance(message, Running):
+            self.test, self.began = message.test, time.monotonic()
+        elif isinstance(message, Result):
+            self.results.append(message)
+        self.is_over |= isinstance(message, Done)
+
+
+def watch(settings: Settings) -> None:
     def tree() -> list[int]:
         ours = procfs.with_descendants([os.getpid()])
-        return [each for each in procfs.with_descendants([pid]) if each not in ours]
+        return [each for each in procfs.with_descendants([settings.pid]) if each not in ours]
 
-    watcher = Watcher(tree, "auto", catalogue.load(), lambda notice: None)
-    test, deadline, unread = "", math.inf, b""
-    while os.getppid() == pid:
+    notices: list[str] = []
+    watcher, session = Watcher(tree, "auto", catalogue.load(), notices.append), _Session()
+    while not session.is_over and procfs.is_alive(settings.pid):
+        test, began = session.test, session.began
+        deadline = began + settings.timeout
         wait = min(deadline, watcher.next_look) - time.monotonic() if test else 1
-        if select.select([0], [], [], max(0, wait))[0]:
-            if not (data := os.read(0, 1 << 16)):
-                return
-            *lines, unread = (unread + data).split(b"\n")
-            if lines:
-                test, deadline = lines[-1].decode("unicode_escape"), time.monotonic() + timeout
-                watcher.postpone()
-        elif test and ((late := time.monotonic() >= deadline) or watcher.is_deadlocked()):
-            headline = f"{test} " + (
-                f"is still running after {timeout:g} s." if late else "has deadlocked."
-            )
-            try:
-                _report(watcher, headline, report_stem(folder, test), leave_note)
-            finally:
-                end_all(tree()[::-1].copy, politely=False)
-            return
-
-
-def _report(watcher: Watcher, headline: str, stem: str, leave_note: bool) -> None:
-    parts = [f"triage: {headline}"]
-    try:
+        if session.listen(min(wait, 1)):
+            watcher.postpone()
+            continue
+        late, is_due = (time.monotonic() >= each for each in (deadline, watcher.next_look))
+        if not (test and (late or (is_due and watcher.is_deadlocked()))):
+            continue
         diagnosis = watcher.diagnose()
-        parts.append(render(diagnosis, "text"))
-        add_to_job_summary(diagnosis, parts.append)
-        Path(stem).parent.mkdir(parents=True, exist_ok=True)
-        write_whole(Path(stem + ".html"), render(diagnosis, "html"))
-        parts.append(f"Report: {stem}.html")
-        if leave_note:
+        while not session.is_over and session.listen(0):
+            pass
+        if session.began != began or session.is_over:  # the test has ended meanwhile
+            watcher.confirmed = None
+            continue
+        problem = f"is still running after {settings.timeout:g} s" if late else "has deadlocked"
+        try:
+            text = _report(diagnosis, [f"triage: {test} {problem}.", *notices], test, settings)
+            _write_junit([*session.results, _failure(test, began, text)], settings)
+        finally:
+            end_all(tree()[::-1].copy, politely=False)
+        return
+
+
+def _failure(test: str, began: float, text: str) -> Result:
+    return Result(test, time.monotonic() - began, "failure", printable(text))
+
+
+def _report(diagnosis: Diagnosis | None, parts: list[str], test: str, settings: Settings) -> str:
+    stem = report_stem(Path(settings.folder), test)
+    try:
+        Path(settings.folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parts.append(f"Cannot make {settings.folder}: {error.strerror}.")
+    try:
+        if diagnosis:
+            parts.append(render(diagnosis, "text"))
+            add_to_job_summary(diagnosis, parts.append)
+            write_whole(Path(stem + ".html"), render(diagnosis, "html"))
+            parts.append(f"Report: {stem}.html")
+        if settings.leaves_note:
             write_whole(Path(stem + ".pending"), "\n\n".join(parts))
-            return
-    except (TriageError, OSError) as error:
+            return "\n\n".join(parts)
+    except TriageError as error:
         parts.append(str(error))
-    os.write(2, ("\n\n" + "\n\n".join(parts) + "\n").encode(errors="replace"))
+    _print("\n\n".join(parts))
+    return "\n\n".join(parts)
+
+
+def _write_junit(results: list[Result], settings: Settings) -> None:
+    if settings.junit_path:
+        try:
+            Path(settings.junit_path).parent.mkdir(parents=True, exist_ok=True)
+            text = junit_xml(results, settings.junit_suite, settings.junit_prefix)
+            write_whole(Path(settings.junit_path), text)
+        except (TriageError, OSError) as error:
+            _print(f"triage: {error}")
+
+
+def _print(text: str) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, f"\n\n{text}\n".encode(errors="replace"))
 
 
 if __name__ == "__main__":
-    watch(int(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]), sys.argv[4] == "note")
+    if detached := os.fork():
+        print(detached, flush=True)
+        os._exit(0)
+    os.dup2(2, 1)  # the plugin reads that pipe to its end
+    watch(msgspec.json.decode(sys.argv[1], type=Settings))

@@ -1,43 +1,37 @@
-"""Watches a process tree through /proc, and diagnoses and ends it when it hangs."""
+"""Watches a process tree through /proc, and diagnoses it when it hangs."""
 
-import contextlib
-import ctypes
-import os
-import signal
+import math
 import time
-from collections.abc import Callable, Sequence
-
-from msgspec.structs import replace
+from collections.abc import Callable
 
 from triage.analysis import Analysis, analyse
-from triage.analysis.escapes import escape_from
+from triage.analysis.escapes import Escape, escape_from
 from triage.analysis.outcomes.outcome import Outcome
 from triage.capture import debuggers, live, procfs
+from triage.capture.priority_mutex import is_refused
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Diagnosis
+from triage.model import Diagnosis, Reading
 from triage.pipeline.diagnose import diagnosis_of
-
-# linux/prctl.h
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 _SHORTEST_INTERVAL = 1.0
 _TIME_PER_COST = 150  # seconds between looks for each second of CPU that a look takes
 _AFTER_DOUBT = 120.0
-_GRACE = 1.0
 _ESCAPES = {
     "stopped": "process {} is stopped",
     "alarm": "process {} handles an alarm",
+    "handler": "process {} handles a signal, and could then write to the pipe",
     "timeout": "the main thread of process {} waits with a timeout",
     "ancestor": "its ancestor {} can still act",
 }
 
-
-def prctl(option: int, value: int) -> None:
-    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+# The threads of a deadlock, each with the lock or the processes that it waits for.
+Knot = frozenset[tuple[int | None, int | None, tuple[int, ...]]]
 
 
 class Watcher:
+    """A fault of its own is told through `say`, and never raised: the program must run on."""
+
     def __init__(
         self,
         pids: Callable[[], list[int]],
@@ -46,75 +40,100 @@ class Watcher:
         say: Callable[[str], None],
     ) -> None:
         self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
-        self._told = False
-        self._confirmed: Analysis | None = None
+        self._told: set[str] = set()
+        self._suspects: set[Knot] = set()
+        self.confirmed: Analysis | None = None
         self.next_look = time.monotonic() + _SHORTEST_INTERVAL
 
     def postpone(self) -> None:
         self.next_look = max(self.next_look, time.monotonic() + _SHORTEST_INTERVAL)
 
     def is_deadlocked(self) -> bool:
-        """Whether a deadlock is proven that no timeout of the program's own could get it out of."""
-        began = time.process_time()
-        analysis = analyse(live.read_waits(self._pids()), self._catalogue)
-        cost = time.process_time() - began
-        self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, cost * _TIME_PER_COST)
-        for outcome in _proven(analysis):
-            scene = analysis.graph.scene_of(outcome.actors[0])
-            if (escape := escape_from(scene)) is None:
-                return self._confirm()
-            if not self._told:
-                self._told = True
-                reason = _ESCAPES[escape.way].format(escape.pid)
-                pid = scene.process.pid
-                self._say(f"Process {pid} is deadlocked, but {reason}, so it is left to run.")
-        return False
+        """Whether a deadlock is proven twice from /proc, and then again with its frames."""
+        try:
+            return self._look()
+        except Exception as error:
+            self.next_look = math.inf
+            self._say(f"Watching failed ({error!r:.200}), so only a timeout will end the command.")
+            return False
 
-    def diagnose(self) -> Diagnosis:
-        return diagnosis_of(self._confirmed or self._capture())
+    def diagnose(self) -> Diagnosis | None:
+        try:
+            return diagnosis_of(self.confirmed or self._capture())
+        except TriageError as error:
+            if self._pids():
+                self._say(str(error))
+        except Exception as error:
+            self._say(f"The diagnosis failed: {error!r:.200}. Please report it.")
+        return None
+
+    def _look(self) -> bool:
+        began = time.process_time()
+        snapshot = live.read_waits(self._pids())
+        earlier, self._suspects = self._suspects, self._knots(analyse(snapshot, self._catalogue))
+        threads = (thread for process in snapshot.processes for thread in process.threads)
+        self._suspects |= {frozenset({(t.tid, None, ())}) for t in threads if is_refused(t.reading)}
+        rest = 0 if self._suspects and not earlier else time.process_time() - began
+        self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
+        for lack in (lack for process in snapshot.processes for lack in process.unread):
+            self._say_once(f"Cannot read {lack}, so a deadlock may last until the timeout.")
+        return not self._suspects.isdisjoint(earlier) and self._confirm()
 
     def _confirm(self) -> bool:
-        """Frames can show that what looked like a glibc lock is not one."""
-        with contextlib.suppress(TriageError):  # the tree may just have ended
-            if _proven(analysis := self._capture()):
-                self._confirmed = analysis
-                return True
-        self.next_look = time.monotonic() + _AFTER_DOUBT
-        return False
+        """Only frames show that what has the shape of a lock is one."""
+        try:
+            analysis = self._capture()
+        except TriageError:  # the tree has just ended
+            return False
+        suspected = {tid for knot in self._suspects for tid, _, _ in knot}
+        if any(tid in suspected for knot in self._knots(analysis) for tid, _, _ in knot):
+            self.confirmed = analysis
+        else:
+            self.next_look = time.monotonic() + _AFTER_DOUBT
+        return self.confirmed is not None
+
+    def _knots(self, analysis: Analysis) -> set[Knot]:
+        """The proven deadlocks that nothing of the program's own could get it out of."""
+        knots = set()
+        for outcome in analysis.outcomes:
+            if (outcome.severity, outcome.confidence) != ("deadlock", "proven"):
+                continue
+            pid = analysis.graph.scene_of(outcome.actors[0]).process.pid
+            if escape := escape_from(outcome, analysis.graph) or self._unread_ancestor(
+                pid, analysis
+            ):
+                reason = _ESCAPES[escape.way].format(escape.pid)
+                self._say_once(
+                    f"Process {pid} looks deadlocked, but {reason}, so it is left to run."
+                )
+            else:
+                knots.add(_knot(outcome))
+        return knots
+
+    def _unread_ancestor(self, pid: int | None, analysis: Analysis) -> Escape | None:
+        unread = set(self._pids()) - {process.pid for process in analysis.graph.snapshot.processes}
+        return next(
+            (Escape("ancestor", a) for a in procfs.ancestors(pid or 0) if a in unread), None
+        )
 
     def _capture(self) -> Analysis:
-        warnings: tuple[str, ...] = ()
         try:
             chosen = debuggers.chosen(self._debugger)
         except TriageError as error:
-            chosen, warnings = [], (f"Frames were guessed. {error}",)
-        snapshot = live.capture(self._pids(), chosen, self._catalogue)
-        return analyse(replace(snapshot, warnings=snapshot.warnings + warnings), self._catalogue)
+            self._say_once(str(error))
+            chosen = debuggers.installed()
+        return analyse(live.capture(self._pids(), chosen, self._catalogue), self._catalogue)
+
+    def _say_once(self, notice: str) -> None:
+        sort = "".join(filter(str.isalpha, notice))  # whichever process it is about
+        if sort not in self._told:
+            self._told.add(sort)
+            self._say(notice)
 
 
-def _proven(analysis: Analysis) -> list[Outcome]:
-    return [o for o in analysis.outcomes if (o.severity, o.confidence) == ("deadlock", "proven")]
-
-
-def end_all(pids: Callable[[], Sequence[int]], politely: bool) -> None:
-    """End the processes, and those that they start meanwhile."""
-
-    def alive() -> list[int]:
-        return [
-            p
-            for p in pids()
-            if len(procfs.thread_ids(p)) > 1 or procfs.status(p).get("State", "Z")[0] != "Z"
-        ]
-
-    def send(number: int) -> None:
-        for pid in alive():
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
-
-    if politely:
-        send(signal.SIGTERM)
-    began = time.monotonic()
-    while alive() and (waited := time.monotonic() - began) < 5 * _GRACE:
-        if not politely or waited > _GRACE:
-            send(signal.SIGKILL)
-        time.sleep(0.02)
+def _knot(outcome: Outcome) -> Knot:
+    # Frames can change which waiter stands for an orphaned lock, so all of them count.
+    waiters = (actor for resource in outcome.resources for actor in resource.waiters)
+    actors = outcome.actors if outcome.shape == "cycle" else waiters
+    readings = ((actor.thread.tid, actor.thread.reading or Reading(None)) for actor in actors)
+    return frozenset((tid, reading.address, reading.peers) for tid, reading in readings)

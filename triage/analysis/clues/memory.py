@@ -24,13 +24,14 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 def _stored_owner(resource: Resource, scene: Scene) -> Clues:
     readings = (waiter.thread.reading for waiter in resource.waiters)
     reading = max((r for r in readings if r and r.owner), key=lambda r: r.steady, default=None)
+    read = not (reading and reading.guessed)
     if reading and reading.owner_fate and reading.steady:
         fate = "is not in this process" if reading.owner_fate == "parent" else "no longer exists"
         reason = f"the lock's memory names thread {reading.owner}, which {fate}"
-        yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence=reading.owner_fate)
+        yield Clue(resource, None, Strength.CERTAIN, reason, read=read, absence=reading.owner_fate)
     elif reading and (owner := scene.by_tid.get(reading.owner)):
         reason = "the lock's memory names it as the owner"
-        yield Clue(resource, owner, Strength.CERTAIN, reason, read=True)
+        yield Clue(resource, owner, Strength.CERTAIN, reason, read=read)
 
 
 def _printed_owner(resource: Resource, scene: Scene) -> Clues:

@@ -28,8 +28,11 @@ def _named_peers(resource: Resource, scene: Scene) -> Clues:
             acts = actor.main or TRAITS[actor.kind].across or not (actor.idle or actor.sleeps)
             strength = Strength.BUSY if acts else Strength.PAUSED
             yield Clue(resource, actor, strength, reason, read=True)
-        if TRAITS[resource.kind].by_handler and peer.process.handlers:
-            handles = f"process {peer.process.pid} handles {peer.process.handlers[0]}"
+        # A pipe to itself is how a handler of any signal wakes a program, unless it is a queue's.
+        to_itself = peer is scene and not resource.first.stack.has("fetch")
+        signals = peer.process.handlers or (peer.process.caught if to_itself else ())
+        if TRAITS[resource.kind].by_handler and signals:
+            handles = f"process {peer.process.pid} handles {signals[0]}"
             yield Clue(resource, None, Strength.PAUSED, handles, absence="unseen")
 
 

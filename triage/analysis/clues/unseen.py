@@ -25,6 +25,7 @@ def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
         yield "this dump may not show every thread"
     elif len(scene.rivals) < len(scene.unlike):
         yield "there are too many threads to weigh them all"
+    yield from (f"{lack} could not be read" for lack in process.unread)
     if resource.kind == "unknown":
         yield "the dump does not show what the call waits for"
     if resource.shared:

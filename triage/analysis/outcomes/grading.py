@@ -19,7 +19,7 @@ def verdict_of(outcomes: Sequence[Outcome], snapshot: Snapshot) -> Verdict:
     if sure & {"deadlock", "crash"}:
         return "deadlock" if "deadlock" in sure else "crash"
     whole = all(p.origin == "audit" or (p.complete and not p.stopped) for p in snapshot.processes)
-    trimmed = any(thread.top_missing for p in snapshot.processes for thread in p.threads)
+    trimmed = any(p.unread or any(t.top_missing for t in p.threads) for p in snapshot.processes)
     earned = snapshot.processes and whole and not trimmed and all(o.harmless for o in outcomes)
     return "no-deadlock" if earned else "inconclusive"
 

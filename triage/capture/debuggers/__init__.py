@@ -73,11 +73,9 @@ def installed() -> list[Debugger]:
 
 
 def chosen(name: str) -> list[Debugger]:
-    """The debuggers to try, in order."""
+    """The debuggers to try, in order. With none, the stacks are walked without one."""
     found = [debugger for debugger in installed() if name in ("auto", debugger.name)]
-    if not found and name == "auto":
-        raise TriageError(f"No debugger is installed to name the frames. {INSTALL_HINT}")
-    if not found:
+    if not found and name != "auto":
         raise TriageError(f"{name} is not installed. Run `apt install {name}`, or drop --debugger.")
     return found
 

@@ -1,0 +1,45 @@
+"""A real core whose headers and notes can be damaged, for the tests and the fuzzer."""
+
+import os
+import subprocess
+
+from elftools.elf.elffile import ELFFile
+
+from samples.hang import command, running
+from triage import TriageError, catalogue
+from triage.capture.corefile import read_core
+from triage.pipeline.diagnose import diagnose
+from triage.report import render
+
+
+class DamagedCore:
+    def __init__(self, folder):
+        with running(command("lock-order")) as process:
+            gcore = ["gcore", "-o", folder / "core", str(process.pid)]
+            subprocess.run(gcore, check=True, capture_output=True)
+        self.path = folder / f"core.{process.pid}"
+        with self.path.open("rb") as file:
+            elf = ELFFile(file)
+            notes = next(elf.iter_segments("PT_NOTE"))
+            self._spans = [(0, 64 + 56 * elf["e_phnum"])]
+            # The large notes hold registers that are never read, and would take most of the damage.
+            for note in notes.iter_notes():
+                is_read = note["n_name"] == "CORE" and note["n_type"] != "NT_FPREGSET"
+                self._spans.append((note["n_offset"], note["n_size"] if is_read else 20))
+            self.sound = b"".join(os.pread(file.fileno(), size, at) for at, size in self._spans)
+
+    def verdict(self, data):
+        """With `data` in place of `sound`; None if the core is refused."""
+        data += self.sound[len(data) :]
+        with self.path.open("r+b") as file:
+            for at, size in self._spans:
+                file.seek(at)
+                file.write(data[:size])
+                data = data[size:]
+        try:
+            diagnosis = diagnose(read_core(self.path, None, [], catalogue.load()), catalogue.load())
+        except TriageError:
+            return None
+        for form in ("text", "json"):
+            render(diagnosis, form)
+        return diagnosis.verdict

@@ -1,0 +1,80 @@
+"""Other C libraries, Pythons and pytests than this machine's, fetched once into the cache."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+
+from samples.hang import compiled
+from triage.cache import cache_folder
+
+# From conda-forge, this machine and Debian 13. TEST_GLIBCS adds folders that hold a libc.so.6.
+GLIBCS = ["2.17", "2.28", "system", "trixie"]
+GLIBCS += filter(None, os.environ.get("TEST_GLIBCS", "").split(":"))
+
+
+def _fetched(name, command):
+    folder = cache_folder() / "runtimes" / name
+    folder.parent.mkdir(exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            subprocess.run(command(str(folder)), check=True, stdout=subprocess.DEVNULL)
+            (folder / "complete").touch()
+    return folder
+
+
+def _conda(package):
+    create = ["micromamba", "create", "-q", "-y", "-c", "conda-forge", package, "-p"]
+    return _fetched(package.replace("=", "-"), lambda folder: [*create, folder])
+
+
+def debian_mirror():
+    if mirror := os.environ.get("DEBIAN_MIRROR"):
+        return mirror
+    listing = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    return subprocess.check_output(listing, text=True).split()[0]
+
+
+def _sysroot(version):
+    return _conda(f"sysroot_linux-64={version}") / "x86_64-conda-linux-gnu/sysroot"
+
+
+def _libraries(glibc):
+    if glibc == "system":
+        return "/lib/x86_64-linux-gnu"
+    if glibc.startswith("/"):
+        return glibc
+    if glibc != "trixie":
+        return _sysroot(glibc) / "lib64"
+    extract = ["mmdebstrap", "-q", "--variant=extract", "--include=libc6", glibc]
+    root = _fetched(f"libc6-{glibc}", lambda folder: [*extract, folder, debian_mirror()])
+    return root / "usr/lib/x86_64-linux-gnu"
+
+
+def with_glibc(source, glibc):
+    """Built against the oldest, so that it runs on all."""
+    oldest, libraries = _sysroot("2.17"), _libraries(glibc)
+    linking = f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath={libraries}"
+    building = [f"--sysroot={oldest}", f"-B{oldest}/usr/lib64", f"-L{oldest}/usr/lib64"]
+    return compiled(source, ["gcc", "-O2", "-g", "-pthread", *building, linking])
+
+
+def python_3_13(glibc="system"):
+    original, libraries = _conda("python=3.13") / "bin/python3.13", _libraries(glibc)
+    copy = original.with_name("python-on-" + glibc.replace("/", "-"))
+    if not copy.exists():
+        loader = ["--set-interpreter", f"{libraries}/ld-linux-x86-64.so.2"]
+        search = ["--force-rpath", "--set-rpath", f"{libraries}:{original.parents[1]}/lib"]
+        partial = copy.with_name(f"partial-{os.getpid()}")
+        subprocess.run(["patchelf", *loader, *search, "--output", partial, original], check=True)
+        partial.chmod(0o755)
+        partial.replace(copy)
+    return copy
+
+
+def old_pytest(version, pluggy):
+    install = [sys.executable, "-m", "pip", "install", "-q", f"pytest=={version}"]
+    return _fetched(f"pytest-{version}", lambda at: [*install, f"pluggy=={pluggy}", "--target", at])

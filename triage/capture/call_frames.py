@@ -1,0 +1,97 @@
+"""Walks a stack by the .eh_frame tables in the process's own memory. Stripping leaves them in."""
+
+import io
+import struct
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from triage.capture.debuggers import MOST_FRAMES
+from triage.capture.image import Image, Task
+
+_LONGEST_ENTRY = 1 << 20
+
+Registers = dict[int, int]  # the known ones, by their DWARF numbers
+Row = dict[Any, Any]  # pyelftools': `pc`, `cfa`, and a rule for each register that was saved
+
+
+class CallFrames:
+    def __init__(self, image: Image) -> None:
+        self._image, self._machine = image, image.machine
+        self._row_at = cache(self._find_row)
+
+    def addresses(self, task: Task) -> Iterator[tuple[int, bool]]:
+        """Each frame's address, and whether that is a return address. Stops where rules fail."""
+        machine = self._machine
+        words = machine.words(task.registers)
+        registers = {number: words[index] for number, index in enumerate(machine.dwarf)}
+        sp = machine.dwarf.index(machine.sp)
+        if not task.exact:
+            registers = {sp: registers[sp]}
+        pc, is_return = task.pc, False
+        for _ in range(MOST_FRAMES):
+            yield pc, is_return
+            if self._image.memory.read(pc, len(machine.sigreturn)) == machine.sigreturn:
+                offset, order = machine.signal_context
+                saved = (
+                    self._word(task, registers[sp] + offset + 8 * i) for i in range(len(order))
+                )
+                registers = dict(zip(order, saved, strict=True))
+                pc, is_return = registers[order[-1]], False
+                continue
+            row = self._row_at(pc - is_return)
+            caller = self._caller(task, registers, row, sp) if row else {}
+            address = caller.get(machine.return_address, 0)
+            if not self._image.memory.is_code(address) or (address, caller) == (pc, registers):
+                return
+            registers, pc, is_return = caller, address, True
+
+    def _caller(self, task: Task, registers: Registers, row: Row, sp: int) -> Registers:
+        if row["cfa"].reg not in registers:  # an expression, or a register that is not known
+            return {}
+        frame = registers[row["cfa"].reg] + row["cfa"].offset
+        caller = {**registers, sp: frame}
+        for number, rule in row.items():
+            if isinstance(number, str) or rule.type == "SAME_VALUE":
+                continue
+            if rule.type == "OFFSET":
+                caller[number] = self._word(task, frame + rule.arg)
+            elif rule.type == "REGISTER" and rule.arg in registers:
+                caller[number] = registers[rule.arg]
+            else:
+                caller.pop(number, None)
+        return caller
+
+    def _word(self, task: Task, address: int) -> int:
+        """From the copy of the stack, which is as it was when the registers were read."""
+        if 0 <= address - task.start <= len(task.stack) - 8:
+            return int(struct.unpack_from("<Q", task.stack, address - task.start)[0])
+        return self._image.memory.u64(address)
+
+    def _find_row(self, address: int) -> Row | None:
+        module = self._image.module_at(address)
+        if not (found := module and module.unwind_entry(address)):
+            return None
+        start, entry = found
+        try:
+            size, rows = self._table(entry)
+        except Exception:  # the bytes are the target's, and pyelftools fails in many ways
+            return None
+        passed = [row for row in rows if row["pc"] - rows[0]["pc"] <= address - start]
+        return passed[-1] if passed and address < start + size else None
+
+    def _table(self, entry: int) -> tuple[int, list[Row]]:
+        """A function's size and rules. Its entry is read alone, since libtorch has 400,000."""
+        from elftools.dwarf.callframe import CallFrameInfo
+        from elftools.dwarf.structs import DWARFStructs
+
+        memory = self._image.memory
+        length, back = memory.unpack("2I", entry)
+        common_at = entry + 4 - back
+        common = memory.read(common_at, 4 + min(memory.u32(common_at), _LONGEST_ENTRY))
+        body = memory.read(entry + 8, min(length, _LONGEST_ENTRY) - 4)
+        section = common + struct.pack("<2I", length, len(common) + 4) + body
+        layout = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+        parser = CallFrameInfo(io.BytesIO(section), len(section), 0, layout, for_eh_frame=True)
+        function: Any = parser.get_entries()[1]
+        return function["address_range"], function.get_decoded().table
