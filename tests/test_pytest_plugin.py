@@ -19,9 +19,10 @@ def test_after(): pass
 """
 
 
-def run_pytest(folder, body, *flags, env=None):
+def run_pytest(folder, body, *flags, env=None, prefix=()):
     (folder / "test_app.py").write_text(TESTS.format(folder=str(extension().parent), body=body))
     command = [
+        *prefix,
         sys.executable,
         "-m",
         "pytest",
@@ -71,6 +72,13 @@ def test_healthy_tests_pass(tmp_path, flags):
 def test_the_watcher_is_no_child_of_the_tests(tmp_path):
     body = "import pytest; pytest.raises(ChildProcessError, os.wait)"
     assert run_pytest(tmp_path, body, "--triage-timeout=20").returncode == 0
+
+
+def test_pytest_as_a_containers_first_process(tmp_path):
+    container = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    body = "import pytest; pytest.raises(ChildProcessError, os.wait); time.sleep(600)"
+    done = run_pytest(tmp_path, body, "--triage-timeout=2", prefix=container)
+    assert done.returncode == 137 and "sleeps in test_hangs" in " ".join(done.stdout.split())
 
 
 def test_a_killed_run_leaves_its_junit_file(tmp_path):

@@ -75,6 +75,12 @@ def test_a_colleague_at_work_explains_a_few_waiters_but_no_pile_up():
     assert (verdict(3), verdict(50)) == ("no-deadlock", "inconclusive")
 
 
+def test_a_collective_that_polls_is_one_also_while_it_passes_a_lock():
+    inner = "pthread_mutex_lock < PMPI_Allreduce < step < main"
+    assert "in all_reduce" in analyze(gdb_dump(inner)).summary
+    assert "a mutex" in analyze(gdb_dump(f"__lll_lock_wait < {inner}")).summary
+
+
 def test_py_spy_is_believed_that_a_thread_is_asleep():
     text = 'Thread 7 ({}): "MainThread"\n    fetch (app.py:9)\n    <module> (app.py:20)\n'
     assert said(analyze(text.format("idle"))) == ("inconclusive", "unanswered-wait", "possible")

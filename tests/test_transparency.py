@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,7 +27,7 @@ number = int(sys.argv[1])
 signal.pthread_sigmask(signal.SIG_BLOCK, {number})
 print("ready", flush=True)
 count = bool(signal.sigtimedwait({number}, 20))
-while signal.sigtimedwait({number}, 0.3): count += 1
+while signal.sigtimedwait({number}, 1): count += 1
 sys.exit(40 + count)
 """
 
@@ -35,7 +36,7 @@ def accused():
     binary = program("accused.c")
     numbers = signal.SIGINT, signal.SIGPIPE, signal.SIGTRAP, signal.SIGRTMIN + 3
     modes = ["fork-holding-lock", "latch", "beside-pthread", "semaphore-on-stack"]
-    modes += ["undumpable-writer", "undumpable-writer orphan"]
+    modes += ["in-flight", "undumpable-writer", "undumpable-writer orphan"]
     modes += [f"self-pipe {int(number)}" for number in numbers]
     return {
         **{mode: [binary, *mode.split()] for mode in modes},
@@ -54,6 +55,12 @@ def test_programs_with_the_shape_of_a_deadlock_survive_and_are_not_accused():
     with ThreadPoolExecutor(4) as pool:
         outcomes = dict(zip(programs, pool.map(outcome, programs.values()), strict=True))
     assert outcomes == dict.fromkeys(programs, True)
+
+
+def test_a_write_that_a_handler_would_interrupt_is_left_to_run():
+    script = "import os, signal\nsignal.signal(10, print)\nos.write(os.pipe()[1], bytes(1 << 20))"
+    done = triage("run", "--timeout=4", "--", sys.executable, "-c", script)
+    assert "would interrupt its wait" in done.stderr and "has deadlocked" not in done.stderr
 
 
 def test_a_reader_with_the_only_write_end_and_no_handler_is_ended():
@@ -85,6 +92,24 @@ def test_children_inherited_from_the_shell_are_left_alone(tmp_path):
     assert len(alive) == 2
 
 
+def test_a_filter_of_the_commands_own_may_finish(tmp_path):
+    done = triage("run", "--", "bash", "-c", "seq 9 > >(sleep 0.5; tail -n 1 >last)", cwd=tmp_path)
+    assert ((tmp_path / "last").read_text(), done.stderr) == ("9\n", "")
+    assert "Ending sleep" in triage("run", "--", "sh", "-c", "sleep 60 >&- 2>&- &").stderr
+
+
+def test_a_watchdog_in_the_shell_is_left_to_act():
+    script = '"$@" & hung=$!; (sleep 5; kill $hung) & wait $hung; exit 7'
+    done = triage("run", "--", "bash", "-c", script, "bash", *command("lock-order"))
+    assert done.returncode == 7 and "may be its watchdog" in done.stderr
+
+
+def test_a_script_needs_no_first_line(tmp_path):
+    (script := tmp_path / "script").write_text("exit 7")
+    script.chmod(0o755)
+    assert triage("run", "--", script).returncode == 7
+
+
 def test_leave_children():
     script = "setsid sleep 60 >/dev/null 2>&1 & echo $!"
     daemon = int(triage("run", "--leave-children", "--", "sh", "-c", script).stdout)
@@ -102,6 +127,14 @@ def test_a_signal_arrives_once(send, number):
         assert wrapper.wait(30) == 41
 
 
+def test_a_signal_to_the_group_does_not_stand_for_the_next_one():
+    with running([*RUN, sys.executable, "-c", COUNTS_SIGNALS, "15"], settle=0) as wrapper:
+        os.killpg(wrapper.pid, signal.SIGTERM)
+        time.sleep(0.3)
+        wrapper.terminate()
+        assert wrapper.wait(30) == 42
+
+
 def test_a_group_signal_follows_a_command_that_left_the_group():
     counting = [sys.executable, "-c", COUNTS_SIGNALS, "15"]
     with running([*RUN, "setsid", *counting], settle=0) as wrapper:
@@ -113,6 +146,7 @@ def test_a_group_signal_follows_a_command_that_left_the_group():
 def test_the_wrapper_stops_and_goes_on_with_the_command(send):
     with running([*RUN, "sh", "-c", "echo ready; kill -STOP $$; exit 7"], settle=0) as wrapper:
         assert eventually(lambda: procfs.status(wrapper.pid)["State"][0] == "T")
+        time.sleep(1.2)  # past the wrapper's next look
         send(wrapper.pid, signal.SIGCONT)
         assert wrapper.wait(20) == 7
 

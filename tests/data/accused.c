@@ -1,12 +1,14 @@
 /* accused MODE: healthy programs whose waits have the shape of a deadlock. */
 #define _GNU_SOURCE
 #include <linux/futex.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -31,6 +33,28 @@ static void undumpable_writer(int leaves_family) {
         prctl(PR_SET_DUMPABLE, 0);
         if (leaves_family && fork()) _exit(0);
         sleep(20);
+        wake(0);
+        _exit(0);
+    }
+    ready();
+    (void)!read(ends[0], &byte, 1);
+}
+
+/* A second write end is on its way through a socket, to a child that will take it later. */
+static void in_flight(void) {
+    int sockets[2];
+    char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct msghdr message = {NULL, 0, &(struct iovec){&byte, 1}, 1, control, sizeof control};
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    *rights = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &ends[1], sizeof(int));
+    socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
+    sendmsg(sockets[0], &message, 0);
+    if (!fork()) {
+        close(ends[1]);
+        poll(NULL, 0, 600000);
+        recvmsg(sockets[1], &message, 0);
+        memcpy(&ends[1], CMSG_DATA(rights), sizeof(int));
         wake(0);
         _exit(0);
     }
@@ -86,6 +110,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "self-pipe")) self_pipe(atoi(argv[2]));
     if (!strcmp(argv[1], "undumpable-writer")) undumpable_writer(argc > 2);
     if (!strcmp(argv[1], "fork-holding-lock")) fork_holding_lock();
+    if (!strcmp(argv[1], "in-flight")) in_flight();
     if (!strcmp(argv[1], "latch")) latch();
     if (!strcmp(argv[1], "beside-pthread")) beside_pthread();
     if (!strcmp(argv[1], "semaphore-on-stack")) semaphore_on_stack();

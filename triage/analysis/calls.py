@@ -50,7 +50,7 @@ class CallReader:
             return self._polling() or RUNNING
         call = self._wait()
         if call.kind != "unknown":
-            if not sleeps and (polling := self._polling()) and polling.polls:
+            if not sleeps and (polling := self._polling()):
                 return polling
             in_libc = top.function is None and meaning.runtime
             return replace(call, passing=not (sleeps or in_libc or trimmed or top.python))

@@ -55,20 +55,35 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
     copies, machine, memory = Copies(), process.machine, process.memory
     if not process.shows_calls:
         return copies  # so any stop might cut one short
-    running = [tid for tid, sample in process.samples.items() if sample.call is None]
-    for tid, (registers, top) in glimpses(running, machine).items():
-        copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=True, top=top)
-    unseen = [tid for tid in running if tid not in copies.tasks]
+    calls = {tid: sample.call for tid, sample in process.samples.items()}
+    running = [tid for tid, call in calls.items() if call is None]
+    restless = {tid for tid, call in calls.items() if call and process.wakes_often(tid)}
+    for tid, (registers, top) in glimpses([*running, *restless], machine).items():
+        # A sample from elsewhere would not show the wait that was read.
+        if (call := calls[tid]) is None or call.sp == machine.words(registers)[machine.sp]:
+            copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=True, top=top)
     if stop:
-        pending = deque(tid for tid in process.samples if tid not in copies.tasks)
-        _stop_in_turn(process, pending, _watch_usage(process.pid, unseen), copies)
-    for tid, sample in process.samples.items():
-        if tid not in copies.tasks and (
-            call := sample.call or procfs.call(process.pid, tid, machine)
-        ):
-            registers = machine.registers_at(call.sp, call.pc)
-            copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=False)
+        usage = _watch_usage(process.pid, [tid for tid in running if tid not in copies.tasks])
+        pending = deque(tid for tid in calls if tid not in copies.tasks and tid not in restless)
+        _stop_in_turn(process, pending, usage, copies)
+    for tid in [tid for tid in calls if tid not in copies.tasks]:
+        if task := _unstopped(process, tid):
+            copies.tasks[tid] = task
     return copies
+
+
+def _unstopped(process: LiveProcess, tid: int) -> Task | None:
+    """From the stack pointer of its call. The copy is good only if it stayed there meanwhile."""
+    machine, task = process.machine, None
+    for _ in range(_TRIES):
+        if call := procfs.call(process.pid, tid, machine):
+            registers = machine.registers_at(call.sp, call.pc)
+            task = task_at(tid, registers, machine, process.memory, exact=False)
+            if procfs.call(process.pid, tid, machine) == call:
+                break
+        else:
+            time.sleep(0.001)
+    return task
 
 
 def _watch_usage(pid: int, tids: list[int]) -> dict[int, Usage]:
@@ -145,7 +160,7 @@ def _is_safe_to_stop(process: LiveProcess, tid: int, usage: Usage | None) -> boo
     """The kernel also calls a thread running while that is deep in a long read or write."""
     if usage and _stayed_in_user_code(usage, procfs.usage(process.pid, tid)):
         return procfs.call(process.pid, tid, process.machine) is None
-    for _ in range(_TRIES):
+    for _ in range(0 if process.wakes_often(tid) else _TRIES):
         if call := procfs.call(process.pid, tid, process.machine):
             reads_pipe = call.name == "read" and pipe_of(process.folder, call.arguments[0])
             return call.name in _RESUMED or bool(reads_pipe)

@@ -37,6 +37,8 @@ class Pipes:
         family = procfs.with_descendants(known)
         if any(pid in self._scan.hidden or not procfs.status(pid) for pid in family):
             return True
+        if any(map(_has_descriptors_in_flight, family)):
+            return True
         sessions = {procfs.session(pid) for pid in known}
         users = {_user(pid) for pid in known}
         oldest = min(map(procfs.start_time, known), default=0)
@@ -82,6 +84,12 @@ def _directions(folder: str, descriptor: str) -> list[End]:
     access = int(flags[1], 8) & os.O_ACCMODE if flags else os.O_RDWR
     one_way: dict[int, list[End]] = {os.O_RDONLY: ["read"], os.O_WRONLY: ["write"]}
     return one_way.get(access, ["read", "write"])
+
+
+def _has_descriptors_in_flight(pid: int) -> bool:
+    """They were sent to one of its unix sockets, and are no process's until it receives them."""
+    details = (procfs.text(f"/proc/{pid}/fdinfo/{each}") for each in procfs.descriptors(pid))
+    return any(re.search(r"(?m)^scm_fds:\s*[1-9]", text) for text in details)
 
 
 def _user(pid: int) -> str:

@@ -77,6 +77,10 @@ def thread_ids(pid: int) -> list[int]:
     return _numbers_in(PROC / str(pid) / "task")
 
 
+def descriptors(pid: int) -> list[int]:
+    return _numbers_in(PROC / str(pid) / "fd")
+
+
 def sample(pid: int, tid: int, machine: Machine) -> Sample | None:
     fields = status(pid, tid)
     if not fields or fields["State"][0] in "ZX":

@@ -18,6 +18,7 @@ from triage.model import Process, Reading, Thread
 
 INTERVAL = 0.1  # seconds between the two readings
 _RETRIES = 4
+_WAKES, _WAKES_IN_ONE_CALL = 50, 400  # a second; a thread that waits for the GIL makes 200
 _TRANSFERS = ("read", "write", "receive", "send")
 RUNNING = Reading(None, steady=False)
 # Handlers of these mostly report a crash, or do nothing.
@@ -72,7 +73,7 @@ class LiveProcess:
             for tid, reading in self._decoded.items()
         }
         self._read_at = time.monotonic()
-        self.samples = self._first
+        self.samples, self._between = self._first, INTERVAL
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -83,10 +84,20 @@ class LiveProcess:
         now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
         return all(not look or look.switches != self._first[tid].switches for tid, look in now)
 
+    def wakes_often(self, tid: int) -> bool:
+        """So often that it could be in another call by the time that a stop reaches it."""
+        first, last = self._first.get(tid), self.samples[tid]
+        if first is None or first.switches == last.switches:
+            return False
+        places = {call and (call.sp, call.pc) for call in (first.call, last.call)}
+        rate = (last.switches - first.switches) / self._between
+        return rate > (_WAKES_IN_ONE_CALL if len(places) == 1 else _WAKES)
+
     def read_again(self, pipes: Pipes) -> Process:
         """The process with a reading for each thread, and no frames."""
         time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
         self.samples = self._samples()
+        self._between = time.monotonic() - self._read_at
         self._target.tids = _tids(self.samples)
         caught = procfs.caught_signals(self.pid, self.samples.values())
         # Python always catches Ctrl-C, to end the program.

@@ -1,6 +1,7 @@
 """Arguments in, one call, output out. Each command imports only what it needs."""
 
 import gc
+import math
 import os
 import signal
 import sys
@@ -56,6 +57,12 @@ def run_command_line(arguments: list[str]) -> int:
 
 def _interrupt(*_: object) -> None:
     raise _Interrupted
+
+
+def _a_number(seconds: float | None) -> float | None:
+    if seconds is not None and math.isnan(seconds):
+        raise TriageError("--timeout needs a number of seconds.")
+    return seconds
 
 
 def _show_version(asked: bool) -> None:
@@ -187,7 +194,12 @@ def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run.")],
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", min=0, help="Diagnose and end it after this long."),
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            callback=_a_number,
+            help="Diagnose and end it after this long.",
+        ),
     ] = None,
     audit_gil: Annotated[
         bool, typer.Option("--audit-gil", help="Report native waits made with the GIL held.")
@@ -224,7 +236,7 @@ def run(
     gc.enable()
     output = Output(form, files, fail_on, source, redact)
     output.check([Path(word) for word in command])
-    audit = Audit(accept, keep_shim=leave_children) if audit_gil else None
+    audit = Audit(accept) if audit_gil else None
     outcome = run_watched(
         command, timeout, audit, leave_children, debugger.value, catalogue or (), say
     )
@@ -247,7 +259,8 @@ def job(
     ],
     match: Annotated[str, typer.Option(metavar="REGEX", help="Finds the ranks by command line.")],
     timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long nodes get.")
+        float,
+        typer.Option(metavar="SECONDS", min=0, callback=_a_number, help="How long nodes get."),
     ] = 120,
     debugger: options.Debugger = DebuggerName.auto,
     no_stop: options.NoStop = False,

@@ -13,8 +13,8 @@ from triage.names import base_name
 from triage.report.saved import expanded
 
 _HOMES = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\]"
-# A user's folder may have spaces in its name, which shows only where the path goes on.
-_USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,4}(?=[/\\])|[^/\\\s]+)"
+# A user's folder may have spaces in its name, up to the next slash.
+_USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,2}(?=[/\\]|$)|[^/\\\s]+)"
 _HOME = rf"{_HOMES}{_USER}|(?<![\w.])/root\b"
 _LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
 _NODE = re.compile(r"^Node (\S+)")
@@ -84,8 +84,5 @@ def _without_title(process: Process) -> Process:
     files = {base_name(frame.module or "") for thread in process.threads for frame in thread.frames}
     if any(file.startswith(program) for file in files):
         return replace(process, command=program)
-    threads = (
-        replace(thread, name=None) if thread.name and title.startswith(thread.name) else thread
-        for thread in process.threads
-    )
-    return replace(process, command=None, threads=tuple(threads))
+    threads = tuple(replace(thread, name=None) for thread in process.threads)
+    return replace(process, command=None, threads=threads)

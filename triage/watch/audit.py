@@ -23,7 +23,7 @@ from triage.watch.audit_build import shim_library
 
 
 class Audit:
-    def __init__(self, accepted: Path | None, keep_shim: bool) -> None:
+    def __init__(self, accepted: Path | None) -> None:
         try:
             lines = (
                 accepted.read_text(encoding="utf-8-sig", errors="replace").splitlines()
@@ -35,7 +35,7 @@ class Audit:
         self._accepted = [
             line.strip() for line in lines if line.strip() and not line.startswith("#")
         ]
-        self._keep_shim = keep_shim
+        self._keeps_shim = False
         # A child that drops its privileges must still reach both files.
         self._folder = Path(tempfile.mkdtemp(prefix="triage-audit-", dir=_public_folder()))
         self._folder.chmod(0o711)
@@ -43,18 +43,25 @@ class Audit:
         self._log = self._folder / secrets.token_hex(16)  # only the command is told this name
 
     def __enter__(self) -> "Audit":
+        self._log.touch()
+        self._log.chmod(0o622)
+        # Open from the start, since the command may clear out the temporary folder.
+        self._records = self._log.open(encoding="utf-8", errors="replace")
         return self
+
+    def keep_shim(self) -> None:
+        """For a daemon that is left running, which loads it at each exec."""
+        self._keeps_shim = True
 
     def __exit__(self, *_: object) -> None:
         self._log.unlink(missing_ok=True)
-        if not self._keep_shim:  # a daemon that is left running loads it at each exec
+        self._records.close()
+        if not self._keeps_shim:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         self._shim.write_bytes(shim_library())
         self._shim.chmod(0o755)
-        self._log.touch()
-        self._log.chmod(0o622)
         # AddressSanitizer refuses to start after a preloaded library, in case that wraps malloc.
         asan = [*filter(None, [inherited.get("ASAN_OPTIONS")]), "verify_asan_link_order=0"]
         return {
@@ -68,7 +75,7 @@ class Audit:
         """None if there is nothing to report."""
         hits: Counter[str] = Counter()
         records: dict[str, list[str]] = {}
-        with self._log.open(encoding="utf-8", errors="replace") as log:
+        with self._records as log:
             for mark, *fields in (line.rstrip("\n").split("\t") for line in log):
                 if mark in ("H", "P") and fields:
                     hits[fields[0]] += 1

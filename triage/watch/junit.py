@@ -1,9 +1,12 @@
 """The --junitxml file of a pytest run that is killed before it can write its own."""
 
+import re
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from triage.watch.pytest_messages import Result
+
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def junit_xml(results: Iterable[Result], suite_name: str, prefix: str | None) -> str:
@@ -28,7 +31,8 @@ def junit_xml(results: Iterable[Result], suite_name: str, prefix: str | None) ->
     for tag, total in {"failure": "failures", "error": "errors", "skipped": "skipped"}.items():
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
     suite.set("time", f"{sum(float(case.attrib['time']) for case in suite):.3f}")
-    return '<?xml version="1.0" encoding="utf-8"?>' + ElementTree.tostring(root, "unicode")
+    text = _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, "unicode"))
+    return '<?xml version="1.0" encoding="utf-8"?>' + text
 
 
 def _address(test: str) -> list[str]:

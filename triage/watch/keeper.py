@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import time
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
@@ -25,30 +26,35 @@ from triage.watch.processes import (
     end_all,
     prctl,
     set_title,
+    signal_descriptor,
 )
 
 Ending = Literal["kill", "terminate", "leave"]
 
 _SAME_SENDING = 0.02  # seconds within which pkill or systemd signal one process after another
+_MOST_QUEUED = 1 << 16
 
 
 class _Signal(NamedTuple):
+    """One that reached the wrapper, at some time between these two."""
+
     number: int
-    sender: int
+    earliest: float
+    latest: float
 
 
 class Keeper:
     """The wrapper's side. Every signal must be blocked before one is made."""
 
     def __init__(self, command: Sequence[str], inherited: Inheritance, deadline: float) -> None:
-        self._connection, theirs = Pipe()
+        self.connection, theirs = Pipe()
         self._status: int | None = None
         self.pid = os.fork()
         if self.pid == 0:
-            self._connection.close()
+            self.connection.close()
             _keep(theirs, command, inherited, deadline)
         theirs.close()
-        if problem := self._connection.recv():
+        if problem := self.connection.recv():
             self.end("kill")
             raise TriageError(problem)
 
@@ -56,23 +62,23 @@ class Keeper:
         return procfs.with_descendants(procfs.children(self.pid))
 
     def status(self) -> int | None:
-        """The command's, negative for a signal, or None while it runs. SIGCHLD announces it."""
-        if self._status is None and self._connection.poll():
+        """The command's, negative for a signal, or None while it runs."""
+        if self._status is None and self.connection.poll():
             try:
-                self._status = self._connection.recv()
+                self._status = self.connection.recv()
             except (EOFError, OSError):  # the keeper was killed, and the command with it
                 self._status = -signal.SIGKILL
         return self._status
 
-    def pass_on(self, received: signal.struct_siginfo) -> None:
+    def pass_on(self, number: int, earliest: float) -> None:
         with contextlib.suppress(OSError):
-            self._connection.send(_Signal(received.si_signo, received.si_pid))
+            self.connection.send(_Signal(number, earliest, time.monotonic()))
 
     def end(self, ending: Ending) -> None:
         with contextlib.suppress(OSError):
-            self._connection.send(ending)
+            self.connection.send(ending)
         os.waitpid(self.pid, 0)
-        self._connection.close()
+        self.connection.close()
 
 
 def _keep(
@@ -105,10 +111,17 @@ def _start(
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         inherited.restore_signals()
 
+    def started(words: Sequence[str]) -> "subprocess.Popen[bytes]":
+        environment = inherited.environment
+        return subprocess.Popen(words, env=environment, close_fds=False, preexec_fn=prepare)
+
     try:
-        child = subprocess.Popen(
-            command, env=inherited.environment, close_fds=False, preexec_fn=prepare
-        )
+        try:
+            child = started(command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            child = started(["/bin/sh", "-c", 'exec "$@"', "sh", *command])  # a script with no #!
     except OSError as error:
         hint = "Check its name and PATH." if error.errno == errno.ENOENT else "Check its mode."
         connection.send(f"Cannot run {command[0]}: {error.strerror}. {hint}")
@@ -128,25 +141,28 @@ class _Service:
         self._connection, self._child = connection, child
         self._wrapper, self._deadline = wrapper, deadline
         self._stopped = False
+        self._last_came: dict[int, float] = {}
+        self._unclaimed: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_QUEUED))
 
     def run(self) -> Ending:
-        wakeups, waker = os.pipe2(os.O_NONBLOCK)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
+        signals = signal_descriptor()
         while True:
+            self._note_signals()
             self._reap()
             left = min(self._deadline - time.monotonic(), 3600) if self._stopped else None
-            ready = wait([self._connection, wakeups], left)
-            if wakeups in ready:
-                os.read(wakeups, 4096)
-            if self._connection in ready:
+            if self._connection in wait([self._connection, signals], left):
                 request: _Signal | Ending = self._connection.recv()
                 if isinstance(request, str):
                     return request
-                self._pass_on(request)
+                with contextlib.suppress(OSError):  # as when it has become another user's
+                    self._pass_on(request)
             elif time.monotonic() >= self._deadline:
                 self._follow(stopped=False)  # only the wrapper can act on the timeout
+
+    def _note_signals(self) -> None:
+        while received := signal.sigtimedwait(signal.valid_signals(), 0):
+            now = self._last_came[received.si_signo] = time.monotonic()
+            self._unclaimed[received.si_signo].append(now)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -158,33 +174,39 @@ class _Service:
                 if os.WIFEXITED(status) or os.WIFSIGNALED(status):
                     self._child.returncode = os.waitstatus_to_exitcode(status)
                     self._connection.send(self._child.returncode)
-                    self._tell_wrapper(signal.SIGCHLD)
 
     def _follow(self, stopped: bool) -> None:
         """The shell knows only the wrapper, so that stops and goes on with the command."""
-        if stopped or self._stopped:
-            self._tell_wrapper(signal.SIGSTOP if stopped else signal.SIGCONT)
+        if (stopped or self._stopped) and os.getppid() == self._wrapper:
+            os.kill(self._wrapper, signal.SIGSTOP if stopped else signal.SIGCONT)
         self._stopped = stopped
 
-    def _tell_wrapper(self, number: int) -> None:
-        if os.getppid() == self._wrapper:
-            os.kill(self._wrapper, number)
-
     def _pass_on(self, sent: _Signal) -> None:
-        reached_us = _is_pending(sent)
+        reached_us = self._claim(sent)
+        if not (reached_us or _queues(sent.number)):  # a wait for each would hold up a burst
+            time.sleep(max(0, sent.latest + _SAME_SENDING - time.monotonic()))
+            reached_us = self._claim(sent)
         self._reap()
-        if self._child.returncode is not None:
-            return
-        has_it = reached_us and os.getpgid(self._child.pid) == os.getpgrp()
-        if not has_it or (sent.number == signal.SIGCONT and self._stopped):
-            with contextlib.suppress(PermissionError):  # it has become another user's
+        if self._child.returncode is None:
+            has_it = reached_us and os.getpgid(self._child.pid) == os.getpgrp()
+            if not has_it or (sent.number == signal.SIGCONT and self._stopped):
                 os.kill(self._child.pid, sent.number)
 
+    def _claim(self, sent: _Signal) -> bool:
+        """Whether the same signal came here. If so, it stands for no later one."""
+        self._note_signals()
+        times = self._unclaimed[sent.number]
+        while times and times[0] < sent.earliest - _SAME_SENDING:
+            times.popleft()
+        has_come = bool(times)
+        if _queues(sent.number):
+            if has_come:
+                times.popleft()
+            return has_come
+        # The others merge while they are pending, so two there may be one here, or one two.
+        times.clear()
+        return has_come or self._last_came.get(sent.number, 0) > sent.latest - _SAME_SENDING
 
-def _is_pending(sent: _Signal) -> bool:
-    # Real-time signals queue, and a wait for each would hold up a burst.
-    patience = _SAME_SENDING if sent.number < signal.SIGRTMIN else 0
-    while received := signal.sigtimedwait({sent.number}, patience):
-        if received.si_pid == sent.sender:
-            return True
-    return False
+
+def _queues(number: int) -> bool:
+    return number >= signal.SIGRTMIN

@@ -20,6 +20,16 @@ def prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
+def signal_descriptor() -> int:
+    """Readable while a blocked signal is pending.
+
+    Waiting in sigtimedwait will not do: if a stop outlasts its timeout, CPython returns an
+    uninitialised siginfo.
+    """
+    every_signal = b"\xff" * 128  # sigset_t
+    return int(ctypes.CDLL(None).signalfd(-1, every_signal, os.O_CLOEXEC))
+
+
 def set_title(name: str, command_line: str) -> None:
     """What ps and pkill see of this process."""
     with contextlib.suppress(OSError):

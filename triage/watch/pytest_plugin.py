@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import pytest
@@ -19,10 +20,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )  # fmt: skip
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before a conftest can start a thread."""
+    if os.getpid() == 1 and early_config.known_args_namespace.triage_timeout:
+        from triage.watch.first_process import continue_as_child
+
+        continue_as_child()
+
+
 def pytest_configure(config: pytest.Config) -> None:
     if timeout := config.getoption("triage_timeout"):
         if sys.platform != "linux":
             raise pytest.UsageError("--triage-timeout needs Linux.")
+        if not 0 < timeout < float("inf"):
+            raise pytest.UsageError("--triage-timeout needs a positive number of seconds.")
         from triage.watch.pytest_hooks import Watched
 
         config.pluginmanager.register(Watched(config, timeout), "triage-watched")

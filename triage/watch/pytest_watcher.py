@@ -13,7 +13,6 @@ from triage import catalogue
 from triage.capture import procfs
 from triage.errors import TriageError
 from triage.model import Diagnosis
-from triage.names import printable
 from triage.report import render
 from triage.report.files import write_whole
 from triage.watch.junit import junit_xml
@@ -79,14 +78,11 @@ def watch(settings: Settings) -> None:
         problem = f"is still running after {settings.timeout:g} s" if late else "has deadlocked"
         try:
             text = _report(diagnosis, [f"triage: {test} {problem}.", *notices], test, settings)
-            _write_junit([*session.results, _failure(test, began, text)], settings)
+            failure = Result(test, time.monotonic() - began, "failure", text)
+            _write_junit([*session.results, failure], settings)
         finally:
             end_all(tree()[::-1].copy, politely=False)
         return
-
-
-def _failure(test: str, began: float, text: str) -> Result:
-    return Result(test, time.monotonic() - began, "failure", printable(text))
 
 
 def _report(diagnosis: Diagnosis | None, parts: list[str], test: str, settings: Settings) -> str:

@@ -6,21 +6,25 @@ import math
 import os
 import resource
 import signal
-import sys
 import time
 from collections.abc import Callable, Sequence
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
 from triage import catalogue as catalogues
+from triage.capture import procfs
 from triage.model import Diagnosis
+from triage.names import listed
 from triage.watch.audit import Audit
 from triage.watch.inheritance import Inheritance
 from triage.watch.keeper import Ending, Keeper
+from triage.watch.processes import signal_descriptor
 from triage.watch.tree import Watcher
 
 HUNG = 124
 _ALL_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_TO_FINISH = 2.0  # seconds
 _OUR_OWN_LIMITS = (signal.SIGXCPU, signal.SIGXFSZ)
 
 
@@ -60,6 +64,10 @@ def run_watched(
                 outcome = Outcome(HUNG, diagnosis)
             else:
                 ending = "leave" if leave_children else "terminate"
+                if not leave_children:
+                    _await_leftovers(keeper, say)
+                elif audit and keeper.tree():
+                    audit.keep_shim()
                 outcome = Outcome(status)
         finally:
             keeper.end(ending)
@@ -87,26 +95,38 @@ def exit_like(status: int) -> int:
 def _let_go_of_streams() -> None:
     """So that the other end of a pipe sees it when the command closes its end."""
     with Path(os.devnull).open("r+b") as nothing:
-        for stream in filter(None, (sys.stdin, sys.stdout)):
-            os.dup2(nothing.fileno(), stream.fileno())
+        for descriptor in procfs.descriptors(os.getpid()):
+            with contextlib.suppress(OSError):
+                if descriptor != 2 and os.get_inheritable(descriptor):  # Python's own are not
+                    os.dup2(nothing.fileno(), descriptor)
 
 
 def _watch(keeper: Keeper, watcher: Watcher, deadline: float) -> Diagnosis | None:
     """Until the command ends or hangs."""
-    while _runs_until(keeper, min(deadline, watcher.next_look)):
-        if time.monotonic() >= deadline or watcher.is_deadlocked():
+    signals = signal_descriptor()
+    none_since = 0.0  # no signal that is now pending came before this
+    while True:
+        began = time.monotonic()
+        for received in iter(lambda: signal.sigtimedwait(_ALL_SIGNALS, 0), None):
+            if _is_for_command(received, keeper):
+                keeper.pass_on(received.si_signo, none_since)
+        none_since = began
+        if keeper.status() is not None:
+            return None
+        if (left := min(deadline, watcher.next_look) - time.monotonic()) > 0:
+            wait([signals, keeper.connection], min(left, 3600))
+        elif time.monotonic() >= deadline or watcher.is_deadlocked():
             return watcher.diagnose()
-    return None
 
 
-def _runs_until(keeper: Keeper, until: float) -> bool:
-    while keeper.status() is None:
-        if (left := min(until - time.monotonic(), 3600)) <= 0:
-            return True
-        received = signal.sigtimedwait(_ALL_SIGNALS, left)
-        if received and _is_for_command(received, keeper):
-            keeper.pass_on(received)
-    return False
+def _await_leftovers(keeper: Keeper, say: Callable[[str], None]) -> None:
+    """A filter such as `> >(gzip)` has work left when the command exits."""
+    deadline = time.monotonic() + _TO_FINISH
+    while (left := list(filter(procfs.is_alive, keeper.tree()))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    if left:
+        names = listed(sorted({procfs.status(pid).get("Name", "?") for pid in left}))
+        say(f"Ending {names}, which the command left running; --leave-children would not.")
 
 
 def _is_for_command(received: signal.struct_siginfo, keeper: Keeper) -> bool:

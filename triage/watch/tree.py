@@ -5,25 +5,18 @@ import time
 from collections.abc import Callable
 
 from triage.analysis import Analysis, analyse
-from triage.analysis.escapes import Escape, escape_from
 from triage.analysis.outcomes.outcome import Outcome
-from triage.capture import debuggers, live, procfs
+from triage.capture import debuggers, live
 from triage.capture.priority_mutex import is_refused
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Reading
 from triage.pipeline.diagnose import diagnosis_of
+from triage.watch.escapes import escape_from
 
 _SHORTEST_INTERVAL = 1.0
 _TIME_PER_COST = 150  # seconds between looks for each second of CPU that a look takes
 _AFTER_DOUBT = 120.0
-_ESCAPES = {
-    "stopped": "process {} is stopped",
-    "alarm": "process {} handles an alarm",
-    "handler": "process {} handles a signal, and could then write to the pipe",
-    "timeout": "the main thread of process {} waits with a timeout",
-    "ancestor": "its ancestor {} can still act",
-}
 
 # The threads of a deadlock, each with the lock or the processes that it waits for.
 Knot = frozenset[tuple[int | None, int | None, tuple[int, ...]]]
@@ -42,6 +35,7 @@ class Watcher:
         self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
         self._told: set[str] = set()
         self._suspects: set[Knot] = set()
+        self._doubted: dict[Knot, float] = {}  # those that frames did not confirm, and when
         self.confirmed: Analysis | None = None
         self.next_look = time.monotonic() + _SHORTEST_INTERVAL
 
@@ -77,7 +71,12 @@ class Watcher:
         self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
         for lack in (lack for process in snapshot.processes for lack in process.unread):
             self._say_once(f"Cannot read {lack}, so a deadlock may last until the timeout.")
-        return not self._suspects.isdisjoint(earlier) and self._confirm()
+        long_ago = time.monotonic() - _AFTER_DOUBT
+        lasting = [
+            k for k in self._suspects & earlier if self._doubted.get(k, long_ago) <= long_ago
+        ]
+        self._doubted |= dict.fromkeys(lasting, time.monotonic())
+        return bool(lasting) and self._confirm()
 
     def _confirm(self) -> bool:
         """Only frames show that what has the shape of a lock is one."""
@@ -88,8 +87,6 @@ class Watcher:
         suspected = {tid for knot in self._suspects for tid, _, _ in knot}
         if any(tid in suspected for knot in self._knots(analysis) for tid, _, _ in knot):
             self.confirmed = analysis
-        else:
-            self.next_look = time.monotonic() + _AFTER_DOUBT
         return self.confirmed is not None
 
     def _knots(self, analysis: Analysis) -> set[Knot]:
@@ -99,22 +96,13 @@ class Watcher:
             if (outcome.severity, outcome.confidence) != ("deadlock", "proven"):
                 continue
             pid = analysis.graph.scene_of(outcome.actors[0]).process.pid
-            if escape := escape_from(outcome, analysis.graph) or self._unread_ancestor(
-                pid, analysis
-            ):
-                reason = _ESCAPES[escape.way].format(escape.pid)
+            if reason := escape_from(outcome, analysis.graph, self._pids()):
                 self._say_once(
                     f"Process {pid} looks deadlocked, but {reason}, so it is left to run."
                 )
             else:
                 knots.add(_knot(outcome))
         return knots
-
-    def _unread_ancestor(self, pid: int | None, analysis: Analysis) -> Escape | None:
-        unread = set(self._pids()) - {process.pid for process in analysis.graph.snapshot.processes}
-        return next(
-            (Escape("ancestor", a) for a in procfs.ancestors(pid or 0) if a in unread), None
-        )
 
     def _capture(self) -> Analysis:
         try:
