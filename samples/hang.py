@@ -212,6 +212,25 @@ SAMPLES = {
     "busy-loop": Sample(
         "busy-loop", "stalls.c loop", "scan_records", "possible", None, verdict="no-deadlock"
     ),
+    "lock-sites": Sample("lock-order", "lock_sites.cpp accounts", "transfer", dump=None),
+    "lock-readers": Sample(
+        "rwlock-reentry",
+        "lock_sites.cpp readers",
+        "Index::find",
+        dump=None,
+        flavour="debug",
+    ),
+    "spin-lock-guard": Sample(
+        "mutex-reentry", "lock_sites.cpp spin", "Arena::allocate", "likely", None, flavour="debug"
+    ),
+    "shared-mutexes": Sample("lock-order", "across.c mutexes", "take_mutexes", dump=None),
+    "shared-dead-owner": Sample("dead-owner", "across.c exit", "update_slot", dump=None),
+    "file-locks": Sample(
+        "lock-order", "across.c files", "take_files", "likely", None, flavour="debug"
+    ),
+    "socket-deadlock": Sample(
+        "socket-deadlock", "across.c socket", "shake_hands", "possible", None
+    ),
     "crash": Sample("crash", "crash.c", "record_size", dump="proven", crashes=True),
     "contention": Sample(None, "contention.c"),
 }

@@ -9,7 +9,7 @@ from tests.support import ROOT, gdb_dump, sample_snapshot
 from triage import analyze, catalogue
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import graph_of
-from triage.model import Frame, Process, Reading, Snapshot, Thread
+from triage.model import Frame, LockUse, Process, Reading, Snapshot, Thread
 
 LOCK = "__lll_lock_wait < pthread_mutex_lock"
 LOCK_AT = "__lll_lock_wait (futex=0x50010) < pthread_mutex_lock"
@@ -56,7 +56,42 @@ def clues(source, snapshot):
 SLEEPER = ("nanosleep < main", Reading("sleep", timed=True))
 OWNER = "(gdb) p job.lock\n$1 = {__data = {__lock = 2, __owner = 101}}\n"
 PIPES = sample_snapshot("pipe-deadlock")
+WAITS = (f"{LOCK} < pay", Reading("mutex", 0x5000))
+SOCKET = Reading("socket-read", 7, peers=(100,), peer_end=8)
+FILE = Reading("file-lock", peers=(100,), endpoint="/run/app.lock")
+
+
+def with_use(snapshot, use):
+    """The main thread's."""
+    (process,) = snapshot.processes
+    main, *others = process.threads
+    return Snapshot((replace(process, threads=(replace(main, locks=(use,)), *others)),))
+
+
 CASES = {
+    "lock_sites: a guard": (
+        with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=16)),
+        with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=8)),
+        (0, Strength.CERTAIN),
+    ),
+    "lock_sites: given up for a condition": (
+        with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x5000)),
+        with_use(
+            live((f"{WAIT} < main", Reading("futex", 0x6000)), WAITS),
+            LockUse(1, "guarded", 9, address=0x5000),
+        ),
+        (0, Strength.CERTAIN),
+    ),
+    "sockets": (
+        live(("read < ask < main", replace(SOCKET, address=8, peer_end=7)), ("read < f", SOCKET)),
+        live(("read < ask < main", replace(SOCKET, address=9, peer_end=6)), ("read < f", SOCKET)),
+        (0, Strength.RELATED),
+    ),
+    "file_locks": (
+        live(("flock < append < main", FILE)),
+        live(("flock < append < main", replace(FILE, external=True))),
+        (0, Strength.CERTAIN),
+    ),
     "memory: a stored owner": (
         live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000, owner=100))),
         live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000))),

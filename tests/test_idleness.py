@@ -143,7 +143,7 @@ SCRIPTS = {
         started(server.serve_forever)
         fetch(url)
         """,
-        "silent-peer",
+        "socket-deadlock",
     ),
 }
 

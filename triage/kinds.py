@@ -49,6 +49,8 @@ TRAITS: dict[Kind, Traits] = {
     "worker": Traits("worker process", across=True),
     "pipe-read": Traits("pipe to be written", across=True, by_handler=True, serves=True),
     "pipe-write": Traits("full pipe to be read", across=True),
+    "socket-read": Traits("socket to be written", across=True, serves=True),
+    "socket-write": Traits("full socket to be read", across=True),
     "collective": Traits("collective", ends_alone=True),
     "device": Traits("GPU operation", ends_alone=True),
     "receive": Traits("input", ends_alone=True, serves=True),
@@ -60,5 +62,6 @@ TRAITS: dict[Kind, Traits] = {
 }
 
 LOCKS = frozenset(kind for kind, traits in TRAITS.items() if traits.lock)
+SOCKETS: tuple[Kind, ...] = ("socket-read", "socket-write")
 # A process has one of each, or one for each sub-interpreter.
 OF_INTERPRETER = frozenset({"gil", "gil-handoff", "parked", "stop-world", "world-stopped"})

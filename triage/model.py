@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, overload
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 SCHEMA = 1
 LONG_WAIT = 2.5  # seconds; a thread that has not run for this long is not just waiting its turn
@@ -13,6 +14,15 @@ Severity = Literal["deadlock", "crash", "hazard", "stall"]
 Confidence = Literal["proven", "likely", "possible"]
 Basis = Literal["read", "inferred"]
 State = Literal["stuck", "crashed", "blocked", "active", "idle"]
+LockState = Literal[
+    "guarded",  # a guard variable of a library's holds it
+    "taken",  # a statement took it, and none has released it
+    "doubted",  # the same, on some paths
+    "local",  # a dump prints a guard for it, which may not have been constructed yet
+    "taking",  # the statement is on the frame's current line
+    "pointer",  # the frame only has its address
+    "leaks",  # in the frame's file, this line leaves a function with that lock still held
+]
 
 # docs/extending.md says what each kind means.
 WaitKind = Literal[
@@ -21,7 +31,7 @@ WaitKind = Literal[
     "join", "future", "condition", "semaphore", "barrier", "python-wait", "futex",
     "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
     "sleep", "io",
-    "file-lock", "permit", "room", "receive", "send", "disk",
+    "file-lock", "permit", "room", "receive", "send", "disk", "socket-read", "socket-write",
 ]  # fmt: skip
 
 
@@ -89,16 +99,34 @@ class Reading(Struct, frozen=True, gc=False):
     external: bool = False  # something outside the snapshot can end the wait
     owner: int | None = None  # a thread id
     owner_fate: Literal["exited", "parent"] | None = None
-    peers: tuple[int, ...] = ()  # the pids that can end a wait on a pipe or a child
+    peers: tuple[int, ...] = ()  # the pids that can end the wait, or that have the lock
     since: float | None = None  # seconds for which it has not run
     busy: bool = False  # it was running at both readings
     endpoint: str | None = None  # the socket's peer, or the file, that it reads or writes
     guessed: bool = False  # only the shape of memory says that this is such a lock
+    peer_end: int | None = None  # of a local socket: the inode there; `address` is its own
+    accepted: bool = True
 
     @property
     def has_settled(self) -> bool:
         """It may have hung between two captures, so movement then does not outweigh this."""
         return self.steady and (self.owner is not None or (self.since or 0) >= LONG_WAIT)
+
+
+class LockUse(Struct, frozen=True, gc=False):
+    """A frame's part in a lock, from its variables or from its source."""
+
+    frame: int
+    state: LockState
+    line: int | None = None  # of the statement that takes it
+    source: str | None = None
+    expression: str | None = None
+    address: int | None = None
+    size: int = 1
+    member: str | None = None  # `Account::m`
+    shared: bool = False
+    tries: bool = False  # it may give up
+    of_file: bool = False
 
 
 class Thread(Struct, frozen=True, gc=False):
@@ -117,6 +145,7 @@ class Thread(Struct, frozen=True, gc=False):
     frozen_frames: int = 0  # of a running thread: the outer frames that never changed
     mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
     hits: int = 0  # in an audit: how often this place was reached
+    locks: tuple[LockUse, ...] = ()  # read only where a finding or a lead is about a lock
 
 
 class PrintedOwner(Struct, frozen=True):
@@ -185,6 +214,8 @@ class Step(Struct, frozen=True):
     text: str
     frames: tuple[int, ...] = ()
     basis: Basis | None = None
+    line: int | None = None  # where its frame took a lock, in place of that frame's own line
+    source: str | None = None
 
 
 class Column(Struct, frozen=True):
@@ -255,6 +286,11 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
 
     def thread(self, ref: ThreadRef) -> Thread:
         return self.processes[ref.process].threads[ref.thread]
+
+    def frame_in(self, column: Column, step: Step, index: int) -> Frame:
+        """As the step shows it."""
+        frame = self.thread(column.thread).frames[index]
+        return replace(frame, line=step.line, source=step.source) if step.line else frame
 
     def snapshot(self) -> Snapshot:
         return Snapshot(

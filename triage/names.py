@@ -79,6 +79,11 @@ def words_of(function: str, python: bool) -> tuple[set[str], set[str]]:
     return {*own[:1], *own[-1:]}, {*own, *map(str.lower, of_class)}
 
 
+def last_name(expression: str) -> str:
+    """`accounts[i]->lock` -> `lock`"""
+    return re.split(r"\.|->", expression)[-1]
+
+
 def base_name(path: str) -> str:
     return path.rpartition("/")[2]
 

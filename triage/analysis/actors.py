@@ -16,6 +16,7 @@ from triage.parse.values import arguments
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
 _A_ROUND = 1.0  # seconds
+_WRITES = ("pipe-write", "socket-write")
 _POLLING = ("collective", "stop-world")
 
 
@@ -144,9 +145,12 @@ def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool
         # It spins or polls, so it is only getting somewhere if the stack beneath the wait changes.
         moved = thread.frozen_frames < len(stack.frames) - call.last
         return call.kind, False, Motion.MOVED if moved else Motion.STILL
+    # Whatever a library does to wait, in a statement that takes a lock it waits for that lock.
+    asks = any(use.state == "taking" and use.frame == stack.site for use in thread.locks)
     if call.polls and reading.kind in (None, "sleep"):
-        return call.kind, False, Motion.GLIMPSED
+        return "mutex" if asks and call.kind == "spin" else call.kind, False, Motion.GLIMPSED
     kind = _kind(reading, call.kind)
+    kind = "mutex" if asks and kind == "futex" else kind
     if reading.restless:
         return kind, False, Motion.RESTLESS
     timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_POLLING)
@@ -158,7 +162,7 @@ def _kind(reading: Reading, seen: Kind) -> Kind:
     read = reading.kind
     if read is None:
         return "running"
-    if reading.owner is not None or read in ("gil", "child", "pipe-read", "pipe-write"):
+    if reading.owner is not None or read in ("gil", "file-lock") or TRAITS[read].across:
         return read
     if read in ("sleep", "io"):
         is_call = TRAITS[seen].ends_alone and seen != "running"
@@ -183,7 +187,7 @@ def _is_idle(stack: Stack, kind: Kind) -> bool:
         awaits_signal = stack.statement.action == "acquire" and stack.at_top
         return stack.in_idle_pool or awaits_signal or (stack.has("fetch") and stack.in_serving_loop)
     if stack.in_idle_pool:
-        return kind not in LOCKS and kind not in ("gil", "device", "collective", "pipe-write")
+        return kind not in LOCKS and kind not in ("gil", "device", "collective", *_WRITES)
     if kind in ("io", "join"):
         return stack.at_top if kind == "join" else stack.task is None or not stack.has("task")
     sleeps_in_task = kind == "sleep" and stack.has("task")

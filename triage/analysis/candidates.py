@@ -15,6 +15,9 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue]
     traits, waiter = TRAITS[resource.kind], resource.first
     if certain := [clue for clue in strongest if clue.strength == Strength.CERTAIN]:
         owners = [clue for clue in certain if clue.read and clue.absence != "parent"] or certain
+        if blocked := _blocked_readers(resource, strongest):
+            is_sure = blocked[0].strength == Strength.CERTAIN
+            return blocked if is_sure else [*blocked, *owners], blocked
         return owners, owners
 
     seen = [clue for clue in strongest if clue.absence not in ("unseen", "woken")]
@@ -35,6 +38,13 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue]
     return strongest, best
 
 
+def _blocked_readers(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
+    """A writer waits for every reader, so one that cannot go on is enough to stop it."""
+    readers = (c for c in clues if c.use and c.use.shared and c.strength >= Strength.PAST_THE_CALL)
+    blocked = [clue for clue in readers if clue.actor and not clue.actor.goes_on]
+    return ([clue for clue in blocked if clue.actor in resource.waiters] or blocked)[:1]
+
+
 def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:
     ruled_out = {clue.actor for clue in clues if clue.against}
     found: dict[object, Clue] = {}
@@ -42,6 +52,7 @@ def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:
         if clue.against or (clue.actor in ruled_out and not clue.read):
             continue
         first = found.setdefault(clue.actor or clue.absence, clue)
+        # Where a known owner took it.
         if first.frame is None and clue.frame is not None and clue.strength >= Strength.NEARBY:
-            found[clue.actor] = replace(first, frame=clue.frame)  # where a known owner took it
+            found[clue.actor] = replace(first, frame=clue.frame, use=clue.use)
     return list(found.values())

@@ -16,7 +16,7 @@ from triage.catalogue import Catalogue
 from triage.model import Snapshot
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
     snapshot: Snapshot
     catalogue: Catalogue

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from triage.analysis.actors import Actor, Motion
+from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
 from triage.model import Frame
@@ -40,7 +41,8 @@ class Resource(Struct, frozen=True, eq=False):
         """Another process may have it, or may end the wait."""
         actor, reading = self.first, self.first.thread.reading
         if reading or self.kind in ("join", "file-lock"):
-            return self.kind == "file-lock" or bool(reading and reading.external)
+            is_unread_file = self.kind == "file-lock" and not (reading and reading.peers)
+            return is_unread_file or bool(reading and reading.external)
         return any(each.number == _SHARED_FUTEX for each in wait_arguments(actor, "private"))
 
 
@@ -58,7 +60,8 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
             by_identity[identity or (actor.stack, actor.kind)].append(actor)
         elif not traits.ends_alone and actor.motion is not Motion.MOVED:
             # The same code wakes like threads, whichever object each is at.
-            peers = actor.thread.reading.peers if actor.thread.reading else ()
+            reading = actor.thread.reading
+            peers = reading and (reading.peers, reading.peer_end)
             by_identity[actor.stack, actor.kind, actor.timed, peers].append(actor)
     resources = (_resource(tuple(waiters), catalogue) for waiters in by_identity.values())
     return {actor: resource for resource in resources for actor in resource.waiters}
@@ -75,6 +78,8 @@ def wait_arguments(actor: Actor, *names: str) -> Iterator[Value]:
 def _identity(actor: Actor) -> object:
     if actor.kind == "join":
         return ("join", ids) if any(ids := _joined(actor)) else None
+    if actor.kind == "file-lock" and (reading := actor.thread.reading) and reading.endpoint:
+        return reading.endpoint, reading.peers
     address = _located(actor)[0]
     return (actor.kind, address) if actor.kind in OF_INTERPRETER else address
 
@@ -100,6 +105,9 @@ def _joined(actor: Actor) -> tuple[int | None, int | None]:
 def _located(actor: Actor) -> tuple[int | None, str | None]:
     """The address and symbol, as read or from the outermost frame of the wait that prints them."""
     reading, stack = actor.thread.reading, actor.stack
+    if (use := wanted(actor)) and use.address and not (use.of_file or (reading and reading.owner)):
+        is_same = reading and covers(use, reading.address)
+        return use.address, reading.symbol if reading and is_same else None
     if reading:
         misleads = stack.conditions and actor.kind in LOCKS and reading.kind == "futex"
         return (None, None) if misleads else (reading.address, reading.symbol)

@@ -3,13 +3,17 @@
 import io
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from triage.capture.debuggers import MOST_FRAMES
 from triage.capture.image import Image, Task
+from triage.capture.machine import X86_64
 
-_LONGEST_ENTRY = 1 << 20
+_LONGEST_ENTRY, _LARGEST_FRAME = 1 << 20, 1 << 12
+_SEARCHED = 1 << 16  # bytes of stack
+_RBP, _RSP = 6, 7
 
 Registers = dict[int, int]  # the known ones, by their DWARF numbers
 Row = dict[Any, Any]  # pyelftools': `pc`, `cfa`, and a rule for each register that was saved
@@ -22,15 +26,57 @@ class CallFrames:
 
     def addresses(self, task: Task) -> Iterator[tuple[int, bool]]:
         """Each frame's address, and whether that is a return address. Stops where rules fail."""
+        return ((pc, is_return) for pc, is_return, _ in self._walk(task))
+
+    def with_frame_pointer(self, task: Task) -> Task:
+        """/proc gives no rbp. A function that needs it has it beneath its return address."""
+        if task.exact or self._machine is not X86_64:
+            return task
+        *_, (pc, is_return, registers) = self._walk(task)
+        row, module = self._row_at(pc - is_return), self._image.module_at(pc)
+        if not (row and module) or row["cfa"].reg != _RBP or _RBP in registers:
+            return task
+        function, sp = module.function_start(pc - is_return), registers[_RSP]
+        for at in range(sp + 8, sp + _SEARCHED, 8):
+            if self._callee(self._word(task, at)) == function:
+                words = list(self._machine.words(task.registers))
+                words[self._machine.dwarf[_RBP]] = at - 8
+                return replace(task, registers=struct.pack(f"<{len(words)}Q", *words))
+        return task
+
+    def _callee(self, address: int) -> int | None:
+        """Of the `call rel32` or `call *rel32(%rip)` that returns to this address."""
+        memory = self._image.memory
+        if not memory.is_code(address):
+            return None
+        before, opcode, distance = memory.unpack("2Bi", address - 6)
+        if (before, opcode) == (0xFF, 0x15):
+            return memory.u64(address + distance)
+        return address + distance if opcode == 0xE8 else None
+
+    def values(self, task: Task) -> Iterator[tuple[int, set[int]]]:
+        """Each frame's address, and what is in its locals and in the registers that it uses."""
+        sp = self._machine.dwarf.index(self._machine.sp)
+        for pc, is_return, registers in self._walk(task):
+            row = self._row_at(pc - is_return)
+            if row and row["cfa"].reg in registers:
+                frame = registers[row["cfa"].reg] + row["cfa"].offset
+                # It saves a register in order to use it. What it saved is its caller's.
+                saved = {n: r.arg for n, r in row.items() if getattr(r, "type", "") == "OFFSET"}
+                end = min(frame + min(saved.values(), default=0), registers[sp] + _LARGEST_FRAME)
+                stored = {self._word(task, at) for at in range(registers[sp], end, 8)}
+                yield pc, stored | {registers[number] for number in saved if number in registers}
+
+    def _walk(self, task: Task) -> Iterator[tuple[int, bool, Registers]]:
         machine = self._machine
         words = machine.words(task.registers)
         registers = {number: words[index] for number, index in enumerate(machine.dwarf)}
         sp = machine.dwarf.index(machine.sp)
         if not task.exact:
-            registers = {sp: registers[sp]}
+            registers = {number: value for number, value in registers.items() if value}
         pc, is_return = task.pc, False
         for _ in range(MOST_FRAMES):
-            yield pc, is_return
+            yield pc, is_return, registers
             if self._image.memory.read(pc, len(machine.sigreturn)) == machine.sigreturn:
                 offset, order = machine.signal_context
                 saved = (

@@ -19,6 +19,7 @@ from triage.capture.debuggers import Debugger
 from triage.capture.framing import Framing
 from triage.capture.futex import Futex, Target
 from triage.capture.image import AT_PHDR, Image, Task, auxv_value, task_at
+from triage.capture.locks import Concerned, LockReader
 from triage.capture.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.memory import Mapping, Memory
 from triage.capture.readings import call_reading
@@ -47,7 +48,11 @@ class _Core:
 
 
 def read_core(
-    path: Path, executable: Path | None, debuggers: Sequence[Debugger], catalogue: Catalogue
+    path: Path,
+    executable: Path | None,
+    debuggers: Sequence[Debugger],
+    catalogue: Catalogue,
+    concerned: Concerned = lambda snapshot: (),
 ) -> Snapshot:
     try:
         with path.open("rb") as file:
@@ -58,9 +63,11 @@ def read_core(
                 raise TriageError(
                     f"The core's executable, {program}, is not here. Name it with --exe."
                 )
-            return _snapshot(
+            snapshot, locks = _snapshot(
                 core, _memory(core, file, moved), moved, (str(path), program), debuggers, catalogue
             )
+            process = locks.with_locks(snapshot.processes[0], concerned(snapshot))
+            return replace(snapshot, processes=(process,))
     except OSError as error:
         raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -162,7 +169,7 @@ def _snapshot(
     paths: tuple[str, str],
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
-) -> Snapshot:
+) -> tuple[Snapshot, LockReader]:
     machine = core.machine
     reader = python_frames.start(*paths) if cpython.is_loaded(memory) else None
     tasks = {
@@ -176,7 +183,8 @@ def _snapshot(
         threads[0] = replace(threads[0], signal=signal.Signals(first_signal).name)
 
     image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
-    unwound = Unwinder(image, catalogue).unwind(tasks.values(), debuggers)
+    unwinder = Unwinder(image, catalogue)
+    unwound = unwinder.unwind(tasks.values(), debuggers)
     python = python_frames.collect(reader) if reader else {}
     by_tid = {target.tids.get(tid, tid): thread for tid, thread in (python or {}).items()}
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
@@ -191,7 +199,8 @@ def _snapshot(
         complete=True,
         unread=("its Python frames",) * (python is None),
     )
-    return Snapshot((process,), warnings=tuple(unwound.warnings))
+    snapshot = Snapshot((process,), warnings=tuple(unwound.warnings))
+    return snapshot, LockReader(unwinder, tasks, catalogue, Path)
 
 
 def _own_id(task: Task, target: Target) -> int:

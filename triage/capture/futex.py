@@ -122,7 +122,7 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
     if owner not in target.tids and (reserved or (any(links) and not kind & 16)):
         return None
     if owner not in target.tids and futex.shared and kind & 128:
-        return Reading("mutex", futex.address, external=True)
+        return Reading("mutex", futex.address, external=True, owner=owner)
     return target.owned("mutex", futex.address, owner)
 
 

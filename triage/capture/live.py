@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ from msgspec.structs import replace
 
 from triage.capture import cpython, obstacles, procfs, python_frames
 from triage.capture.debuggers import Debugger
+from triage.capture.descriptors import Descriptors
 from triage.capture.framing import Framing
 from triage.capture.frozen import with_frozen_frames
 from triage.capture.image import Image
+from triage.capture.locks import Concerned, LockReader
 from triage.capture.memory import Mapping
 from triage.capture.pause import copy_threads
-from triage.capture.pipes import Pipes
 from triage.capture.readings import LiveProcess
 from triage.capture.unwind import Unwinder
 from triage.capture.waited import seconds_asleep
@@ -71,8 +73,8 @@ def read_waits(pids: Sequence[int]) -> Snapshot:
     """From /proc alone, with no frames. Processes that cannot be read are left out."""
     with ExitStack() as opened:
         processes, _ = _open(pids, opened)
-        pipes = Pipes()
-        read = (process.read_again(pipes) for process in processes)
+        descriptors = Descriptors()
+        read = (process.read_again(descriptors) for process in processes)
         return Snapshot(tuple(process for process in read if process.threads))
 
 
@@ -83,25 +85,36 @@ def capture(
     stop: bool = True,
     progress: Callable[[str], None] = lambda status: None,
     watch: Watch | None = None,
+    concerned: Concerned = lambda snapshot: (),
+    outsiders: Sequence[int] = (),
 ) -> Snapshot:
+    """Nobody asked us to look at the `outsiders`, so their threads are never stopped."""
     with ExitStack() as opened:
-        processes, problems = _open(pids, opened)
+        processes, problems = _open([*pids, *outsiders], opened)
         if watch:
             _keep_watching(processes, watch)
-        pipes = Pipes()
+        descriptors = Descriptors()
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [
-            (live, process) for live in processes if (process := live.read_again(pipes)).threads
+            (live, process)
+            for live in processes
+            if (process := live.read_again(descriptors)).threads
         ]
         read = [(live, _with_times(process)) for live, process in read]
         if not read:
             raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
         denied = [pid for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
         warnings = [problems[pid] for pid in denied]
-        framed = []
+        framed, lock_readers = [], []
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
-            framed.append(_with_frames(live, process, debuggers, catalogue, stop, warnings))
+            may_stop = stop and live.pid not in outsiders
+            process, locks = _with_frames(live, process, debuggers, catalogue, may_stop, warnings)
+            framed.append(process)
+            lock_readers.append(locks)
+        if tids := concerned(Snapshot(tuple(framed))):
+            progress("Reading which frames hold the locks")
+            framed = [r.with_locks(p, tids) for r, p in zip(lock_readers, framed, strict=True)]
     unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
     framed[0] = replace(framed[0], unread=unread)
     if not stop:
@@ -159,7 +172,7 @@ def _with_frames(
     catalogue: Catalogue,
     stop: bool,
     warnings: list[str],
-) -> Process:
+) -> tuple[Process, LockReader]:
     copies = copy_threads(live, stop)
     if copies.refused and not any(task.exact for task in copies.tasks.values()):
         warnings.append(obstacles.refusal_to_stop(live.pid))
@@ -181,19 +194,21 @@ def _with_frames(
     unread = [f"the Python frames of process {live.pid}"] * (python is None)
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
     by_tid = {ours.get(tid, tid): thread for tid, thread in (python or {}).items()}
-    framing = Framing(image, catalogue, lambda file: _source_path(live.folder, file), ours)
+    source_path = partial(_source_path, live.folder)
+    framing = Framing(image, catalogue, source_path, ours)
     threads = framing.threads(process.threads, copies.tasks, unwound.frames, by_tid)
     if unseen := [str(t.tid) for t in threads if stop and t.reading and not t.frames]:
         which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
         warnings.append(obstacles.left_running(which))
         unread += [f"the stack of {which}"] * any(_may_spin(t) for t in threads if not t.frames)
-    return replace(
+    framed = replace(
         process,
         unread=(*process.unread, *unread),
         threads=with_frozen_frames(threads, copies.tasks, image, unwinder, catalogue),
         tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
+    return framed, LockReader(unwinder, copies.tasks, catalogue, source_path)
 
 
 def _may_spin(thread: Thread) -> bool:

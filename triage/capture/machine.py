@@ -67,7 +67,7 @@ X86_64 = Machine(
     calls=_calls(
         "read=0 read=19 write=1 write=20 futex=202 restart=219 wait4=61 waitid=247 sleep=35 "
         "sleep=230 pause=34 pause=130 poll=7 select=23 select=270 ppoll=271 "
-        "receive=45 receive=47 send=44 send=46"
+        "receive=45 receive=47 send=44 send=46 flock=73 fcntl=72"
     ),
     pthread_tid=(720, 48),
     sigreturn=bytes.fromhex("48c7c00f0000000f05"),
@@ -83,7 +83,8 @@ AARCH64 = Machine(
     elf=183, registers=34, sp=31, pc=32, call_number=8, call_arguments=(0, 1, 2, 3, 4, 5),
     calls=_calls(
         "read=63 read=65 write=64 write=66 futex=98 restart=128 wait4=260 waitid=95 sleep=101 "
-        "sleep=115 pause=133 select=72 ppoll=73 receive=207 receive=212 send=206 send=211"
+        "sleep=115 pause=133 select=72 ppoll=73 receive=207 receive=212 send=206 send=211 "
+        "flock=32 fcntl=25"
     ),
     pthread_tid=(208, 32),
     sigreturn=bytes.fromhex("681180d2010000d4"),
@@ -97,6 +98,6 @@ def this_machine() -> Machine:
     if machine is None:
         raise TriageError(
             f"Live capture supports x86-64 and aarch64, not {platform.machine()}. Pipe in a dump: "
-            "gdb -p PID -batch -ex 'thread apply all bt' | triage"
+            "gdb -p PID -batch -ex 'thread apply all bt full' | triage"
         )
     return machine

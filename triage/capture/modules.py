@@ -9,6 +9,7 @@ from triage.capture.memory import Mapping, Memory
 from triage.capture.symbol_table import symbols_of
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
+_MOST_DATA = 4 << 20
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the encodings that every linker uses in .eh_frame_hdr
 
 
@@ -56,6 +57,15 @@ class Module:
         count = self._memory.u32(header.address + 8)
         index = bisect_right(range(count), address, key=lambda index: entry(index)[0]) - 1
         return entry(index) if index >= 0 else None
+
+    def variables(self) -> list[tuple[int, bytes]]:
+        """Its writable data, as an address and the bytes there."""
+        last = max((s for s in self.segments if s.kind == PT_LOAD), key=lambda s: s.address)
+        start, dynamic = last.address + self.bias, self.segment(PT_DYNAMIC)
+        # A core of ours has its own version of the dynamic section.
+        start = max(start, dynamic.address + dynamic.size) if dynamic else start
+        size = min(self.end - start, _MOST_DATA)
+        return [(start, self._memory.read(start, size))] if size > 0 else []
 
     def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
         return symbols_of(self.file).at(address - self.bias, code) if self.file else None

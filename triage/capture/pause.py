@@ -9,11 +9,12 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from triage.capture import procfs
+from triage.capture.descriptors import target_of
 from triage.capture.image import Task, task_at
-from triage.capture.pipes import pipe_of
 from triage.capture.procfs import Usage
 from triage.capture.readings import LiveProcess
 from triage.capture.sampling import glimpses
+from triage.capture.shared_locks import waits_for_file
 
 # sys/ptrace.h
 _DETACH, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4206, 0x4207
@@ -162,8 +163,8 @@ def _is_safe_to_stop(process: LiveProcess, tid: int, usage: Usage | None) -> boo
         return procfs.call(process.pid, tid, process.machine) is None
     for _ in range(0 if process.wakes_often(tid) else _TRIES):
         if call := procfs.call(process.pid, tid, process.machine):
-            reads_pipe = call.name == "read" and pipe_of(process.folder, call.arguments[0])
-            return call.name in _RESUMED or bool(reads_pipe)
+            read = target_of(process.folder, call.arguments[0]) if call.name == "read" else ""
+            return call.name in _RESUMED or read.startswith("pipe:") or waits_for_file(call)
         time.sleep(0.001)
     return False
 

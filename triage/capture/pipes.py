@@ -1,89 +1,37 @@
-"""Which processes have the ends of a pipe."""
+"""Which processes have the other end of a pipe."""
 
 import os
 import re
-from collections import defaultdict
-from contextlib import suppress
-from functools import cached_property
-from typing import Literal, NamedTuple
 
 from triage.capture import procfs
-
-End = Literal["read", "write"]
-
-
-class _Scan(NamedTuple):
-    holders: dict[tuple[str, End], set[int]]
-    hidden: set[int]  # processes whose descriptors we may not see
+from triage.capture.descriptors import Descriptor, Descriptors
+from triage.model import Reading
 
 
-def pipe_of(folder: str, descriptor: int) -> str | None:
-    with suppress(OSError):
-        target = os.readlink(f"{folder}/fd/{descriptor}")  # noqa: PTH115
-        return target if target.startswith("pipe:") else None
-    return None
+def pipe_reading(pipe: str, reads: bool, descriptors: Descriptors) -> Reading:
+    ends = descriptors.on(pipe)
+    same_way = os.O_RDONLY if reads else os.O_WRONLY
+    peers = tuple(sorted({end.pid for end in ends if _access(end) != same_way}))
+    external = not peers or _may_be_hidden([end.pid for end in ends], descriptors.hidden)
+    return Reading("pipe-read" if reads else "pipe-write", peers=peers, external=external)
 
 
-class Pipes:
-    """Scans /proc at most once, and only if some thread is blocked on a pipe."""
-
-    def holders(self, pipe: str, end: End) -> tuple[int, ...]:
-        return tuple(sorted(self._scan.holders.get((pipe, end), ())))
-
-    def may_be_hidden(self, pipe: str) -> bool:
-        """Whether a process that we may not look into could have inherited it."""
-        known = [*self.holders(pipe, "read"), *self.holders(pipe, "write")]
-        # With hidepid such a process is missing from /proc, but not from its parent's children.
-        family = procfs.with_descendants(known)
-        if any(pid in self._scan.hidden or not procfs.status(pid) for pid in family):
-            return True
-        if any(map(_has_descriptors_in_flight, family)):
-            return True
-        sessions = {procfs.session(pid) for pid in known}
-        users = {_user(pid) for pid in known}
-        oldest = min(map(procfs.start_time, known), default=0)
-        # One that has left the family keeps its session, or at least its real user.
-        return any(
-            procfs.start_time(pid) >= oldest
-            and (procfs.session(pid) in sessions or _user(pid) in users)
-            for pid in self._scan.hidden
-        )
-
-    @cached_property
-    def _scan(self) -> _Scan:
-        scan = _Scan(defaultdict(set), set())
-        for pid in procfs.all_pids():
-            try:
-                for end in _ends_of(pid):
-                    scan.holders[end].add(pid)
-            except PermissionError:
-                if procfs.is_alive(pid) and procfs.command_line(f"/proc/{pid}"):
-                    scan.hidden.add(pid)
-        return scan
+def _access(descriptor: Descriptor) -> int:
+    flags = re.search(r"flags:\s*(\d+)", descriptor.details)
+    return int(flags[1], 8) & os.O_ACCMODE if flags else os.O_RDWR
 
 
-def _ends_of(pid: int) -> list[tuple[str, End]]:
-    ends: list[tuple[str, End]] = []
-    # A process whose main thread has exited shows its files under the other threads only.
-    for folder in (f"/proc/{pid}/task/{tid}" for tid in procfs.thread_ids(pid)[:2]):
-        descriptors: list[str] = []
-        with suppress(FileNotFoundError, ProcessLookupError):
-            descriptors = os.listdir(f"{folder}/fd")  # noqa: PTH208
-        for descriptor in descriptors:
-            with suppress(FileNotFoundError, ProcessLookupError):
-                target = os.readlink(f"{folder}/fd/{descriptor}")  # noqa: PTH115
-                if target.startswith("pipe:"):
-                    ends += [(target, end) for end in _directions(folder, descriptor)]
-        if descriptors:
-            break
-    return ends
-
-
-def _directions(folder: str, descriptor: str) -> list[End]:
-    flags = re.search(r"flags:\s*(\d+)", procfs.text(f"{folder}/fdinfo/{descriptor}"))
-    access = int(flags[1], 8) & os.O_ACCMODE if flags else os.O_RDWR
-    one_way: dict[int, list[End]] = {os.O_RDONLY: ["read"], os.O_WRONLY: ["write"]}
-    return one_way.get(access, ["read", "write"])
+def _may_be_hidden(known: list[int], hidden: set[int]) -> bool:
+    """Whether an end could be where we cannot see it, given the processes that have one."""
+    # With hidepid such a process is missing from /proc, but not from its parent's children.
+    family = procfs.with_descendants(known)
+    if any(p in hidden or not procfs.status(p) or _has_descriptors_in_flight(p) for p in family):
+        return True
+    sessions, users = set(map(procfs.session, known)), set(map(_user, known))
+    oldest = min(map(procfs.start_time, known), default=0)
+    # One that has left the family keeps its session, or at least its real user.
+    younger = (pid for pid in hidden if procfs.start_time(pid) >= oldest)
+    return any(procfs.session(pid) in sessions or _user(pid) in users for pid in younger)
 
 
 def _has_descriptors_in_flight(pid: int) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from triage.capture import cpython, procfs
-from triage.capture.endpoints import endpoint
+from triage.capture.descriptors import Descriptor, Descriptors, target_of
+from triage.capture.endpoints import endpoint, inode_of
 from triage.capture.futex import Futex, Target, futex_reading
 from triage.capture.machine import Call, this_machine
 from triage.capture.memory import Memory
-from triage.capture.pipes import Pipes, pipe_of
+from triage.capture.pipes import pipe_reading
 from triage.capture.procfs import Sample
+from triage.capture.shared_locks import file_lock_reading, waits_for_file, with_owners_process
 from triage.model import Process, Reading, Thread
 
 INTERVAL = 0.1  # seconds between the two readings
@@ -32,6 +34,8 @@ def call_reading(target: Target, call: Call | None) -> Reading:
         return futex_reading(target, futex)
     if call.name in ("wait4", "waitid"):
         return Reading("child", external=True)
+    if waits_for_file(call):
+        return Reading("file-lock", external=True)
     sleeps = call.name in ("sleep", "pause") or (call.name == "restart" and call.arguments[0] < 16)
     return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
 
@@ -93,7 +97,7 @@ class LiveProcess:
         rate = (last.switches - first.switches) / self._between
         return rate > (_WAKES_IN_ONE_CALL if len(places) == 1 else _WAKES)
 
-    def read_again(self, pipes: Pipes) -> Process:
+    def read_again(self, descriptors: Descriptors) -> Process:
         """The process with a reading for each thread, and no frames."""
         time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
         self.samples = self._samples()
@@ -107,7 +111,9 @@ class LiveProcess:
         for tid, sample in self.samples.items():
             reading = self._compared(tid, sample, bool(handlers))
             if sample.call and reading.steady:
-                reading = self._with_peers(reading, sample.call, pipes)
+                reading = self._with_peers(reading, sample.call, descriptors)
+            if reading.kind == "file-lock" and "SIGALRM" in handlers:  # the way to time it out
+                reading = replace(reading, external=True)
             threads.append(
                 Thread(tid, name=sample.name, reading=reading if self.shows_calls else None)
             )
@@ -167,20 +173,31 @@ class LiveProcess:
         known = now.owner != tid and not now.owner_fate
         return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
 
-    def _with_peers(self, reading: Reading, call: Call, pipes: Pipes) -> Reading:
+    def _with_peers(self, reading: Reading, call: Call, descriptors: Descriptors) -> Reading:
         if reading.kind == "child":
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
-        if call.name not in _TRANSFERS:
+        if reading.kind == "mutex" and reading.external and reading.owner:
+            return with_owners_process(reading, self.folder)
+        if reading.kind == "file-lock":
+            asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
+            return file_lock_reading(asker, call, descriptors)
+        if call.name not in _TRANSFERS or not (target := target_of(self.folder, call.arguments[0])):
             return reading
-        pipe = pipe_of(self.folder, call.arguments[0])
-        if not pipe:
-            end = endpoint(self.folder, call.arguments[0])
-            return replace(reading, endpoint=end.name, external=end.outside) if end else reading
-        peers = pipes.holders(pipe, "write" if call.name == "read" else "read")
-        external = not peers or pipes.may_be_hidden(pipe)
+        reads = call.name in ("read", "receive")
+        if target.startswith("pipe:"):
+            return pipe_reading(target, reads, descriptors)
+        end = endpoint(self.folder, target)
+        others = descriptors.on(f"socket:[{end.peer}]") if end.peer else []
+        if not others:
+            return replace(reading, endpoint=end.name, external=end.outside)
         return Reading(
-            "pipe-read" if call.name == "read" else "pipe-write", peers=peers, external=external
+            "socket-read" if reads else "socket-write",
+            inode_of(target),
+            peers=tuple(sorted({other.pid for other in others})),
+            endpoint=end.name,
+            peer_end=end.peer,
+            accepted=end.accepted,
         )
 
     def _awaited_children(self, call: Call) -> tuple[int, ...]:

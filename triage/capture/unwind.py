@@ -1,8 +1,8 @@
 """Registers and stacks -> frames. Each distinct stack is unwound once."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -35,9 +35,9 @@ class Unwound:
 
 class Unwinder:
     def __init__(self, image: Image, catalogue: Catalogue) -> None:
-        self._image, self._catalogue = image, catalogue
+        self.image, self._catalogue = image, catalogue
         self._is_code = cache(image.memory.is_code)
-        self._call_frames = CallFrames(image)
+        self.call_frames = CallFrames(image)
         self._placed = cache(self._place)
 
     def code_pointers(self, task: Task) -> Pointers:
@@ -50,9 +50,11 @@ class Unwinder:
         alike: dict[tuple[int, bool, Pointers], list[Task]] = {}
         for task in tasks:
             alike.setdefault((task.pc, task.exact, self.code_pointers(task)), []).append(task)
+        for same in alike.values():
+            same[0] = self.call_frames.with_frame_pointer(same[0])
         distinct = {same[0]: key[2] for key, same in alike.items()}
         result = Unwound()
-        stacks = self._ask(distinct, debuggers, result) if distinct and debuggers else {}
+        stacks = self._ask(list(distinct), debuggers, result) if distinct and debuggers else {}
         if not debuggers:
             result.warnings.append(f"No debugger is installed, so {_WITHOUT_ONE}. {INSTALL_HINT}")
         for same in alike.values():
@@ -62,63 +64,48 @@ class Unwinder:
         return result
 
     def _walked(self, task: Task) -> list[Frame]:
-        return [self._named(*each) for each in self._call_frames.addresses(task)]
+        return [self._named(*each) for each in self.call_frames.addresses(task)]
 
-    def _ask(
-        self, tasks: dict[Task, Pointers], debuggers: Sequence[Debugger], result: Unwound
-    ) -> Stacks:
-        image = self._image
+    @contextmanager
+    def request(self, tasks: list[Task], program: str, with_data: bool) -> Iterator[Request]:
+        """A core of these threads, for a debugger. `with_data` adds the modules' variables."""
+        image = self.image
         executable = image.module_from(AT_PHDR)
         if executable is None or executable.file is None:
-            result.warnings.append("The executable cannot be opened, so its frames have no names.")
-            return {}
-        extra = [
-            chunk
-            for task, found in tasks.items()
-            for chunk in self._interrupted_stacks(task, found)
-        ]
-        addresses = {task.pc for task in tasks} | {
-            word for found in tasks.values() for _, word in found
-        }
-        addresses |= {word for task in tasks for word in image.machine.words(task.registers)}
-        addresses |= {
-            word for _, data in extra for word in memoryview(data[: len(data) & ~7]).cast("Q")
-        }
-        mentioned = {image.module_at(address) for address in addresses} | {
-            image.module_from(AT_BASE)
-        }
-        modules = [
-            executable,
-            *(m for m in image.modules if m in mentioned and m is not executable),
-        ]
-
-        with ExitStack() as opened:
-            # The copy of the stacks has no name in any file system, so it cannot be left behind.
-            core = opened.enter_context(os.fdopen(os.memfd_create("triage-snapshot"), "w+b"))
+            raise DebuggerError("cannot open the executable")
+        pointers = {task: self.code_pointers(task) for task in tasks}
+        extra = [c for task in tasks for c in self._interrupted_stacks(task, pointers[task])]
+        addresses = {word for found in pointers.values() for _, word in found}
+        addresses.update(word for task in tasks for word in image.machine.words(task.registers))
+        addresses.update(
+            w for _, data in extra for w in memoryview(data[: len(data) & ~7]).cast("Q")
+        )
+        mentioned = {*map(image.module_at, addresses), image.module_from(AT_BASE)}
+        others = (m for m in image.modules if m in mentioned and m is not executable)
+        paths = {module: module.file for module in (executable, *others) if module.file}
+        extra += [chunk for module in paths for chunk in module.variables()] if with_data else []
+        # The copy of the stacks has no name in any file system, so it cannot be left behind.
+        with os.fdopen(os.memfd_create("triage-snapshot"), "w+b") as core:
             os.fchmod(core.fileno(), 0o600)
-            paths = {module: module.file for module in modules if module.file}
-            write_core(core, image, list(tasks), paths, extra)
-            coarse: Stacks = {}
-            for debugger in debuggers:
-                request = Request(
-                    debugger.program,
-                    f"/proc/self/fd/{core.fileno()}",
-                    executable.file,
-                    len(tasks),
-                    [core.fileno()],
-                )
-                try:
-                    if stacks := debugger.unwind(request):
-                        result.tool = "eu-stack" if debugger.name == "elfutils" else debugger.name
-                        if debugger.name != "elfutils" or not self._hides_inlined_calls(stacks):
-                            return stacks
-                        coarse = stacks
-                        continue
-                    problem = "named no frames"
-                except (DebuggerError, OSError) as error:
-                    problem = str(error)
-                if coarse:
-                    continue
+            write_core(core, image, tasks, paths, extra)
+            path = f"/proc/self/fd/{core.fileno()}"
+            yield Request(program, path, executable.file, len(tasks), [core.fileno()])
+
+    def _ask(self, tasks: list[Task], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
+        coarse: Stacks = {}
+        for debugger in debuggers:
+            try:
+                with self.request(tasks, debugger.program, with_data=False) as request:
+                    stacks = debugger.unwind(request)
+                problem = "named no frames"
+            except (DebuggerError, OSError) as error:
+                stacks, problem = {}, str(error)
+            if stacks:
+                result.tool = "eu-stack" if debugger.name == "elfutils" else debugger.name
+                if debugger.name != "elfutils" or not self._hides_inlined_calls(stacks):
+                    return stacks
+                coarse = stacks
+            elif not coarse:
                 instead = _WITHOUT_ONE if debugger is debuggers[-1] else "another was tried"
                 result.warnings.append(
                     f"{debugger.program} {problem}, so {instead}. Try another --debugger."
@@ -141,11 +128,11 @@ class Unwinder:
         starts = [
             stack_start(words[slot + _SAVED_SP])
             for slot, word in pointers
-            if self._image.machine is X86_64
+            if self.image.machine is X86_64
             and slot + _SAVED_SP < len(words)
             and self._is_sigreturn(word)
         ]
-        return [(start, stack_from(self._image.memory, start)) for start in starts[:4]]
+        return [(start, stack_from(self.image.memory, start)) for start in starts[:4]]
 
     def _is_sigreturn(self, address: int) -> bool:
         return self._placed(Frame(address=address), True).signal
@@ -171,7 +158,7 @@ class Unwinder:
         for frame in known[1:]:
             if frame.address in addresses:
                 addresses = addresses[addresses.index(frame.address) + 1 :]
-        memory, machine = self._image.memory, self._image.machine
+        memory, machine = self.image.memory, self.image.machine
         returns = [
             a
             for a in addresses
@@ -183,7 +170,7 @@ class Unwinder:
         return [replace(frame, guessed=True) for frame in frames]
 
     def _named(self, address: int, back: int) -> Frame:
-        module = self._image.module_at(address)
+        module = self.image.module_at(address)
         symbol = module and module.symbol_at(address - back, code=True)
         return Frame(function_name(symbol[0]) if symbol else None, address)
 
@@ -191,13 +178,13 @@ class Unwinder:
         """Add what we know better than the debugger: the module, and where the function starts."""
         if frame.address is None:
             return frame
-        module: Module | None = self._image.module_at(frame.address)
-        mapping = self._image.memory.mapping_at(frame.address)
-        code = self._image.machine.sigreturn
+        module: Module | None = self.image.module_at(frame.address)
+        mapping = self.image.memory.mapping_at(frame.address)
+        code = self.image.machine.sigreturn
         return replace(
             frame,
             module=module.path if module else (mapping.path or None) if mapping else None,
-            signal=frame.signal or self._image.memory.read(frame.address, len(code)) == code,
+            signal=frame.signal or self.image.memory.read(frame.address, len(code)) == code,
             entry=None
             if frame.function or not module
             else module.function_start(frame.address - is_return),

@@ -81,7 +81,7 @@ def _triage(
     """Names the deadlock in a hung process, and says how to fix it.
 
     \b
-      gdb -p PID -batch -ex 'thread apply all bt' | triage -o report.html
+      gdb -p PID -batch -ex 'thread apply all bt full' | triage -o report.html
       triage attach PID
       triage run --timeout 600 -- python train.py
 

@@ -164,6 +164,7 @@ def _thread(draft: _Draft) -> Thread:
     return Thread(
         stack.tid, stack.number, stack.name, stack.pthread, frames, stack.signal, stack.gil,
         stack.activity, stack.top_missing, draft.samples, draft.earlier,
+        locks=tuple(stack.locks) if stack.locks and len(frames) == len(stack.frames) else (),
     )  # fmt: skip
 
 

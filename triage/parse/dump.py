@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from triage.model import Frame, PrintedOwner
+from triage.model import Frame, LockUse, PrintedOwner
 
 
 class Stack(Struct, eq=False):
@@ -21,6 +21,7 @@ class Stack(Struct, eq=False):
     gil: Literal["holds", "waits"] | None = None
     activity: Literal["running", "asleep"] | None = None
     frames: list[Frame] = []
+    locks: list[LockUse] = []
     repeated: Sequence[Frame] | None = None  # stands for `frames`
     last_number: int | None = None
     top_missing: bool = False

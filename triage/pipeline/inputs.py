@@ -24,7 +24,7 @@ from triage.report.saved import load_saved
 
 Progress = Callable[[str], None]
 
-CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt' | triage"
+CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt full' | triage"
 _BLOCK = 1 << 16  # small enough to stay in the processor's cache
 # Its keys may have been sorted, and it may stand in a Markdown fence or under a comment.
 _SAVED = re.compile(

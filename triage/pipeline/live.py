@@ -1,8 +1,10 @@
 """Live processes and cores -> Diagnosis."""
 
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,11 +12,15 @@ from msgspec.structs import replace
 from triage import catalogue as catalogues
 from triage.analysis import Analysis, analyse
 from triage.analysis.actors import Actor, Motion
+from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Diagnosis
+from triage.kinds import LOCKS, SOCKETS
+from triage.model import LONG_WAIT, Diagnosis, Snapshot
 from triage.parse.compare import merged
 from triage.pipeline.diagnose import diagnose, diagnosis_of
 from triage.pipeline.inputs import Progress
+
+_MOST_READ, _MOST_OUTSIDERS = 64, 8
 
 
 def require_linux(instead: str) -> None:
@@ -38,19 +44,45 @@ def diagnose_processes(
     if not (found := live.targets(pids, match, children)):
         raise TriageError(f"No process matches {match!r}. List them with: pgrep -af NAME")
     chosen = debuggers.chosen(debugger)
-    first = live.capture(found, chosen, known, stop, progress)
+    concerned = partial(lock_threads, known)
+    first = live.capture(found, chosen, known, stop, progress, None, concerned)
     analysis = analyse(first, known)
-    if undecided := _undecided(analysis):
+    undecided, outsiders = _undecided(analysis), _outsiders(analysis) if children else []
+    if undecided or outsiders:
         progress("Watching whether the waiting threads move")
-        seconds = LONG_WAIT - min(actor.since or 0 for actor in undecided)
+        seconds = LONG_WAIT - min((actor.since or 0 for actor in undecided), default=LONG_WAIT)
         watch = live.Watch(frozenset(actor.thread.tid or 0 for actor in undecided), seconds)
         with suppress(TriageError):  # it has ended meanwhile, so the first look is all there is
-            later = live.capture(found, chosen, known, stop, progress, watch)
+            later = live.capture(found, chosen, known, stop, progress, watch, concerned, outsiders)
             alive = {process.pid for process in later.processes}
             earlier = (process for process in first.processes if process.pid in alive)
             both = merged([*earlier, *later.processes])
             analysis = analyse(replace(later, processes=both), known)
     return diagnosis_of(analysis)
+
+
+def lock_threads(catalogue: Catalogue, snapshot: Snapshot) -> set[int]:
+    """Where a finding or a lead is about a lock, the threads that could have a part in it."""
+    analysis = analyse(snapshot, catalogue)
+    told = [each for each in analysis.outcomes if each.severity]
+    kinds = {actor.kind for each in told for actor in (*each.actors, *each.queued)}
+    if kinds.isdisjoint({*LOCKS, "spin", "futex"}):
+        return set()
+    blamed = [actor for each in told for actor in each.actors]
+    scenes = analysis.graph.scenes
+    # Threads with one stack may hold different locks, so they count too, as far as there is room.
+    others = [*(a for s in scenes for a in s.rivals), *(a for s in scenes for a in s.actors)]
+    actors = dict.fromkeys(a for a in (*blamed, *others) if a.stack.native)
+    return {actor.thread.tid or 0 for actor in list(actors)[:_MOST_READ]}
+
+
+def _outsiders(analysis: Analysis) -> list[int]:
+    """The processes beyond those captured that have a lock or a socket that a lead is about."""
+    leads = (each.actors[0] for each in analysis.outcomes if each.severity == "stall")
+    readings = (a.thread.reading for a in leads if a.kind in LOCKS or a.kind in SOCKETS)
+    peers = dict.fromkeys(pid for reading in readings if reading for pid in reading.peers)
+    seen = {os.getpid(), *(process.pid for process in analysis.graph.snapshot.processes)}
+    return [pid for pid in peers if pid not in seen][:_MOST_OUTSIDERS]
 
 
 def _undecided(analysis: Analysis) -> list[Actor]:
@@ -68,4 +100,5 @@ def diagnose_core(
     from triage.capture import corefile, debuggers
 
     known = catalogues.load(catalogue)
-    return diagnose(corefile.read_core(core, executable, debuggers.chosen(debugger), known), known)
+    chosen, concerned = debuggers.chosen(debugger), partial(lock_threads, known)
+    return diagnose(corefile.read_core(core, executable, chosen, known, concerned), known)

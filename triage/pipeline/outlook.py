@@ -93,7 +93,11 @@ def next_commands(analysis: Analysis) -> tuple[str, ...]:
     modules = (f.module or "" for s in graph.scenes[:1] for a in s.actors[:1] for f in a.frames)
     if any("macos" in p.tools for p in processes) or any(".dylib" in name for name in modules):
         return (f"lldb -p {pid} --batch -o 'bt all' | triage",)
-    return f"triage attach {pid}", f"gdb -p {pid} -batch -ex 'thread apply all bt' | triage"
+    return (
+        f"triage attach {pid}",
+        f"gdb -p {pid} -batch -ex 'thread apply all bt full' | triage --redact"
+        "   # locals may hold secrets",
+    )
 
 
 def _doubts(graph: Graph, outcome: Outcome) -> list[str]:

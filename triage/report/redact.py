@@ -64,7 +64,8 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
         if key in _DROPPED:
             return _DROPPED[key]
         if isinstance(value, dict):
-            lock = {"address": None} if "kind" in value else {}
+            is_of_lock = "kind" in value or "expression" in value
+            lock = {"address": None} if is_of_lock else {}
             return {name: walk(item, name) for name, item in value.items()} | lock
         if isinstance(value, list | tuple):
             return [walk(item, key) for item in value]

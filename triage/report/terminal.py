@@ -51,17 +51,14 @@ def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
 
 
 def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]:
-    frames = diagnosis.thread(column.thread).frames
     lines = [(shorten(wording.thread_title(diagnosis, column.thread), width), "bold")]
     for step in column.steps:
         lines += [(part, "") for part in textwrap.wrap(step.text, width)]
-        for index in step.frames:
-            location = (
-                _tail(place(frames[index]), width * 3 // 5) + " (guessed)" * frames[index].guessed
-            )
-            name = short_function(frames[index], max(12, width - len(location) - 4))
+        for frame in (diagnosis.frame_in(column, step, index) for index in step.frames):
+            location = _tail(place(frame), width * 3 // 5) + " (guessed)" * frame.guessed
+            name = short_function(frame, max(12, width - len(location) - 4))
             lines.append((f"  {name}  {location}".rstrip(), "cyan"))
-            if source := frames[index].source:
+            if source := frame.source:
                 source = source.strip().expandtabs(1)
                 lines.append((f"    {source[: width - 5]}{'…' * (len(source) > width - 5)}", "dim"))
     return lines

@@ -116,6 +116,11 @@ class Case:
             return actor.name_at(callers[0]) + " or a caller of it" * (len(callers) > 1)
         return self.site(actor)
 
+    def callee(self, hold: Clue) -> str | None:
+        """The program's function that the taker went on to call, with the lock held."""
+        inner = [i for i in hold.actor.stack.work if i < (hold.frame or 0)] if hold.actor else []
+        return phrases.function(hold.actor, inner[-1]) if hold.actor and inner else None
+
 
 def path_back_in(hold: Clue) -> str:
     """` through a → b`: the program's calls between taking a lock and asking for it again."""

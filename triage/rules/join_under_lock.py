@@ -20,6 +20,7 @@ _WAITS_FOR_A_THREAD = (
     "permit",
     "room",
     "child",
+    "socket-read",
 )
 
 
@@ -32,7 +33,7 @@ def explain(case: Case) -> Claim | None:
                 f"{case.who(holder)} {case.may('holds')} {lock} while it {case.doing(holder)} in "
                 f"{case.site(holder)}, and {case.who(waiter)} needs that lock in "
                 f"{case.site(waiter)}.",
-                f"release {lock} before the wait in {case.site(holder)}.",
+                f"in {case.taker(case.hold_on(waiter))}, release {lock} before the wait.",
                 editing=holder,
             )
     return None

@@ -2,13 +2,17 @@
 
 An early return or an exception skipped the unlock, and the thread went back to its loop. The
 function that leaked the lock is on no stack any more. A loop that keeps a lock on purpose while it
-waits looks the same, so this is `possible` unless the owner has none of the program's code left on
-its stack and is one of a pool's several workers, or no thread can run.
+waits looks the same, so this is `possible` unless the source shows that early exit, the owner is
+one of a pool's several idle workers, or no thread can run.
 
 Release the lock on every path, with a guard object where the language has one.
 """
 
+from msgspec.structs import replace
+
+from triage.analysis.lock_uses import leak_of
 from triage.kinds import LOCKS
+from triage.names import place
 from triage.rules.case import Case
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH
 from triage.rules.rule import Claim, Rule, Tier
@@ -23,12 +27,19 @@ def explain(case: Case) -> Claim | None:
     owner, waiter = hold.actor, hold.resource.first
     lock = case.wanted(waiter)
     culprit = f"code that {case.site(owner)} runs" if owner.stack.own else "pool's tasks"
+    fix = f"unlock {lock} on every path in the {culprit}, before it waits again."
+    evidence = []
+    if leak := leak_of(waiter):
+        line = place(replace(waiter.frames[leak.frame], line=leak.line))
+        fix = f"unlock {lock} before the exit at {line}, or hold it with a guard."
+        evidence = [f"Inferred: {line} leaves with it locked: `{leak.source}`"]
     return Claim(
         f"{case.crowd('wait', waiter)} in {case.site(waiter)} for {lock}. Its owner, "
         f"{case.who(owner)}, is idle in {case.site(owner)}, and {case.may('has')} left it locked "
         "on an earlier path.",
-        f"unlock {lock} on every path in the {culprit}, before it waits again.",
+        fix,
         editing=waiter,
+        evidence=evidence,
     )
 
 

@@ -35,9 +35,15 @@ def explain(case: Case) -> Claim | None:
     if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS or may_be_one_rwlock(case):
         return None
     takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:50]))))
+    summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants."
+    calls = [case.callee(hold) for hold in case.clues[:50]]
+    if takers == case.sites() or not all(calls):
+        return Claim(summary, f"take these locks in one order in {takers}, or take them together.")
     return Claim(
-        f"{case.cycle()}: each {case.may('holds')} a lock that another wants.",
-        f"take these locks in one order in {takers}, or take them together.",
+        f"{summary.removesuffix('.')}, taken in {takers}.",
+        f"in {case.taker(case.clues[0])}, release the lock before calling {calls[0]}, or take "
+        "both locks together.",
+        editing=case.clues[0].actor,
     )
 
 

@@ -1,11 +1,24 @@
 """Words for a resource, for what an actor does, and for where it is."""
 
+from collections import defaultdict
+from functools import lru_cache
+
 from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
 from triage.analysis.job import Cohort, Job
+from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
-from triage.names import counted, listed, place, process_label, ranges, shorten, thread_label
+from triage.names import (
+    base_name,
+    counted,
+    listed,
+    place,
+    process_label,
+    ranges,
+    shorten,
+    thread_label,
+)
 
 _DOING = {
     "running": "runs",
@@ -60,13 +73,43 @@ def name_of(graph: Graph, resource: Resource) -> str:
         return f"the static {static}" if static else f"a static in {function(actor)}"
     if kind == "python-lock" and actor.stack.statement.lock:
         return f"`{actor.stack.statement.lock}`"
-    if kind in LOCKS and symbol:
-        return shorten(symbol, 40).rpartition("::")[2] if len(symbol) > 40 else symbol
-    if kind in LOCKS and resource.address:
-        return f"the {TRAITS[kind].noun} at {resource.address:#x}"
+    if kind == "file-lock" and reading and reading.endpoint:
+        return f"the lock on {shorten(base_name(reading.endpoint), 40)}"
+    if kind in LOCKS and (name := _lock_names(graph).get(resource)):
+        return name
     if kind == "child" and reading and (peers := reading.peers):
         return counted(len(peers), "", "child processes") if peers[1:] else f"process {peers[0]}"
     return "a lock" if kind == "mutex" and actor.stack.call.by_name else noun(actor)
+
+
+@lru_cache(maxsize=1)
+def _lock_names(graph: Graph) -> dict[Resource, str]:
+    """Locks that would have the same name, or none, get a letter. Addresses stay in the JSON."""
+    alike: dict[str, dict[object, list[Resource]]] = defaultdict(lambda: defaultdict(list))
+    for resource in sorted(graph.best, key=lambda each: each not in graph.stuck):
+        if resource.kind in LOCKS and (name := _own_name(graph, resource)):
+            process = None if resource.shared else resource.first.ref.process
+            alike[name][process, resource.address or resource].append(resource)
+    names: dict[Resource, str] = {}
+    for name, locks in alike.items():
+        has_none = name.endswith(" ")
+        for count, resources in enumerate(locks.values()):
+            letter = chr(ord("A") + count) if count < 26 else str(count + 1)
+            lettered = name + letter if has_none else f"{name} ({letter})"
+            names |= dict.fromkeys(resources, lettered if has_none or len(locks) > 1 else name)
+    return names
+
+
+def _own_name(graph: Graph, resource: Resource) -> str | None:
+    uses = [*map(wanted, resource.waiters[:100]), *(c.use for c in graph.best[resource])]
+    uses = [use for use in uses if use]
+    if member := next((use.member for use in uses if use and use.member), None):
+        return shorten(member, 40)
+    if symbol := (resource.symbol or "").replace("(anonymous namespace)::", ""):
+        return shorten(symbol, 40).rpartition("::")[2] if len(symbol) > 40 else symbol
+    if expression := next((use.expression for use in uses if use and use.expression), None):
+        return f"`{shorten(expression, 40)}`"
+    return f"{TRAITS[resource.kind].noun} " if resource.address else None  # a letter will follow
 
 
 def doing(graph: Graph, actor: Actor) -> str:

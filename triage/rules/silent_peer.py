@@ -30,8 +30,11 @@ def explain(case: Case) -> Claim:
     reading = actor.thread.reading
     peer = reading.endpoint if reading else None
     if reading and reading.peers:
-        peer = "process " + listed([str(pid) for pid in reading.peers])
+        process = "process " + listed([str(pid) for pid in reading.peers])
+        peer = f"{peer}, in {process}," if peer else process
     summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
+    if reading and not reading.accepted:
+        summary += ", on a connection that was not accepted"
     silence = f"has been silent for {waited}" if waited else "may have stopped answering"
     return Claim(
         f"{summary}; {peer or 'the other end'} {silence}.",

@@ -47,6 +47,8 @@ def explain(case: Case) -> Claim:
         return Claim(summary, f"call {case.site(waiter)} once before threads start.", EARLY)
     if waiter.kind not in LOCKS:
         return Claim(summary, f"release the GIL around the slow part of {site}.", RELEASE_THE_GIL)
+    if (hold := case.clues[0]).use and (slow := case.callee(hold)):
+        return Claim(summary, f"in {case.taker(hold)}, call {slow} without holding {lock}.")
     return Claim(summary, f"do the slow part of {site} without holding {lock}.")
 
 

@@ -31,7 +31,12 @@ def evidence(case: Case) -> list[str]:
     by_resource: dict[Resource, list[Clue]] = {}
     for clue in case.clues[: 4 * _MOST_COLUMNS]:
         by_resource.setdefault(clue.resource, []).append(clue)
-    return [_line(case, clues) for clues in list(by_resource.values())[:_MOST_COLUMNS]]
+    lines = [_line(case, clues) for clues in list(by_resource.values())[:_MOST_COLUMNS]]
+    for clue in case.clues[:_MOST_COLUMNS]:
+        if clue.actor and (use := clue.use) and clue.read and not (use.address and use.line):
+            sign = "takes a lock there" if use.line else "keeps that lock's address"
+            lines.append(f"Inferred: {clue.actor.name_at(use.frame)} took it, since it {sign}.")
+    return list(dict.fromkeys(lines))
 
 
 def _line(case: Case, clues: list[Clue]) -> str:
@@ -77,6 +82,10 @@ def _hold_step(case: Case, hold: Clue) -> Step:
     text = f"{verb} {phrases.name_of(case.graph, resource)}"
     if resource.kind == "world-stopped":
         text = "stops the world"
+    if (use := hold.use) and use.line:
+        text = ("takes" if verb == "holds" else "may have taken") + text.removeprefix(verb)
+        basis: Basis = "read" if hold.read else "inferred"
+        return Step(text + " to read" * use.shared, (use.frame,), basis, use.line, use.source)
     # The next step shows the frame where it waits.
     frames = () if frame is None or frame == actor.stack.place else (frame,)
     return Step(text, frames, "read" if hold.read else "inferred")

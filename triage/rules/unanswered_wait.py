@@ -8,6 +8,7 @@ Find who should answer, and check that every path does.
 """
 
 from triage.kinds import LOCKS
+from triage.names import listed
 from triage.rules import phrases
 from triage.rules.case import Case
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH
@@ -61,6 +62,8 @@ def explain(case: Case) -> Claim:
         holder = "the GIL's holder" if actor.kind == "gil" else "its holder"
         whole = case.graph.scene_of(actor).process.complete
         lack = f"the stacks do not show {holder}" if whole else f"{holder} is not in this dump"
+        if (reading := actor.thread.reading) and reading.peers:
+            lack = f"process {listed([str(pid) for pid in reading.peers])} has it"
         fix = f"find where else {case.wanted()} is taken, and release it there on every path."
         if actor.kind == "gil":
             return Claim(

@@ -8,8 +8,9 @@ from triage.analysis.waits import Resource
 
 # Between clues of equal strength on one actor, the earlier source gives the reason.
 _NAMES = (
-    "memory", "library_locks", "with_blocks", "initialisers", "gil", "reentry", "same_code",
-    "pointers", "peers", "fork", "duties", "position", "unseen",
+    "memory", "library_locks", "lock_sites", "with_blocks", "initialisers", "gil", "reentry",
+    "same_code", "pointers", "peers", "sockets", "file_locks", "fork", "duties", "position",
+    "unseen",
 )  # fmt: skip
 _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from triage.analysis.actors import Actor
 from triage.analysis.waits import Resource
+from triage.model import LockUse
 
 
 class Strength(IntEnum):
@@ -25,7 +26,7 @@ class Strength(IntEnum):
 
 
 # Why it would fall to this actor to end a wait that has no owner.
-Duty = Literal["pool", "loop", "queue", "permit", "exit"]
+Duty = Literal["pool", "loop", "queue", "permit", "exit", "peer"]
 # A releaser that is not among the actors: one that we cannot see, or one that is gone.
 Absence = Literal["unseen", "woken", "exited", "parent", "never"]
 
@@ -41,6 +42,7 @@ class Clue(Struct, frozen=True, gc=False):
     by_name: bool = False  # it rests on what a function of the program is called
     duty: Duty | None = None
     absence: Absence | None = None
+    use: LockUse | None = None  # where that frame took the lock
 
     @property
     def is_tie(self) -> bool:

@@ -28,10 +28,14 @@ def _stored_owner(resource: Resource, scene: Scene) -> Clues:
     if reading and reading.owner_fate and reading.steady:
         fate = "is not in this process" if reading.owner_fate == "parent" else "no longer exists"
         reason = f"the lock's memory names thread {reading.owner}, which {fate}"
-        yield Clue(resource, None, Strength.CERTAIN, reason, read=read, absence=reading.owner_fate)
-    elif reading and (owner := scene.by_tid.get(reading.owner)):
+        strength = Strength.PAST_THE_CALL if reading.external else Strength.CERTAIN
+        yield Clue(resource, None, strength, reason, read=read, absence=reading.owner_fate)
+    elif reading and (owner := scene.thread_of(reading.owner, resource)):
         reason = "the lock's memory names it as the owner"
         yield Clue(resource, owner, Strength.CERTAIN, reason, read=read)
+    elif reading and reading.peers:
+        reason = f"its owner is in process {reading.peers[0]}, which was not captured"
+        yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
 
 
 def _printed_owner(resource: Resource, scene: Scene) -> Clues:

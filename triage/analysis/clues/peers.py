@@ -3,20 +3,18 @@
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
+from triage.kinds import SOCKETS, TRAITS
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
-    if TRAITS[resource.kind].across and resource.kind != "worker":
+    if TRAITS[resource.kind].across and resource.kind not in ("worker", *SOCKETS):
         yield from _named_peers(resource, scene)
     elif resource.kind in ("worker", "future") and scene.process.pid is not None:
         yield from _workers(resource, scene)
 
 
 def _named_peers(resource: Resource, scene: Scene) -> Clues:
-    reading = resource.first.thread.reading
-    pids = reading.peers if reading else ()
-    peers = [scene.by_pid.get((scene.process.host, pid)) for pid in pids]
+    reading, peers = resource.first.thread.reading, scene.peers_of(resource)
     all_seen = peers and all(peer and 0 < len(peer.unlike) == len(peer.rivals) for peer in peers)
     if not all_seen or (reading and reading.external):
         reason = "a process that was not captured can end it"

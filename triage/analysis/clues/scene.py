@@ -8,13 +8,24 @@ from functools import cached_property
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
+from triage.kinds import SOCKETS
 from triage.model import Frame, Process
 from triage.names import class_and_method
 from triage.parse.values import arguments
 
 MOST_RIVALS = 12  # of one sort, so that the work grows with the threads and not with their square
 _A_CROWD = 1000
-_BRINGS_WORK = ("running", "io", "receive", "send", "disk", "pipe-read", "child", "unknown")
+_BRINGS_WORK = (
+    "running",
+    "io",
+    "receive",
+    "send",
+    "disk",
+    "pipe-read",
+    "child",
+    "unknown",
+    *SOCKETS,
+)
 
 Place = tuple[Actor, int]
 
@@ -68,6 +79,11 @@ class Scene:
         return self.process.complete and not (flows or has_input)
 
     @cached_property
+    def lock_users(self) -> list[Actor]:
+        """Those whose frames are known to use locks; in a large dump, only the first."""
+        return [actor for actor in self.actors if actor.thread.locks][:_A_CROWD]
+
+    @cached_property
     def by_tid(self) -> dict[int | None, Actor]:
         return {actor.thread.tid: actor for actor in self.actors}
 
@@ -86,6 +102,18 @@ class Scene:
 
     def places(self, index: str, key: object) -> list[Place]:
         return self._places.get((index, key), [])[:MOST_RIVALS] if key else []
+
+    def peers_of(self, resource: Resource) -> "list[Scene | None]":
+        """The processes that its reading names; None for one that was not captured."""
+        reading = resource.first.thread.reading
+        return [
+            self.by_pid.get((self.process.host, pid)) for pid in (reading.peers if reading else ())
+        ]
+
+    def thread_of(self, tid: int | None, resource: Resource) -> Actor | None:
+        """In this process, or in another that shares the resource."""
+        scenes = filter(None, (self, *self.peers_of(resource)))
+        return next(filter(None, (scene.by_tid.get(tid or 0) for scene in scenes)), None)
 
     def joined_by(self, resource: Resource) -> Actor | None:
         """The thread that a join names."""

@@ -6,10 +6,11 @@ from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.graph import Graph
 from triage.analysis.job import Cohort, Job
+from triage.analysis.lock_uses import leak_of, wanted
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS, TRAITS
-from triage.model import Confidence, Snapshot, Verdict
+from triage.kinds import LOCKS, SOCKETS, TRAITS
+from triage.model import LONG_WAIT, Confidence, Snapshot, Verdict
 
 OF_CRASH: dict[str, Confidence] = {"signal": "proven", "frames": "likely", "hint": "possible"}
 
@@ -30,10 +31,18 @@ def of_knot(
     """`stuck` is what no credible candidate will release."""
     clues = [clue for resource in resources for clue in graph.best[resource]]
     motions = {actor.motion for actor in actors}
-    if not stuck.issuperset(resources) or Motion.RESTLESS in motions:
+    may_time_out = any(resource.kind in SOCKETS for resource in resources)
+    if not stuck.issuperset(resources) or Motion.RESTLESS in motions or may_time_out:
         return "possible"
-    if clues and all(clue.read for clue in clues) and all(each.read for each in resources):
+    # That a thread spins or polls for a lock is never read, only inferred.
+    waits_are_read = all(each.read and not each.first.stack.call.polls for each in resources)
+    if clues and all(clue.read for clue in clues) and waits_are_read:
         return "proven"
+    # It is stuck either way, but an idle thread may as well have leaked the lock.
+    by_default = (clue.resource for clue in clues if clue.strength == Strength.SELF)
+    rivals = (rival for resource in by_default for rival in graph.credible[resource])
+    if any(rival.actor and rival.strength == Strength.PAUSED for rival in rivals):
+        return "possible"
     # A worker that deadlocks on itself is joined in just the same way.
     if any(clue.strength == Strength.JOINS and clue.resource.kind in LOCKS for clue in clues):
         return "possible"
@@ -47,7 +56,9 @@ def _convinces_at_one_look(
 ) -> bool:
     """A woken thread still looks blocked, so the stacks must show more than that all wait."""
     if all(clue.strength == Strength.CERTAIN for clue in clues):
-        return any(c.is_tie for c in clues) and not any(a.stack.call.by_name for a in actors)
+        guessed = (actor for actor in actors if actor.stack.call.by_name)
+        insist = all((use := wanted(actor)) and not use.tries for actor in guessed)
+        return any(clue.is_tie for clue in clues) and insist
     # Main threads join others all the time, so that edge says nothing by itself.
     has_tie = any(clue.is_tie for clue in clues if clue.resource.kind != "join")
     locks = [each for each in resources if each.kind in ("mutex", "read-lock", "write-lock")]
@@ -64,7 +75,11 @@ def of_leak(clue: Clue, owner: Actor, graph: Graph) -> Confidence:
     """No later task can count on running on the owner, unless it is its pool's only worker."""
     watched = clue.read and clue.resource.first.motion is Motion.STILL
     workers = sum(actor.stack.start == owner.stack.start for actor in graph.scene_of(owner).actors)
-    return "likely" if watched and owner.stack.in_idle_pool and workers > 1 else "possible"
+    waiter = clue.resource.first
+    # A loop may keep a lock from one event to the next, but then its source shows no accident.
+    by_accident = leak_of(waiter) and (waiter.since or 0) >= LONG_WAIT
+    has_left = (owner.stack.in_idle_pool and workers > 1) or by_accident
+    return "likely" if watched and has_left else "possible"
 
 
 def of_holder(clues: Sequence[Clue]) -> Confidence:

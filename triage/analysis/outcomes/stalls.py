@@ -9,10 +9,10 @@ from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
+from triage.kinds import SOCKETS, TRAITS
 
 _ORDER: list[Shape] = ["leak", "contention", "stall", "silence", "computation", "unexplained"]
-_ONE_OFF = ("join", "child", "receive", "pipe-read")
+_ONE_OFF = ("join", "child", "receive", "pipe-read", "socket-read")
 _LOCK_LIKE = ("semaphore", "python-lock")
 _MOST_KEPT = 32
 
@@ -70,7 +70,9 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
     if traits.across:
         peers, reads = graph.releasers(resource), resource.kind == "pipe-read"
         answers = any(not peer.idle or (reads and peer.sleeps) for peer in peers)
-        return replace(stall, shape="silence", harmless=answers or not peers)
+        works = any(peer.kind in ("running", "disk") for peer in peers)
+        harmless = works if resource.kind in SOCKETS else answers or not peers
+        return replace(stall, shape="silence", harmless=harmless)
     if waiter.kind == "unknown" and not (waiter.thread.activity or waiter.thread.top_missing):
         return Outcome("unexplained", None, (waiter,))
     if (waiter.timed and traits.serves) or _is_answered(resource, graph):
@@ -130,7 +132,9 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
         same_job = holder.stack.start == still[0].stack.start
         in_loop = holder.stack.in_serving_loop or holder.stack.in_idle_pool
         has_left = in_loop and holder.kind not in _ONE_OFF and holder.stays_in_loop(still[0])
-        if clues[0].read and has_left and not (same_job and clues[0].frame is not None):
+        is_in_scope = clues[0].use is not None and clues[0].use.state != "pointer"
+        shows_hold = is_in_scope or (same_job and clues[0].frame is not None)
+        if clues[0].read and has_left and not shows_hold:
             leak = grading.of_leak(clues[0], holder, graph)
             return Outcome("leak", "deadlock", (holder, still[0]), (resource,), clues, (), leak)
         if same_job and not holder.sleeps:

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 from triage.capture.debuggers import MOST_FRAMES, Request, Stacks
 from triage.parse.formats.gdb_mi import frame_of, payload
@@ -13,6 +14,15 @@ _SETTINGS = [
 ]
 
 
+def _options(request: Request) -> list[str]:
+    settings = (f"--init-eval-command=set {setting}" for setting in _SETTINGS)
+    return ["-nx", "-q", *settings, f"--se={request.executable}", f"--core={request.core}"]
+
+
+def run_script(request: Request, script: Path, its_input: str) -> str:
+    return request.run(*_options(request), "--batch", f"--command={script}", commands=its_input)
+
+
 def unwind(request: Request) -> Stacks:
     """Each command is numbered, so that each result is known whole and by its thread."""
     numbers = range(1, request.threads + 1)
@@ -20,12 +30,8 @@ def unwind(request: Request) -> Stacks:
         "0-thread-info",
         *(f"{n}-stack-list-frames --thread {n} 0 {MOST_FRAMES}" for n in numbers),
     ]
-    output = request.run(
-        "-nx", "-q", "--interpreter=mi",
-        *(f"--init-eval-command=set {setting}" for setting in _SETTINGS),
-        f"--se={request.executable}", f"--core={request.core}",
-        commands="\n".join([*commands, "-gdb-exit", ""]),
-    )  # fmt: skip
+    lines = "\n".join([*commands, "-gdb-exit", ""])
+    output = request.run("--interpreter=mi", *_options(request), commands=lines)
     results = {m[1]: payload(m[0]) or {} for m in re.finditer(r"(?m)^(\d+)\^done,.*", output)}
     return {
         int(tid[1]): [frame_of(fields) for fields in results.get(row["id"], {}).get("stack", [])]

@@ -8,6 +8,7 @@ from triage.model import Frame, PrintedOwner
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar
+from triage.parse.guards import read_local
 
 _GRAMMAR = FrameGrammar("gdb")
 _SIGNAL_FRAME = Frame(signal=True)
@@ -82,7 +83,8 @@ def _read(line: str, dump: Dump) -> bool:
     elif dump.command.startswith("p") and (owner := _printed_owner(line, dump)):
         dump.section.owners.append(owner)
     else:
-        return False
+        stack = dump.stack
+        return bool(stack and stack.frames and read_local(line, len(stack.frames) - 1, stack.locks))
     return True
 
 

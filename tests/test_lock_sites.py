@@ -1,0 +1,86 @@
+"""The line that took a lock, from real programs built with -O2 -g."""
+
+import os
+import subprocess
+
+import pytest
+
+from samples.hang import PROGRAMS, command, compiled, running
+from tests.support import first, report, triage
+from triage import analyze
+from triage.capture import procfs
+
+SOURCE = PROGRAMS / "lock_sites.cpp"
+TAKING = "std::unique_lock lock(from.m);"
+LINE = 1 + [line.strip() for line in SOURCE.read_text().splitlines()].index(TAKING)
+
+
+def built(*flags):
+    return compiled(SOURCE, ["g++", "-std=c++17", "-O2", "-pthread", *flags])
+
+
+def assert_names_the_line(text):
+    assert text.startswith("DEADLOCK (proven)  lock-order")
+    assert text.count(f"transfer  lock_sites.cpp:{LINE}") == text.count(TAKING) == 2
+    assert "takes Account::m (A)" in text and "takes Account::m (B)" in text
+    assert "in transfer, release the lock before calling audit" in text and "0x" not in text
+
+
+@pytest.mark.parametrize("debugger", ["elfutils", "gdb", "lldb"])
+def test_live(debugger):
+    with running([built("-g"), "accounts"]) as process:
+        assert_names_the_line(triage("attach", process.pid, "--debugger", debugger).stdout)
+
+
+def test_core(tmp_path):
+    with running([built("-g"), "accounts"]) as process:
+        gcore = ["gcore", "-o", tmp_path / "core", str(process.pid)]
+        subprocess.run(gcore, check=True, capture_output=True)
+    assert_names_the_line(triage("core", tmp_path / f"core.{process.pid}").stdout)
+
+
+def test_a_guard_variable_needs_no_source():
+    with running([built("-g", f"-fdebug-prefix-map={PROGRAMS}=/nowhere"), "accounts"]) as process:
+        text = triage("attach", process.pid).stdout
+    assert text.count(f"transfer  lock_sites.cpp:{LINE}") == 2 and TAKING not in text
+
+
+def test_without_debug_info_or_a_debugger_the_function_is_inferred(tmp_path):
+    with running([built(), "accounts"]) as process:
+        text = triage("attach", process.pid, env={**os.environ, "PATH": str(tmp_path)}).stdout
+    assert "Inferred: transfer took it" in text
+
+
+def test_locals_in_a_dump_name_the_holder():
+    def verdict(backtrace, *arguments):
+        with running([built("-g", "-O0"), "accounts", *arguments]) as process:
+            gdb = ["gdb", "-nx", "-batch", "-p", str(process.pid), "-ex", backtrace]
+            return analyze(subprocess.run(gdb, capture_output=True, text=True).stdout)
+
+    full = verdict("thread apply all bt full")
+    assert (full.verdict, full.findings[0].rule) == ("deadlock", "lock-order")
+    assert "among the locals of transfer" in full.findings[0].evidence[0]
+    assert verdict("thread apply all bt").verdict == "inconclusive"
+    assert verdict("thread apply all bt full", "healthy").verdict == "no-deadlock"
+
+
+def test_a_holder_outside_the_tree_is_read_but_not_stopped():
+    with running(command("shared-mutexes")) as process:
+        (child,) = procfs.children(process.pid)
+        found = report("attach", child)
+        alone = report("attach", child, "--no-children")
+    assert first(found) == ("lock-order", "proven")
+    assert [(p["pid"], p["pause_ms"] is None) for p in found["processes"]] == [
+        (child, False),
+        (process.pid, True),
+    ]
+    assert (
+        alone["verdict"] == "inconclusive" and f"process {process.pid} has it" in alone["summary"]
+    )
+
+
+def test_frames_above_a_call_that_is_never_stopped_are_exact():
+    with running(command("socket-deadlock", "debug")) as process:
+        frames = report("attach", process.pid)["processes"][0]["threads"][0]["frames"]
+    exact = [frame["function"] for frame in frames if not frame["guessed"]]
+    assert {"read_greeting", "shake_hands", "main"} <= set(exact)

@@ -1,0 +1,38 @@
+"""Of the locks that a thread's frames use: the one that it asks for, and those that it may hold."""
+
+from triage.analysis.actors import Actor
+from triage.kinds import LOCKS
+from triage.model import LockUse
+
+
+def wanted(actor: Actor) -> LockUse | None:
+    """The outermost use, up to the function that waits, whose line is still being run."""
+    if not actor.thread.locks or actor.kind not in LOCKS:
+        return None
+    site = max(actor.stack.sites, default=0)
+    taking = [use for use in actor.thread.locks if use.state == "taking" and use.frame <= site]
+    word = actor.thread.reading.address if actor.thread.reading else None
+    # One line may take several locks, and a lock may sleep on a word that lies elsewhere.
+    at_word = [use for use in taking if covers(use, word)]
+    located = [use for use in taking if use.address]
+    return next(reversed(at_word or located or taking), None)
+
+
+def held(actor: Actor) -> list[LockUse]:
+    """Innermost first."""
+    site = max(actor.stack.sites, default=0) if wanted(actor) else -1
+    asking = (use for use in actor.thread.locks if use.state == "taking" and use.frame <= site)
+    others = {*asking, leak_of(actor)}
+    uses = [use for use in actor.thread.locks if use not in others]
+    uses.sort(key=lambda use: (use.state == "pointer", use.frame, -(use.line or 0)))
+    # A wait on a condition gives up the lock that was taken last.
+    return uses[1:] if actor.stack.plain_call.kind == "condition" else uses
+
+
+def leak_of(actor: Actor) -> LockUse | None:
+    """A line in its source that would leave the lock which it waits for locked."""
+    return next((use for use in actor.thread.locks if use.state == "leaks"), None)
+
+
+def covers(use: LockUse, address: int | None) -> bool:
+    return bool(use.address and address and use.address <= address < use.address + use.size)
