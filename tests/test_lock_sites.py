@@ -84,3 +84,15 @@ def test_frames_above_a_call_that_is_never_stopped_are_exact():
         frames = report("attach", process.pid)["processes"][0]["threads"][0]["frames"]
     exact = [frame["function"] for frame in frames if not frame["guessed"]]
     assert {"read_greeting", "shake_hands", "main"} <= set(exact)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++", "g++ -gdwarf-4"])
+def test_lines_and_inlined_calls_need_no_debugger(compiler, tmp_path):
+    def places(**options):
+        frames = report("attach", process.pid, **options)["processes"][0]["threads"][0]["frames"]
+        return [(f["function"], f["line"]) for f in frames if (f["file"] or "") == str(SOURCE)]
+
+    binary = compiled(SOURCE, [*compiler.split(), "-std=c++17", "-O2", "-g", "-pthread"])
+    with running([binary, "accounts"]) as process:
+        alone = places(env={**os.environ, "PATH": str(tmp_path)})
+        assert alone == places() and ("audit", LINE - 4) in alone

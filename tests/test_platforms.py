@@ -117,7 +117,7 @@ def test_no_debugger_is_needed(no_debugger, name, flavour):
     with running(command(name, flavour)) as process:
         found, usual = (report("attach", process.pid, env=e) for e in (no_debugger, os.environ))
     assert first(found) == (SAMPLES[name].rule, SAMPLES[name].live)
-    assert "no lines" in found["warnings"][0] and "apt install" in found["warnings"][0]
+    assert "may be missing" in found["warnings"][0] and "apt install" in found["warnings"][0]
     ours, theirs = ({f["address"] for f in blamed_frames(each)} for each in (found, usual))
     assert ours == theirs
 

@@ -13,6 +13,7 @@ from triage.capture.machine import X86_64
 
 _LONGEST_ENTRY, _LARGEST_FRAME = 1 << 20, 1 << 12
 _SEARCHED = 1 << 16  # bytes of stack
+_SMALL_FRAME = 8  # words
 _RBP, _RSP = 6, 7
 
 Registers = dict[int, int]  # the known ones, by their DWARF numbers
@@ -37,12 +38,19 @@ class CallFrames:
         if not (row and module) or row["cfa"].reg != _RBP or _RBP in registers:
             return task
         function, sp = module.function_start(pc - is_return), registers[_RSP]
-        for at in range(sp + 8, sp + _SEARCHED, 8):
-            if self._callee(self._word(task, at)) == function:
-                words = list(self._machine.words(task.registers))
-                words[self._machine.dwarf[_RBP]] = at - 8
-                return replace(task, registers=struct.pack(f"<{len(words)}Q", *words))
-        return task
+        slots = range(sp + 8, sp + _SEARCHED, 8)
+        callers = (at for at in slots if self._callee(self._word(task, at)) == function)
+        # A jump or a pointer may have led to it. A small frame has no room for stale addresses.
+        nearest = (at for at in slots[:_SMALL_FRAME] if self._follows_call(self._word(task, at)))
+        if (at := next(callers, None) or next(nearest, None)) is None:
+            return task
+        words = list(self._machine.words(task.registers))
+        words[self._machine.dwarf[_RBP]] = at - 8
+        return replace(task, registers=struct.pack(f"<{len(words)}Q", *words))
+
+    def _follows_call(self, address: int) -> bool:
+        memory = self._image.memory
+        return memory.is_code(address) and self._machine.ends_in_call(memory.read(address - 8, 8))
 
     def _callee(self, address: int) -> int | None:
         """Of the `call rel32` or `call *rel32(%rip)` that returns to this address."""

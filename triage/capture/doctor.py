@@ -22,7 +22,7 @@ def checks() -> Iterator[Check]:
     found = debuggers.installed()
     if not found:
         yield Check(
-            False, f"A debugger would add lines and inlined calls. {debuggers.INSTALL_HINT}"
+            False, f"A debugger reads debug info faster, and more of it. {debuggers.INSTALL_HINT}"
         )
     program = "import sys; print(flush=True); sys.stdin.read()"
     with subprocess.Popen(

@@ -1,6 +1,7 @@
 """Registers and stacks -> frames. Each distinct stack is unwound once."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from functools import cache
 from msgspec.structs import replace
 
 from triage.capture.call_frames import CallFrames
+from triage.capture.debug_info import DebugInfo
 from triage.capture.debuggers import INSTALL_HINT, Debugger, DebuggerError, Request, Stacks
 from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
 from triage.capture.machine import X86_64
@@ -18,7 +20,8 @@ from triage.catalogue import Catalogue
 from triage.model import Frame
 from triage.parse.grammar import function_name
 
-_WITHOUT_ONE = "native frames have no lines, and inlined calls are missing"
+_WITHOUT_ONE = "lines and inlined calls may be missing, as those in separate debug files are"
+_DEBUG_INFO_SECONDS = 4.0
 _MOST_GUESSED = 64
 _SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
 
@@ -38,6 +41,9 @@ class Unwinder:
         self.image, self._catalogue = image, catalogue
         self._is_code = cache(image.memory.is_code)
         self.call_frames = CallFrames(image)
+        self._debug_info: dict[Module, DebugInfo] = {}
+        self._deadline = 0.0
+        self._with_lines = cache(self._find_lines)
         self._placed = cache(self._place)
 
     def code_pointers(self, task: Task) -> Pointers:
@@ -55,16 +61,43 @@ class Unwinder:
         distinct = {same[0]: key[2] for key, same in alike.items()}
         result = Unwound()
         stacks = self._ask(list(distinct), debuggers, result) if distinct and debuggers else {}
+        frames_named = (frame for stack in stacks.values() for frame in stack)
+        lined = {self.image.module_at(frame.address or 0) for frame in frames_named if frame.line}
         if not debuggers:
             result.warnings.append(f"No debugger is installed, so {_WITHOUT_ONE}. {INSTALL_HINT}")
         for same in alike.values():
-            named = stacks.get(same[0].tid) or self._walked(same[0])
+            named = self._filled(stacks.get(same[0].tid, []), lined) or self._walked(same[0])
             frames = self._finished(same[0], named, distinct[same[0]])
             result.frames.update(dict.fromkeys((task.tid for task in same), frames))
         return result
 
+    def _filled(self, frames: list[Frame], lined: set[Module | None]) -> list[Frame]:
+        """elfutils finds no lines without .debug_aranges, which clang leaves out."""
+        filled = []
+        for index, frame in enumerate(frames):
+            lacks = frame.address and self.image.module_at(frame.address) not in lined
+            filled += (self._with_lines(frame.address, index > 0) if lacks else []) or [frame]
+        return filled
+
     def _walked(self, task: Task) -> list[Frame]:
-        return [self._named(*each) for each in self.call_frames.addresses(task)]
+        calls = self.call_frames.addresses(task)
+        return [f for call in calls for f in self._with_lines(*call) or [self._named(*call)]]
+
+    def _find_lines(self, address: int, is_return: bool) -> list[Frame]:
+        module = self.image.module_at(address)
+        # The time is kept for the program's own files.
+        if (
+            not (module and module.file)
+            or self._catalogue.meaning(Frame(module=module.path)).runtime
+        ):
+            return []
+        if module not in self._debug_info:
+            self._deadline = self._deadline or time.monotonic() + _DEBUG_INFO_SECONDS
+            self._debug_info[module] = DebugInfo(module.file, self._deadline)
+        frames = self._debug_info[module].frames(address - is_return - module.bias)
+        if frames and (symbol := self._named(address, is_return).function):
+            frames[-1] = replace(frames[-1], function=symbol)
+        return [replace(frame, address=address) for frame in frames]
 
     @contextmanager
     def request(self, tasks: list[Task], program: str, with_data: bool) -> Iterator[Request]:
