@@ -95,4 +95,4 @@ def test_lines_and_inlined_calls_need_no_debugger(compiler, tmp_path):
     binary = compiled(SOURCE, [*compiler.split(), "-std=c++17", "-O2", "-g", "-pthread"])
     with running([binary, "accounts"]) as process:
         alone = places(env={**os.environ, "PATH": str(tmp_path)})
-        assert alone == places() and ("audit", LINE - 4) in alone
+        assert alone == places() and ("transfer", LINE + 3) in alone
