@@ -217,6 +217,7 @@ SAMPLES = {
         "rwlock-reentry",
         "lock_sites.cpp readers",
         "Index::find",
+        "possible",
         dump=None,
         flavour="debug",
     ),
@@ -226,7 +227,13 @@ SAMPLES = {
     "shared-mutexes": Sample("lock-order", "across.c mutexes", "take_mutexes", dump=None),
     "shared-dead-owner": Sample("dead-owner", "across.c exit", "update_slot", dump=None),
     "file-locks": Sample(
-        "lock-order", "across.c files", "take_files", "likely", None, flavour="debug"
+        "lock-order",
+        "across.c files",
+        "take_files",
+        "likely",
+        None,
+        flavour="debug",
+        near_miss="inconclusive",
     ),
     "socket-deadlock": Sample(
         "socket-deadlock", "across.c socket", "shake_hands", "possible", None

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -96,3 +97,30 @@ def test_lines_and_inlined_calls_need_no_debugger(compiler, tmp_path):
     with running([binary, "accounts"]) as process:
         alone = places(env={**os.environ, "PATH": str(tmp_path)})
         assert alone == places() and ("transfer", LINE + 3) in alone
+
+
+RECORDS = """
+import fcntl, os, sys, time
+def take(record):
+    fcntl.lockf(file, fcntl.LOCK_EX, 1, record)
+file = open(sys.argv[1], "w")
+take(0)
+if not os.fork():
+    take(1)
+    time.sleep(600)
+time.sleep(0.2)
+if not os.fork():
+    print("ready", flush=True)
+    take(int(sys.argv[2]))
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("record", [0, 1])
+def test_a_file_locks_holder_is_found_by_its_bytes_and_redact_hides_the_file(record, tmp_path):
+    with running([sys.executable, "-c", RECORDS, tmp_path / "acme.db", str(record)]) as process:
+        holder = (process.pid, procfs.children(process.pid)[0])[record]
+        found = report("attach", process.pid)
+        redacted = triage("attach", process.pid, "--redact", "--format", "json").stdout
+    assert found["processes"][2]["threads"][0]["reading"]["peers"] == [holder]
+    assert "acme.db" in str(found) and "acme" not in redacted

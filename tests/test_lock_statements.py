@@ -21,6 +21,11 @@ CASES = {
     "taken on one path": ("c", "void f() {\n if (x) pthread_mutex_lock(&m);\n HERE;\n}", ["m?"]),
     "through a pointer that has moved on": ("c", "void f() {\n pthread_spin_lock(&n->l);\n n = n->next;\n HERE;\n}", ["n->l?"]),
     "in a comment or a string": ("c", 'void f() {\n /* m.lock(); */ puts("m.lock();");\n HERE;\n}', []),
+    "handed to a macro": ("c", "void f() {\n pthread_rwlock_rdlock(&l);\n RELEASE(&l);\n HERE;\n}", ["l?"]),
+    "under #ifdef": ("c", "void f() {\n#ifdef SAFE\n pthread_rwlock_rdlock(&l);\n#endif\n HERE;\n}", ["l?"]),
+    "a method of the guard": ("cpp", "void f() {\n ReadGuard g(m);\n g.done();\n HERE;\n}", ["m?"]),
+    "a Rust guard that is only used": ("rs", "fn f() {\n let g = m.read().unwrap();\n show(&g, *g, g.len());\n HERE;\n}", ["m"]),
+    "moved into a struct": ("rs", "fn f() {\n let g = m.read().unwrap();\n View { g }.total();\n HERE;\n}", ["m?"]),
     "a Rust guard": ("rs", "fn f() {\n let mut g = s.items.lock().unwrap();\n HERE;\n}", ["s.items"]),
     "dropped": ("rs", "fn f() {\n let g = m.lock().unwrap();\n drop(g);\n HERE;\n}", []),
     "moved": ("rs", "fn f() {\n let g = m.lock().unwrap();\n keep(g);\n HERE;\n}", ["m?"]),
@@ -36,6 +41,12 @@ def test_held(name, tmp_path):
     (path := tmp_path / f"app.{suffix}").write_text(text)
     found = statements_before(path, 1 + text[: text.index("HERE")].count("\n"), False)
     assert [s.expression + "?" * s.doubted for s in found if not s.released] == expected
+
+
+def test_only_a_read_lock_is_shared(tmp_path):
+    calls = "pthread_mutex_lock(&a); pthread_rwlock_wrlock(&b); pthread_rwlock_rdlock(&c);"
+    (path := tmp_path / "app.c").write_text(f"void f() {{\n{calls}\nHERE;\n}}")
+    assert [each.shared for each in statements_before(path, 3, False)] == [False, False, True]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import pytest
 
 from tests.support import gdb_dump, said
-from triage import analyze
+from triage import analyze, catalogue
+from triage.analysis.stack import Stack
 from triage.capture.retry_loops import retries_lock
+from triage.model import Frame
 from triage.parse.values import arguments
 
 LOCK = "__lll_lock_wait < pthread_mutex_lock"
@@ -79,6 +81,16 @@ def test_a_collective_that_polls_is_one_also_while_it_passes_a_lock():
     inner = "pthread_mutex_lock < PMPI_Allreduce < step < main"
     assert "in all_reduce" in analyze(gdb_dump(inner)).summary
     assert "a mutex" in analyze(gdb_dump(f"__lll_lock_wait < {inner}")).summary
+
+
+def test_an_extensions_entry_point_is_no_wrapper_of_its_python_caller():
+    inner = [Frame(name, module="ext.so") for name in ("__lll_lock_wait", "lock_state")]
+
+    def place(caller):
+        return Stack([*inner, caller], catalogue.load(), True, False).place
+
+    assert place(Frame("run", file="app.py", python=True)) == 1
+    assert place(Frame("run", module="ext.so")) == 2
 
 
 def test_py_spy_is_believed_that_a_thread_is_asleep():

@@ -106,6 +106,7 @@ class Reading(Struct, frozen=True, gc=False):
     guessed: bool = False  # only the shape of memory says that this is such a lock
     peer_end: int | None = None  # of a local socket: the inode there; `address` is its own
     accepted: bool = True
+    one_of_several: bool = False  # of a file lock: its holder has others, too
 
     @property
     def has_settled(self) -> bool:

@@ -14,10 +14,13 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue]
     strongest = _strongest_on_each(clues)
     traits, waiter = TRAITS[resource.kind], resource.first
     if certain := [clue for clue in strongest if clue.strength == Strength.CERTAIN]:
-        owners = [clue for clue in certain if clue.read and clue.absence != "parent"] or certain
+        stored = (clue for clue in certain if clue.read and clue.absence != "parent")
+        owners = [clue for clue in stored if not _is_only_a_guard(clue, resource)] or certain
         if blocked := _blocked_readers(resource, strongest):
-            is_sure = blocked[0].strength == Strength.CERTAIN
-            return blocked if is_sure else [*blocked, *owners], blocked
+            # A guard can outlive its hold, so beside a reader at work this is only the best guess.
+            at_work = [clue for clue in certain if clue.actor and clue.actor.goes_on]
+            is_sure = blocked[0].strength == Strength.CERTAIN and not at_work
+            return blocked if is_sure else [*blocked, *certain], blocked
         return owners, owners
 
     seen = [clue for clue in strongest if clue.absence not in ("unseen", "woken")]
@@ -36,6 +39,11 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue]
     elif traits.signalled and top < Strength.BUSY:
         best = []  # nor do they explain a wait in the middle of a task
     return strongest, best
+
+
+def _is_only_a_guard(clue: Clue, resource: Resource) -> bool:
+    reading = resource.first.thread.reading
+    return clue.use is not None and not (reading and reading.owner)
 
 
 def _blocked_readers(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:

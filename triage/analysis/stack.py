@@ -196,7 +196,9 @@ class Stack:
         for position, index in enumerate(own[:-1]):
             named = self.is_a(index, "named-wrapper") and not self.is_a(index, "named-locked")
             thin = self._is_thin(index, own[position + 1], innermost=index == self.own[0])
-            if not (thin or (by_name and named)):
+            # An extension's entry point is the last of its code, whatever it is called.
+            is_entry = self.frames[own[position + 1]].python and not self.frames[index].python
+            if not (thin or (by_name and named and not is_entry)):
                 return own[position:]
         return own[-1:]
 

@@ -181,7 +181,7 @@ class LiveProcess:
             return with_owners_process(reading, self.folder)
         if reading.kind == "file-lock":
             asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
-            return file_lock_reading(asker, call, descriptors)
+            return file_lock_reading(asker, call, self.memory, descriptors)
         if call.name not in _TRANSFERS or not (target := target_of(self.folder, call.arguments[0])):
             return reading
         reads = call.name in ("read", "receive")

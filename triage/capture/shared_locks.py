@@ -1,17 +1,30 @@
 """Which process has a file lock, or a mutex in shared memory."""
 
+import fcntl
+import math
 import os
 import re
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from triage.capture import procfs
 from triage.capture.descriptors import Descriptor, Descriptors, target_of
 from triage.capture.machine import Call
+from triage.capture.memory import Memory
 from triage.model import Reading
 
 # bits/fcntl-linux.h
 _SETLKW, _OFD_SETLKW = 7, 38
+# `lock:	1: POSIX  ADVISORY  WRITE 4242 fe:00:1234 0 EOF`
+_HELD = re.compile(r"(?m)^lock:\s*\d+: (FLOCK|POSIX|OFDLCK) +\w+ +(\w+) \S+ \S+ (\d+) (\d+|EOF)$")
+
+
+class _FileLock(NamedTuple):
+    sort: str
+    exclusive: bool
+    first: int
+    last: float
 
 
 def waits_for_file(call: Call) -> bool:
@@ -19,21 +32,62 @@ def waits_for_file(call: Call) -> bool:
     return call.name == "flock" or command in (_SETLKW, _OFD_SETLKW)
 
 
-def file_lock_reading(asker: Descriptor, call: Call, descriptors: Descriptors) -> Reading:
+def file_lock_reading(
+    asker: Descriptor, call: Call, memory: Memory, descriptors: Descriptors
+) -> Reading:
     """/proc/locks names whoever took a lock, who may be dead. fdinfo shows who has it now."""
-    path = target_of(asker.folder, asker.number)
-    # flock and fcntl do not see each other's locks, and a process's own POSIX locks never block it.
-    sorts = "FLOCK" if call.name == "flock" else "POSIX|OFDLCK"
-    is_posix = call.name == "fcntl" and call.arguments[1] & 0xFFFFFFFF == _SETLKW
+    path, wanted = target_of(asker.folder, asker.number), _wanted(asker, call, memory)
     holders = {
         other.pid
         for other in descriptors.on(path)
-        if (other.pid, other.number) != (asker.pid, asker.number)
-        for sort in re.findall(rf"(?m)^lock:\s*\d+: ({sorts}) ", other.details)
-        if not (other.pid == asker.pid and is_posix and sort == "POSIX")
+        for held in _locks_of(other)
+        if wanted and _conflict(wanted, held) and not _is_own(asker, wanted, other, held)
     }
-    name = path.removesuffix(" (deleted)")
-    return Reading("file-lock", endpoint=name, peers=tuple(sorted(holders)), external=not holders)
+    return Reading(
+        "file-lock",
+        endpoint=path.removesuffix(" (deleted)"),
+        peers=tuple(sorted(holders)),
+        external=not holders,
+        one_of_several=any(_locks_held_by(pid) > 1 for pid in holders),
+    )
+
+
+def _wanted(asker: Descriptor, call: Call, memory: Memory) -> _FileLock | None:
+    if call.name == "flock":
+        return _FileLock("FLOCK", not call.arguments[1] & fcntl.LOCK_SH, 0, math.inf)
+    kind, whence, start, length = memory.unpack("2h4x2q", call.arguments[2])  # struct flock
+    if whence == os.SEEK_CUR and (position := re.search(r"pos:\s*(\d+)", asker.details)):
+        start += int(position[1])
+    elif whence != os.SEEK_SET:
+        return None  # the file's size at the time of the call is not known
+    sort = "POSIX" if call.arguments[1] & 0xFFFFFFFF == _SETLKW else "OFDLCK"
+    last = math.inf if not length else start + max(length, 0) - 1
+    return _FileLock(sort, kind == fcntl.F_WRLCK, start + min(length, 0), last)
+
+
+def _locks_of(descriptor: Descriptor) -> list[_FileLock]:
+    return [
+        _FileLock(sort, mode == "WRITE", int(first), math.inf if last == "EOF" else int(last))
+        for sort, mode, first, last in _HELD.findall(descriptor.details)
+    ]
+
+
+def _conflict(wanted: _FileLock, held: _FileLock) -> bool:
+    """flock and fcntl do not see each other's locks."""
+    overlap = wanted.first <= held.last and held.first <= wanted.last
+    same_family = (wanted.sort == "FLOCK") == (held.sort == "FLOCK")
+    return same_family and overlap and (wanted.exclusive or held.exclusive)
+
+
+def _is_own(asker: Descriptor, wanted: _FileLock, other: Descriptor, held: _FileLock) -> bool:
+    """A POSIX lock is the process's. The others are the open file's."""
+    same_owner = held.sort == "POSIX" or other.number == asker.number
+    return other.pid == asker.pid and wanted.sort == held.sort and same_owner
+
+
+def _locks_held_by(pid: int) -> int:
+    opened = (Descriptor(pid, f"/proc/{pid}", number) for number in procfs.descriptors(pid))
+    return sum(len(_locks_of(descriptor)) for descriptor in opened)
 
 
 def with_owners_process(reading: Reading, folder: str) -> Reading:

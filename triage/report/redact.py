@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from triage.model import Diagnosis, Process
-from triage.names import base_name
+from triage.names import base_name, shorten
 from triage.report.saved import expanded
 
 _HOMES = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\]"
@@ -17,6 +17,7 @@ _HOMES = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\]"
 _USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,2}(?=[/\\]|$)|[^/\\\s]+)"
 _HOME = rf"{_HOMES}{_USER}|(?<![\w.])/root\b"
 _LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
+_PLACE = re.compile("[/:@]")  # `a unix socket` and `[eventfd]` tell nothing
 _NODE = re.compile(r"^Node (\S+)")
 _DROPPED: dict[str, object] = {
     "arguments": None,
@@ -40,6 +41,7 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     own_home = str(Path("~").expanduser())
     home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
     commands = {process.command for process in diagnosis.processes if process.command}
+    ends = _aliases_of_endpoints(diagnosis)
     locks: dict[str, int] = {}
     scrubbed: dict[str, str] = {}
 
@@ -50,6 +52,8 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
                 if text.startswith("The launcher said")
                 else text
             )
+            for end, alias in ends.items():
+                clean = clean.replace(end, alias)
             for command in commands if "`" in text else ():
                 clean = clean.replace(f"`{command}`", "`…`")
             for message in diagnosis.messages:
@@ -75,6 +79,17 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
 
     unnamed = replace(diagnosis, processes=tuple(map(_without_title, diagnosis.processes)))
     return msgspec.convert(walk(msgspec.to_builtins(unnamed, enc_hook=expanded), ""), Diagnosis)
+
+
+def _aliases_of_endpoints(diagnosis: Diagnosis) -> dict[str, str]:
+    """For peers' addresses and the files that threads wait on, the longest first."""
+    readings = (thread.reading for process in diagnosis.processes for thread in process.threads)
+    ends = dict.fromkeys(
+        r.endpoint for r in readings if r and r.endpoint and _PLACE.search(r.endpoint)
+    )
+    aliases = {end: f"endpoint-{count}" for count, end in enumerate(ends, 1)}
+    aliases |= {f"lock on {shorten(base_name(e), 40)}": f"lock on {aliases[e]}" for e in ends}
+    return dict(sorted(aliases.items(), key=lambda pair: -len(pair[0])))
 
 
 def _without_title(process: Process) -> Process:

@@ -91,11 +91,13 @@ def threads_title(diagnosis: Diagnosis, refs: tuple[ThreadRef, ...]) -> str:
 
 
 def group_place(diagnosis: Diagnosis, group: Group) -> str:
-    if group.where and group.place is not None:
-        return group.where.rpartition(" (")[0] or group.where
     frames = diagnosis.thread(group.threads[0]).frames
     index = group.place
-    return short_function(frames[index]) if index is not None and 0 <= index < len(frames) else ""
+    if index is None or not 0 <= index < len(frames) or frames[index].function is None:
+        return ""
+    if group.where:
+        return group.where.rpartition(" (")[0] or group.where
+    return short_function(frames[index])
 
 
 def rank_lines(diagnosis: Diagnosis) -> list[str]:

@@ -27,7 +27,8 @@ def explain(case: Case) -> Claim | None:
             return Claim(
                 f"{case.who(actor)} {case.doing(actor)} in {handler}, so fork "
                 f"{'never returns' if case.sure else 'may never return'}.",
-                f"{where} start the child without fork, which then runs no handlers.".lstrip(),
+                f"{where} spawn the child, since that runs no fork handlers; or hold no lock at "
+                "the fork.".lstrip(),
                 editing=actor,
             )
     return None

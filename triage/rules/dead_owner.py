@@ -20,8 +20,8 @@ def explain(case: Case) -> Claim | None:
         fate = f"and no thread is left that {'could' if case.sure else 'may'} unlock it"
     return Claim(
         f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
-        f"unlock {case.wanted()} on every path, in each function that takes it as {case.site()} "
-        "does.",
+        f"find each place that locks {case.wanted()}, and unlock it on every way out, also an "
+        "early return, a thread's exit and cancellation.",
     )
 
 

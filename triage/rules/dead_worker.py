@@ -61,7 +61,8 @@ def explain(case: Case) -> Claim | None:
         return Claim(
             f"{case.crowd('wait')} at a barrier in {site}, and a thread that should arrive {gone} "
             "died or left.",
-            f"have a thread that leaves {site} early, or fails in it, tell the barrier.",
+            f"keep every thread of {site} arriving at the barrier in every round, also after it "
+            "fails; or have it drop out or abort, where the barrier allows that.",
             BARRIER,
         )
     return Claim(

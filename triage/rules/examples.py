@@ -62,7 +62,7 @@ RELEASE_THE_GIL: Examples = {
 
 SPAWN_INSTEAD_OF_FORK: Examples = {
     "C": """
-        posix_spawn(&pid, path, NULL, NULL, argv, environ);   // in place of fork
+        posix_spawn(&pid, path, NULL, NULL, worker_arguments, environ);   // in place of fork
     """,
     "Python": """
         multiprocessing.set_start_method("spawn")   # in place of fork

@@ -46,7 +46,7 @@ def explain(case: Case) -> Claim | None:
     stage = "exit" if leaver.stack.has("exiting", "before-finalizing") else "a destructor"
     return Claim(
         f"{stage} {case.may('waits')}{where} for {case.who(worker)}, which {case.doing(worker)} in "
-        f"{case.site(worker)} and has not been told to stop.",
+        f"{case.site(worker)} and has not been woken to stop.",
         f"tell {case.site(worker)} to stop, and wake it, before "
         f"{case.site(leaver) if where else 'the program'} {'waits for it' if where else 'exits'}.",
         editing=worker,

@@ -57,7 +57,8 @@ SCOPE: Examples = {
 
 
 _JOIN_EARLY = (
-    "stop and join that thread from an atexit callback, before the interpreter shuts down."
+    "keep the handles of the threads that call into Python, and stop and join them from an atexit "
+    "callback, with the GIL released."
 )
 
 

@@ -24,7 +24,8 @@ def explain(case: Case) -> Claim | None:
         )
     return Claim(
         f"{case.site()}, in a forked child, waits for {case.wanted()}, {lost}.",
-        f"spawn the process that runs {case.site()} instead of forking it.",
+        f"run {case.site()} in a newly started program instead of a fork, or fork before any "
+        "thread starts.",
     )
 
 

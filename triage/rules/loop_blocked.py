@@ -22,7 +22,8 @@ EXAMPLES: Examples = {
         let token = state.lock().await;   // tokio::sync::Mutex; await it, never block
     """,
     "Python": """
-        value = await lookup(key)   # await it, never block
+        value = await lookup(key)                  # the coroutine itself,
+        value = await asyncio.wrap_future(future)  # or a concurrent future; never .result()
     """,
 }
 

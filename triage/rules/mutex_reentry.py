@@ -64,7 +64,7 @@ def explain(case: Case) -> Claim | None:
         return Claim(summary, fix, DESTRUCTOR)
     if language_of(actor) == "Rust":
         return Claim(summary, f"end the first guard in {outer} before the lock is taken again.")
-    if outer == case.site() and hold.frame is None:
+    if hold.frame == actor.stack.place or (outer == case.site() and hold.frame is None):
         fix = f"unlock {case.wanted()} on every path before {outer} takes it again."
         return Claim(summary, fix, UNLOCK_ON_EVERY_PATH)
     return Claim(

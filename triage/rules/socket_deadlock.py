@@ -76,9 +76,10 @@ def explain(case: Case) -> Claim | None:
             f"read on another thread during the writes in {case.sites()}, or send in smaller turns."
         )
         return Claim(summary, fix, READ_MEANWHILE)
-    return Claim(
-        summary, f"have one side send its whole message before it reads, in {case.sites()}."
+    fix = (
+        f"have exactly one end send its whole message before it gets to the read in {case.sites()}."
     )
+    return Claim(summary, fix)
 
 
 RULE = Rule("socket-deadlock", Tier.WORK, __doc__, EXAMPLES, explain)

@@ -21,11 +21,17 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 
 def _threads_of(holder: Scene, resource: Resource) -> Clues:
     reason = f"the kernel says that process {holder.process.pid} has it"
-    for actor in holder.rivals:
-        use = next((use for use in lock_uses.held(actor) if use.of_file), None)
+    reading = resource.first.thread.reading
+    takers = {
+        actor: use
+        for actor in holder.lock_users
+        for use in lock_uses.held(actor)
         # With several file locks in a process, a statement may be about another.
-        takers = sum(any(u.of_file for u in lock_uses.held(a)) for a in holder.lock_users)
-        is_only = len(holder.actors) == 1 or (use and use.state == "taken" and takers == 1)
+        if use.of_file and not (reading and reading.one_of_several)
+    }
+    for actor in holder.rivals:
+        use = takers.get(actor)
+        is_only = len(holder.actors) == 1 or (use and use.state == "taken" and len(takers) == 1)
         if is_only and not resource.shared:
             frame, read = use.frame if use else None, len(holder.actors) == 1
             yield Clue(resource, actor, Strength.CERTAIN, reason, frame, read, use=use)

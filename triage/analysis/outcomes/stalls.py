@@ -143,7 +143,9 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
     works = holder.kind in ("running", "disk") or holder.motion is Motion.MOVED
     naps = holder.kind == "sleep" and not holder.stays_in_loop(still[0])
     goes_on = naps if holder.sleeps else not holder.idle and (works or holder in graph.waits)
-    harmless = known and goes_on and not still[0].stack.call.passing
+    # Source text can miss an unlock, and the true holder may then be stuck.
+    is_from_text = clues[0].use is not None and not clues[0].read
+    harmless = known and goes_on and not is_from_text and not still[0].stack.call.passing
     return Outcome("contention", "stall", (holder,), (resource,), clues, (), confidence, harmless)
 
 

@@ -42,7 +42,7 @@ _BOUND = re.compile(r"\blet\s+(?:mut\s+)?(\w+)\s*(?::[^=;]+)?=\s*$")
 _UNWRAPPED = re.compile(r"(?:\s*(?:\.unwrap\(\)|\.(?:expect|unwrap_or_else)\([^;]*?\)|\?))*\s*;")
 _SCRUTINEE = re.compile(r"\b(?:match|if let|while let|for)\b[^;{}]*$")
 _LEAVES = re.compile(r"\b(?:return|continue|break|goto|throw|exit|abort)\b")
-_SHARED = re.compile(r"shared|rdlock|read|LOCK_SH", re.I)
+_SHARED = re.compile(r"shared|rdlock|(?<!th)read|LOCK_SH", re.I)
 
 
 class Statement(NamedTuple):
@@ -215,9 +215,16 @@ def _with_fate(
     unsure = any(not _leaves(after[found.end() :]) for found in release.finditer(after))
     names = "|".join(re.findall(r"(?<![\w.>])[A-Za-z_]\w*", taking.expression)) or "\0"
     changed = re.search(rf"(?<![\w.>])(?:{names})\s*(?:[-+]?=(?!=)|\+\+|--)", after)
-    moved = is_rust and re.search(rf"[(,=]\s*{guard}\s*[,);]", after)
+    # A Rust guard may be moved. A method, a macro or a helper that is given the lock may unlock it.
+    named = rf"(?<![\w.&*]){guard}\b(?!\s*[.\[])" if is_rust else rf"\b{guard}\."
+    handed = rf"\(\s*&?{re.escape(taking.expression)}\s*[,)]"
+    moved = re.search(named, after) or (
+        not taking.guard and re.search(handed, scoped[taking.end :])
+    )
+    directives = re.findall(r"(?m)^\s*#\s*(if|endif)", scoped[: taking.start])
+    may_be_left_out = directives.count("if") > directives.count("endif")
     conditional = statement.tries or (not is_rust and _is_conditional(scoped, taking.start))
-    doubted = unsure or conditional or moved or (changed and not taking.guard)
+    doubted = unsure or conditional or may_be_left_out or moved or (changed and not taking.guard)
     return statement._replace(released=bool(sure), doubted=bool(doubted))
 
 
