@@ -25,6 +25,7 @@ from triage.watch.processes import (
     PR_SET_PDEATHSIG,
     end_all,
     prctl,
+    send_all,
     set_title,
     signal_descriptor,
 )
@@ -96,12 +97,18 @@ def _keep(
         os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
         ending = _Service(connection, child, wrapper, deadline).run()
     finally:
+        if ending == "kill":  # or one would act on another's end, as on a broken pipe
+            send_all(_descendants(), signal.SIGSTOP)
         if ending != "leave":
-            end_all(lambda: procfs.with_descendants([os.getpid()])[1:], ending == "terminate")
+            end_all(_descendants, politely=ending == "terminate")
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         os._exit(0)
+
+
+def _descendants() -> list[int]:
+    return procfs.with_descendants([os.getpid()])[1:]
 
 
 def _start(

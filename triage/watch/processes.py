@@ -39,21 +39,22 @@ def set_title(name: str, command_line: str) -> None:
         ctypes.memmove(start, os.fsencode(command_line)[: size - 1].ljust(size, b"\0"), size)
 
 
+def send_all(pids: Sequence[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
 def end_all(pids: Callable[[], Sequence[int]], politely: bool) -> None:
     """End the processes, and those that they start meanwhile."""
 
     def alive() -> list[int]:
         return list(filter(procfs.is_alive, pids()))
 
-    def send(number: int) -> None:
-        for pid in alive():
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
-
     if politely:
-        send(signal.SIGTERM)
+        send_all(alive(), signal.SIGTERM)
     began = time.monotonic()
     while alive() and (waited := time.monotonic() - began) < 5 * _GRACE:
         if not politely or waited > _GRACE:
-            send(signal.SIGKILL)
+            send_all(alive(), signal.SIGKILL)
         time.sleep(0.02)
