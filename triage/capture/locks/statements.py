@@ -64,6 +64,7 @@ class _Taking(NamedTuple):
     guard: str | None = None
 
 
+@lru_cache(maxsize=1024)
 def statements_before(path: Path, line: int, in_closure: bool) -> list[Statement]:
     """Those in the scopes that are open at that line, and those on it."""
     lines = source_lines(path)
