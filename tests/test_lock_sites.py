@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from samples.hang import PROGRAMS, command, compiled, running
-from tests.support import first, report, triage
+from tests.support import DATA, first, report, triage
 from triage import analyze
 from triage.capture import procfs
 
@@ -50,6 +50,13 @@ def test_without_debug_info_or_a_debugger_the_function_is_inferred(tmp_path):
     with running([built(), "accounts"]) as process:
         text = triage("attach", process.pid, env={**os.environ, "PATH": str(tmp_path)}).stdout
     assert "Inferred: transfer took it" in text
+
+
+def test_a_wait_on_a_condition_does_not_hide_a_guard_further_out():
+    binary = compiled(DATA / "guard_over_condition.cpp", ["g++", "-std=c++17", "-g", "-pthread"])
+    with running([binary]) as process:
+        text = triage("attach", process.pid).stdout
+    assert "takes table" in text and "reload  guard_over_condition.cpp:20" in text
 
 
 def test_locals_in_a_dump_name_the_holder():

@@ -18,15 +18,24 @@ def wanted(actor: Actor) -> LockUse | None:
     return next(reversed(at_word or located or taking), None)
 
 
-def held(actor: Actor) -> list[LockUse]:
-    """Innermost first."""
+def in_scope(actor: Actor) -> list[LockUse]:
+    """In the order that they were taken. Bare pointers come last, the innermost first."""
     site = max(actor.stack.sites, default=0) if wanted(actor) else -1
     asking = (use for use in actor.thread.locks if use.state == "taking" and use.frame <= site)
     others = {*asking, leak_of(actor)}
     uses = [use for use in actor.thread.locks if use not in others]
-    uses.sort(key=lambda use: (use.state == "pointer", use.frame, -(use.line or 0)))
-    # A wait on a condition gives up the lock that was taken last.
-    return uses[1:] if actor.stack.plain_call.kind == "condition" else uses
+    pointers = sorted((use for use in uses if use.state == "pointer"), key=lambda use: use.frame)
+    taken = (use for use in uses if use.state != "pointer")
+    return [*sorted(taken, key=lambda use: (-use.frame, use.line or 0)), *pointers]
+
+
+def given_up(actor: Actor) -> LockUse | None:
+    """A wait on a condition releases a mutex, which is taken to be the last one that it took."""
+    if actor.stack.plain_call.kind != "condition":
+        return None
+    mutexes = [use for use in in_scope(actor) if not use.of_file]
+    taken = [use for use in mutexes if use.state != "pointer"]
+    return taken[-1] if taken else next(iter(mutexes), None)
 
 
 def leak_of(actor: Actor) -> LockUse | None:

@@ -25,7 +25,7 @@ def _threads_of(holder: Scene, resource: Resource) -> Clues:
     takers = {
         actor: use
         for actor in holder.lock_users
-        for use in lock_uses.held(actor)
+        for use in reversed(lock_uses.in_scope(actor))
         # With several file locks in a process, a statement may be about another.
         if use.of_file and not (reading and reading.one_of_several)
     }

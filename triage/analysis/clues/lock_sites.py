@@ -16,17 +16,28 @@ def clues(resource: Resource, scene: Scene) -> Clues:
     readings = (waiter.thread.reading for waiter in resource.waiters[:100])
     owner = next((reading.owner for reading in readings if reading and reading.owner), None)
     for actor in filter(None, [scene.thread_of(owner, resource)]) if owner else scene.lock_users:
-        # A lock that is taken again was held from the outermost frame. But callers further out
-        # only have its address to pass it on.
-        uses = lock_uses.held(actor)
-        pointers = [use for use in uses if use.state == "pointer"]
-        for use in [*(use for use in reversed(uses) if use not in pointers), *pointers]:
+        given_up = lock_uses.given_up(actor)
+        for use in lock_uses.in_scope(actor):
+            # The lock's own memory outweighs a guess at which one the condition released.
+            if use is given_up and not (owner and _is_the_one(use, asked, resource)):
+                continue
             is_owners_guess = owner and use.line and not (use.address or use.of_file)
             fallback = Strength.BUSY if is_owners_guess else None
             if strength := _support(use, actor, asked, resource) or fallback:
                 is_read = strength == Strength.CERTAIN and use.state == "guarded"
                 reason = _reason(use, actor)
                 yield Clue(resource, actor, strength, reason, use.frame, is_read, use=use)
+
+
+def _is_the_one(use: LockUse, asked: LockUse | None, resource: Resource) -> bool:
+    if use.address and resource.address:
+        return lock_uses.covers(use, resource.address)
+    return _has_same_name(use, asked)
+
+
+def _has_same_name(use: LockUse, asked: LockUse | None) -> bool:
+    wanted = last_name(asked.expression or "") if asked else ""
+    return bool(use.expression) and last_name(use.expression or "") == wanted
 
 
 def _support(
@@ -46,7 +57,7 @@ def _support(
         return (Strength.CERTAIN if is_sure else Strength.PAST_THE_CALL) if is_it else None
     if use.expression and use.expression == (resource.symbol or "").rpartition("::")[2]:
         return Strength.CERTAIN if is_sure else Strength.PAST_THE_CALL
-    if asked and use.expression and last_name(use.expression) == last_name(asked.expression or ""):
+    if _has_same_name(use, asked):
         return Strength.RELATED  # the same member, of what may be another object
     return None
 
