@@ -107,6 +107,7 @@ class Reading(Struct, frozen=True, gc=False):
     peer_end: int | None = None  # of a local socket: the inode there; `address` is its own
     accepted: bool = True
     one_of_several: bool = False  # of a file lock: its holder has others, too
+    refused: bool = False  # the kernel found that the wait closes a cycle; only frames show which
 
     @property
     def has_settled(self) -> bool:
@@ -147,6 +148,10 @@ class Thread(Struct, frozen=True, gc=False):
     mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
     hits: int = 0  # in an audit: how often this place was reached
     locks: tuple[LockUse, ...] = ()  # read only where a finding or a lead is about a lock
+
+    @property
+    def is_busy(self) -> bool:
+        return self.reading is not None and self.reading.busy
 
 
 class PrintedOwner(Struct, frozen=True):

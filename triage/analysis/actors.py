@@ -49,7 +49,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
 
     @property
     def busy(self) -> bool:
-        return self.kind == "running" and bool(self.thread.reading and self.thread.reading.busy)
+        return self.kind == "running" and self.thread.is_busy
 
     @property
     def place(self) -> str:

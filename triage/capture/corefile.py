@@ -135,7 +135,7 @@ def _memory(core: _Core, file: BinaryIO, moved: dict[str, str]) -> Memory:
     # gcore leaves out the mappings that it can get from files, code among them.
     mappings = {mapping.start: mapping for mapping in core.files}
     for start, size, _, _, flags in core.loads:
-        offset, path = mappings[start][3:] if start in mappings else (0, "")
+        offset, path = mappings[start][3:5] if start in mappings else (0, "")
         mappings[start] = Mapping(
             start, start + size, "r-xp" if flags & 1 else "rw-p", offset, path
         )

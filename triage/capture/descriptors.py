@@ -31,6 +31,10 @@ def target_of(folder: str, descriptor: int) -> str:
     return ""
 
 
+def open_by(pid: int) -> list[Descriptor]:
+    return [Descriptor(pid, f"/proc/{pid}", number) for number in procfs.descriptors(pid)]
+
+
 class Descriptors:
     """Scans /proc at most once, and only if some thread is blocked on one."""
 

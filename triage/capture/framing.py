@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from triage.capture.image import AT_BASE, Image, Task
-from triage.capture.priority_mutex import is_refused, with_mutex
+from triage.capture.priority_mutex import with_mutex
 from triage.capture.python_frames import PythonThread
 from triage.capture.retry_loops import retries_lock
 from triage.capture.with_blocks import entered_blocks
@@ -75,7 +75,7 @@ class Framing:
         self, threads: tuple[Thread, ...], tasks: Mapping[int, Task]
     ) -> tuple[Thread, ...]:
         readings = {t.tid: t.reading for t in threads if t.tid and t.reading}
-        for tid in [tid for tid in tasks if is_refused(readings.get(tid))]:
+        for tid in [tid for tid in tasks if tid in readings and readings[tid].refused]:
             # A callee that needs the register has saved it just above the stack pointer.
             held = (*self._image.machine.words(tasks[tid].registers), *tasks[tid].words[:12])
             readings[tid] = with_mutex(tid, readings, held, self._image.memory, self._tids)

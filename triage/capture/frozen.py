@@ -24,7 +24,7 @@ def with_frozen_frames(
     watched = {
         index: tasks[thread.tid or 0]
         for index, thread in enumerate(threads)
-        if thread.tid in tasks and (_is_busy(thread) or _polls(thread, catalogue))
+        if thread.tid in tasks and (thread.is_busy or _polls(thread, catalogue))
     }
     slots = {i: _return_slots(threads[i], task, unwinder) for i, task in watched.items()}
     looks: dict[int, list[bytes]] = {index: [] for index in watched}
@@ -42,10 +42,6 @@ def with_frozen_frames(
         depth = len(thread.frames)
         result[index] = replace(thread, frozen_frames=depth - min(frozen, default=depth))
     return tuple(result)
-
-
-def _is_busy(thread: Thread) -> bool:
-    return thread.reading is not None and thread.reading.busy
 
 
 def _polls(thread: Thread, catalogue: Catalogue) -> bool:

@@ -14,7 +14,7 @@ from triage.model import Reading, WaitKind
 # linux/futex.h
 _WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2 = 0, 6, 9, 13
 _PRIVATE, _REALTIME = 0x80, 0x100
-_WAITERS, _TID_MASK = 0x80000000, 0x3FFFFFFF
+_WAITERS = 0x80000000
 _LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
 _CONTENDED_GOMP_MUTEX = 0xFFFFFFFF  # -1, in libgomp/config/linux/mutex.c
 _JOINABLE = 2  # THREAD_STATE_JOINABLE, in nptl/descr.h
@@ -107,7 +107,7 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
     if futex.command == _WAIT_BITSET and not futex.timed:
         return None  # Rust's mutex, whose data may look like anything
     if futex.command in (_LOCK_PI, _LOCK_PI2):
-        owner = word & _TID_MASK
+        owner = word & priority_mutex.TID_MASK
     elif kind & 16:  # robust: the word is the owner's id
         if word != owner | _WAITERS:
             return None
@@ -162,7 +162,7 @@ def _musl(target: Target, futex: Futex) -> Reading | None:
     pthread = futex.address - 8 - target.machine.pthread_tid[1]
     if target.memory.u64(pthread) == pthread and (owner := target.thread_of(pthread)):
         return Reading("join", futex.address, owner=owner)
-    kind, value = target.memory.u32(futex.address - 4), futex.expected & _TID_MASK
+    kind, value = target.memory.u32(futex.address - 4), futex.expected & priority_mutex.TID_MASK
     if not futex.expected & _WAITERS or kind & ~0x8F or not 0 < value <= _LARGEST_TID:
         return None
     if kind & 15 and value in target.tids:

@@ -25,7 +25,7 @@ from triage.capture.unwind import Unwinder
 from triage.capture.waited import seconds_asleep
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Process, Reading, Snapshot, Thread
+from triage.model import LONG_WAIT, Process, Reading, Snapshot
 from triage.names import counted, listed
 
 _WATCH_INTERVAL = 0.05
@@ -200,7 +200,7 @@ def _with_frames(
     if unseen := [str(t.tid) for t in threads if stop and t.reading and not t.frames]:
         which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
         warnings.append(obstacles.left_running(which))
-        unread += [f"the stack of {which}"] * any(_may_spin(t) for t in threads if not t.frames)
+        unread += [f"the stack of {which}"] * any(t.is_busy for t in threads if not t.frames)
     framed = replace(
         process,
         unread=(*process.unread, *unread),
@@ -209,10 +209,6 @@ def _with_frames(
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
     return framed, LockReader(unwinder, copies.tasks, catalogue, source_path)
-
-
-def _may_spin(thread: Thread) -> bool:
-    return thread.reading is not None and thread.reading.busy
 
 
 def _locate(folder: str, mapping: Mapping) -> str | None:

@@ -12,6 +12,7 @@ class Mapping(NamedTuple):
     permissions: str  # as in /proc/PID/maps
     offset: int
     path: str
+    file_id: str = ""  # its device and inode, which are the same in every process
 
 
 class Memory:

@@ -4,7 +4,7 @@ import os
 import re
 
 from triage.capture import procfs
-from triage.capture.descriptors import Descriptor, Descriptors
+from triage.capture.descriptors import Descriptor, Descriptors, open_by
 from triage.model import Reading
 
 
@@ -36,8 +36,7 @@ def _may_be_hidden(known: list[int], hidden: set[int]) -> bool:
 
 def _has_descriptors_in_flight(pid: int) -> bool:
     """They were sent to one of its unix sockets, and are no process's until it receives them."""
-    details = (procfs.text(f"/proc/{pid}/fdinfo/{each}") for each in procfs.descriptors(pid))
-    return any(re.search(r"(?m)^scm_fds:\s*[1-9]", text) for text in details)
+    return any(re.search(r"(?m)^scm_fds:\s*[1-9]", each.details) for each in open_by(pid))
 
 
 def _user(pid: int) -> str:

@@ -11,21 +11,18 @@ from msgspec.structs import replace
 from triage.capture.memory import Memory
 from triage.model import Reading
 
-REFUSED = Reading("mutex")
+REFUSED = Reading("mutex", refused=True)
+TID_MASK = 0x3FFFFFFF  # FUTEX_TID_MASK in linux/futex.h
 
 _OWN_FRAMES = 160  # bytes of stack that pthread_mutex_lock and its callees use
 _KIND = 16  # in struct __pthread_mutex_s; the compiler may keep a pointer to it instead
-_PRIORITY_INHERITANCE, _TID_MASK = 32, 0x3FFFFFFF
+_PRIORITY_INHERITANCE = 32
 
 
 def is_libcs_own_word(memory: Memory, word: int, sp: int) -> bool:
     """Only a semaphore of the program's can lie as close, and that counts its waiters beside it."""
     is_semaphore = word % 8 == 0 and 0 < memory.u32(word + 4) < 0x10000
     return 0 < word - sp < _OWN_FRAMES and not is_semaphore
-
-
-def is_refused(reading: Reading | None) -> bool:
-    return reading is not None and (reading.kind, reading.address) == (REFUSED.kind, None)
 
 
 def with_mutex(
@@ -47,7 +44,7 @@ def with_mutex(
 
 def _owner(memory: Memory, address: int) -> int | None:
     word, _, owner, _, kind = memory.unpack("5I", address)
-    is_one = kind & _PRIORITY_INHERITANCE and kind < 0x400 and word & _TID_MASK == owner
+    is_one = kind & _PRIORITY_INHERITANCE and kind < 0x400 and word & TID_MASK == owner
     return owner if is_one and address % 8 == 0 else None
 
 

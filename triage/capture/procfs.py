@@ -123,10 +123,15 @@ def is_alive(pid: int) -> bool:
 def mappings(folder: str) -> list[Mapping]:
     result = []
     for line in text(f"{folder}/maps").splitlines():
-        span, permissions, offset, _, _, *path = line.split(None, 5)
+        span, permissions, offset, device, inode, *path = line.split(None, 5)
         start, end = (int(bound, 16) for bound in span.split("-"))
-        result.append(Mapping(start, end, permissions, int(offset, 16), "".join(path)))
+        file = "".join(path), f"{device} {inode}"
+        result.append(Mapping(start, end, permissions, int(offset, 16), *file))
     return result
+
+
+def maps_file(pid: int, file_id: str) -> bool:
+    return f" {file_id} " in text(f"/proc/{pid}/maps")
 
 
 def children(pid: int) -> list[int]:

@@ -178,7 +178,7 @@ class LiveProcess:
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
         if reading.kind == "mutex" and reading.external and reading.owner:
-            return with_owners_process(reading, self.folder)
+            return with_owners_process(reading, self.folder, self.memory)
         if reading.kind == "file-lock":
             asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
             return file_lock_reading(asker, call, self.memory, descriptors)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from triage.capture import procfs
-from triage.capture.descriptors import Descriptor, Descriptors, target_of
+from triage.capture.descriptors import Descriptor, Descriptors, open_by, target_of
 from triage.capture.machine import Call
 from triage.capture.memory import Memory
 from triage.model import Reading
@@ -86,33 +86,22 @@ def _is_own(asker: Descriptor, wanted: _FileLock, other: Descriptor, held: _File
 
 
 def _locks_held_by(pid: int) -> int:
-    opened = (Descriptor(pid, f"/proc/{pid}", number) for number in procfs.descriptors(pid))
-    return sum(len(_locks_of(descriptor)) for descriptor in opened)
+    return sum(len(_locks_of(descriptor)) for descriptor in open_by(pid))
 
 
-def with_owners_process(reading: Reading, folder: str) -> Reading:
+def with_owners_process(reading: Reading, folder: str, memory: Memory) -> Reading:
     """Of a process-shared mutex whose stored owner is not one of this process's threads."""
-    shared = _shared_at(folder, reading.address or 0)
+    shared = memory.mapping_at(reading.address or 0)
     # The id is one of the owner's PID namespace, which we can look up only if it is ours.
     if not (shared and reading.owner and _namespace(folder) == _namespace("/proc/self")):
         return replace(reading, owner=None)
-    identity, path = shared
     if not (leader := procfs.status(reading.owner).get("Tgid")) or not procfs.is_alive(int(leader)):
         # Memory with a name may also be mapped in another container, whose ids mean nothing here.
-        return replace(reading, owner_fate="exited", external=not path.endswith(" (deleted)"))
-    if identity in procfs.text(f"/proc/{reading.owner}/maps"):
+        has_name = not shared.path.endswith(" (deleted)")
+        return replace(reading, owner_fate="exited", external=has_name)
+    if procfs.maps_file(reading.owner, shared.file_id):
         return replace(reading, peers=(int(leader),), external=False)
     return replace(reading, owner=None)
-
-
-def _shared_at(folder: str, address: int) -> tuple[str, str] | None:
-    """The device and inode of the mapping, as `maps` prints them, and its path."""
-    for line in procfs.text(f"{folder}/maps").splitlines():
-        span, permissions, _, device, inode, *path = line.split(None, 5)
-        start, end = (int(bound, 16) for bound in span.split("-"))
-        if start <= address < end and permissions.endswith("s"):
-            return f" {device} {inode} ", "".join(path)
-    return None
 
 
 def _namespace(folder: str) -> str | None:

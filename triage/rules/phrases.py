@@ -85,18 +85,19 @@ def name_of(graph: Graph, resource: Resource) -> str:
 @lru_cache(maxsize=1)
 def _lock_names(graph: Graph) -> dict[Resource, str]:
     """Locks that would have the same name, or none, get a letter. Addresses stay in the JSON."""
-    alike: dict[str, dict[object, list[Resource]]] = defaultdict(lambda: defaultdict(list))
+    alike: dict[tuple[str | None, str], dict[object, list[Resource]]] = defaultdict(dict)
     for resource in sorted(graph.best, key=lambda each: each not in graph.stuck):
-        if resource.kind in LOCKS and (name := _own_name(graph, resource)):
+        name = _own_name(graph, resource) if resource.kind in LOCKS else None
+        if name or (resource.kind in LOCKS and resource.address):
             process = None if resource.shared else resource.first.ref.process
-            alike[name][process, resource.address or resource].append(resource)
+            locks = alike[name, name or TRAITS[resource.kind].noun]
+            locks.setdefault((process, resource.address or resource), []).append(resource)
     names: dict[Resource, str] = {}
-    for name, locks in alike.items():
-        has_none = name.endswith(" ")
+    for (name, words), locks in alike.items():
         for count, resources in enumerate(locks.values()):
             letter = chr(ord("A") + count) if count < 26 else str(count + 1)
-            lettered = name + letter if has_none else f"{name} ({letter})"
-            names |= dict.fromkeys(resources, lettered if has_none or len(locks) > 1 else name)
+            lettered = f"{name} ({letter})" if name else f"{words} {letter}"
+            names |= dict.fromkeys(resources, name if name and len(locks) == 1 else lettered)
     return names
 
 
@@ -109,7 +110,7 @@ def _own_name(graph: Graph, resource: Resource) -> str | None:
         return shorten(symbol, 40).rpartition("::")[2] if len(symbol) > 40 else symbol
     if expression := next((use.expression for use in uses if use and use.expression), None):
         return f"`{shorten(expression, 40)}`"
-    return f"{TRAITS[resource.kind].noun} " if resource.address else None  # a letter will follow
+    return None
 
 
 def doing(graph: Graph, actor: Actor) -> str:

@@ -13,20 +13,13 @@ from triage.analysis.clues.clue import Clue
 from triage.kinds import LOCKS
 from triage.rules import phrases
 from triage.rules.case import Case, path_back_in
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH
+from triage.rules.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "Python": """
         with seats_lock, payments_lock:   # this order everywhere
             ...
-    """,
-}
-RELEASE_FIRST: Examples = {
-    "Python": """
-        with lock:
-            update()
-        wait_for_worker()   # outside the lock
     """,
 }
 INNER: Examples = {
@@ -50,9 +43,8 @@ def explain(case: Case) -> Claim | None:
         return _retaken(case, case.self_held)
     summary = f"{case.cycle()}: each {case.may('holds')} what another needs."
     if blocked := next((actor for actor in case.actors if actor.kind not in LOCKS), None):
-        return Claim(
-            summary, f"release the lock before the wait in {case.site(blocked)}.", RELEASE_FIRST
-        )
+        fix = f"release the lock before the wait in {case.site(blocked)}."
+        return Claim(summary, fix, WAIT_OUTSIDE_THE_LOCK, blocked)
     return Claim(summary, f"take the locks in one order in {case.sites()}.")
 
 

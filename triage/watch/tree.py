@@ -8,7 +8,6 @@ from functools import partial
 from triage.analysis import Analysis, analyse
 from triage.analysis.outcomes.outcome import Outcome
 from triage.capture import debuggers, live
-from triage.capture.priority_mutex import is_refused
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Reading
@@ -68,7 +67,8 @@ class Watcher:
         snapshot = live.read_waits(self._pids())
         earlier, self._suspects = self._suspects, self._knots(analyse(snapshot, self._catalogue))
         threads = (thread for process in snapshot.processes for thread in process.threads)
-        self._suspects |= {frozenset({(t.tid, None, ())}) for t in threads if is_refused(t.reading)}
+        refused = (thread for thread in threads if thread.reading and thread.reading.refused)
+        self._suspects |= {frozenset({(thread.tid, None, ())}) for thread in refused}
         rest = 0 if self._suspects and not earlier else time.process_time() - began
         self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
         for lack in (lack for process in snapshot.processes for lack in process.unread):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
-from triage.analysis.clues.clue import Strength
+from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.clues.scene import MOST_RIVALS, Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
@@ -129,15 +129,10 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
         return Outcome("stall", "stall", (still[0],), (resource,))
     known = confidence != "possible"
     if known and holder.idle and TRAITS[resource.kind].lock:
-        same_job = holder.stack.start == still[0].stack.start
-        in_loop = holder.stack.in_serving_loop or holder.stack.in_idle_pool
-        has_left = in_loop and holder.kind not in _ONE_OFF and holder.stays_in_loop(still[0])
-        is_in_scope = clues[0].use is not None and clues[0].use.state != "pointer"
-        shows_hold = is_in_scope or (same_job and clues[0].frame is not None)
-        if clues[0].read and has_left and not shows_hold:
+        if _has_leaked(holder, clues[0], still[0]):
             leak = grading.of_leak(clues[0], holder, graph)
             return Outcome("leak", "deadlock", (holder, still[0]), (resource,), clues, (), leak)
-        if same_job and not holder.sleeps:
+        if holder.stack.start == still[0].stack.start and not holder.sleeps:
             return None  # a pool whose idle workers take turns to wait for work
     # A holder that is blocked in turn is judged by its own wait.
     works = holder.kind in ("running", "disk") or holder.motion is Motion.MOVED
@@ -147,6 +142,16 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
     is_from_text = clues[0].use is not None and not clues[0].read
     harmless = known and goes_on and not is_from_text and not still[0].stack.call.passing
     return Outcome("contention", "stall", (holder,), (resource,), clues, (), confidence, harmless)
+
+
+def _has_leaked(idler: Actor, hold: Clue, waiter: Actor) -> bool:
+    """The lock names it as the owner, but it is back in its loop with no frame that holds it."""
+    in_loop = idler.stack.in_serving_loop or idler.stack.in_idle_pool
+    has_left = in_loop and idler.kind not in _ONE_OFF and idler.stays_in_loop(waiter)
+    is_in_scope = hold.use is not None and hold.use.state != "pointer"
+    same_job = idler.stack.start == waiter.stack.start
+    shows_hold = is_in_scope or (same_job and hold.frame is not None)
+    return hold.read and has_left and not shows_hold
 
 
 def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
