@@ -48,7 +48,9 @@ def explain(case: Case) -> Claim | None:
     if (hold := case.self_held) is None or not case.kinds <= {"mutex", "file-lock"}:
         return None
     actor, outer = case.first, case.taker(hold)
-    if hold.frame in actor.stack.own:
+    if hold.frame == actor.stack.place and hold.frame is not None:
+        summary = f"{outer} locks {case.wanted()} again while it {case.may('holds')} it."
+    elif hold.frame in actor.stack.own:
         summary = (
             f"{outer} {case.may('holds')} {case.wanted()} while it reaches {case.site()}"
             f"{path_back_in(hold)}, which locks it again."

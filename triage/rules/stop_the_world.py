@@ -29,7 +29,8 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.who(stopper)} stops the world, but {case.at(blocked)} and "
         f"{'has not' if case.sure else 'may not have'} detached, so it never pauses.",
-        f"detach around the blocking call in {case.site(blocked)}.",
+        f"detach around the blocking call in {case.site(blocked)}, once on every path: if some "
+        "path detaches there already, make that unconditional, since detaching twice crashes.",
         editing=blocked,
     )
 
