@@ -43,7 +43,13 @@ class Sample:
     near_miss_dump: str = "no-deadlock"  # and from its gdb dump
     flavour: str = "release"  # the build that the live tests use
 
+    @property
+    def file(self):
+        return self.command.split()[0]
 
+
+# Each of these has many hangs on Python's own objects, which the tests start side by side.
+OF_OBJECTS = ["python_threads.py", "python_tasks.py", "python_processes.py"]
 SAMPLES = {
     "static-init-recursion": Sample(
         "static-init-recursion", "static_init_recursion.cpp", "register_default_type", "likely"
@@ -155,7 +161,7 @@ SAMPLES = {
     "pool-starvation": Sample(
         "pool-starvation", "pool_starvation.py", "build_page", "likely", None
     ),
-    "python-lock": Sample("python-lock", "python_lock.py Lock", "reserve cancel", "likely", None),
+    "python-lock": Sample("python-lock", "python_lock.py Lock", "reserve cancel", dump=None),
     "python-rlock": Sample("python-lock", "python_lock.py RLock", "reserve cancel", dump=None),
     "python-lock-in-worker": Sample("python-lock", "worker_lock.py", "load_item", "likely", None),
     "lost-wakeup": Sample(
@@ -184,7 +190,7 @@ SAMPLES = {
         near_miss_dump="inconclusive",
     ),
     "leaked-lock": Sample("leaked-lock", "leaked_lock.c", "main open_account", "possible", None),
-    "queue-cycle": Sample("queue-cycle", "queue_cycle.py", "download extract", "possible", None),
+    "queue-cycle": Sample("queue-cycle", "queue_cycle.py", "download extract", "likely", None),
     "pool-exhaustion": Sample(
         "pool-exhaustion", "pool_exhaustion.cpp", "load_prices", "possible", "possible"
     ),
@@ -192,7 +198,7 @@ SAMPLES = {
     "exit-blocked": Sample(
         "exit-blocked", "exit_blocked.cpp", "Spooler::print_jobs", "possible", "possible"
     ),
-    "loop-blocked": Sample("loop-blocked", "loop_blocked.py", "handle_request", "likely", None),
+    "loop-blocked": Sample("loop-blocked", "loop_blocked.py", "handle_request", dump=None),
     "pool-starvation-native": Sample(
         "pool-starvation", "pool_starvation.cpp", "bake_map", "likely", "possible"
     ),
@@ -238,6 +244,55 @@ SAMPLES = {
     "socket-deadlock": Sample(
         "socket-deadlock", "across.c socket", "shake_hands", "possible", None
     ),
+    "python-wrappers": Sample(
+        "python-lock", "python_threads.py wrappers", "recount", "likely", None
+    ),
+    "python-producer": Sample("dead-worker", "python_threads.py producer", "total_rows", dump=None),
+    "python-barrier": Sample("dead-worker", "python_threads.py barrier", "relax", "likely", None),
+    "python-task-done": Sample(
+        "lost-wakeup", "python_threads.py task_done", "task_done", "likely", None
+    ),
+    "python-permits": Sample(
+        "pool-exhaustion", "python_threads.py permits", "fetch_part", dump=None
+    ),
+    "python-futures": Sample("task-cycle", "python_threads.py futures", "derive", dump=None),
+    "python-leak": Sample("leaked-lock", "python_threads.py leak", "book", "likely", None),
+    "python-join": Sample(
+        "join-under-lock", "python_threads.py join_under_lock", "flush", dump=None
+    ),
+    "python-exit": Sample(
+        "exit-blocked", "python_threads.py exit_queue", "send_mail", "likely", None
+    ),
+    "python-exit-flag": Sample(
+        "exit-blocked", "python_threads.py exit_flag", "send_metrics", "possible", None
+    ),
+    "python-signal": Sample(
+        "signal-reentry", "python_threads.py handler", "reload_settings", dump=None
+    ),
+    "python-regex": Sample(
+        "busy-loop", "python_threads.py regex", "regex", "possible", None, verdict="no-deadlock"
+    ),
+    "task-cycle": Sample("task-cycle", "python_tasks.py locks", "move_stock", dump=None),
+    "task-awaits": Sample("task-cycle", "python_tasks.py awaits", "render_footer", dump=None),
+    "task-event": Sample("dead-worker", "python_tasks.py event", "predict", "likely", None),
+    "task-thread-lock": Sample(
+        "loop-blocked", "python_tasks.py thread_lock", "refresh_token", dump=None
+    ),
+    "task-own-server": Sample("loop-blocked", "python_tasks.py own_server", "probe", dump=None),
+    "task-child": Sample("pipe-deadlock", "python_tasks.py child", "child", "likely", None),
+    "process-join-first": Sample(
+        "pipe-deadlock", "python_processes.py drain_late", "drain_late", dump=None
+    ),
+    "process-killed-worker": Sample(
+        "dead-worker", "python_processes.py killed_worker", "killed_worker", "likely", None
+    ),
+    "process-killed-holder": Sample(
+        "dead-owner", "python_processes.py killed_holder", "killed_holder", "likely", None
+    ),
+    "process-fork": Sample(
+        "fork-orphan", "python_processes.py fork_under_lock", "register", "likely", None
+    ),
+    "process-locks": Sample("lock-order", "python_processes.py two_locks", "settle_up", dump=None),
     "crash": Sample("crash", "crash.c", "record_size", dump="proven", crashes=True),
     "contention": Sample(None, "contention.c"),
 }

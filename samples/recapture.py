@@ -46,7 +46,7 @@ MORE = {
 SAVED = [
     "busy-loop", "collective-mismatch", "dead-owner", "fork-orphan", "gil-held-blocking",
     "leaked-lock", "loop-blocked", "pipe-deadlock", "python-lock", "queue-cycle", "silent-peer",
-    "slow-holder", "socket-deadlock",
+    "slow-holder", "socket-deadlock", "task-cycle",
 ]  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from triage.cache import cache_folder
 # From conda-forge, this machine and Debian 13. TEST_GLIBCS adds folders that hold a libc.so.6.
 GLIBCS = ["2.17", "2.28", "system", "trixie"]
 GLIBCS += filter(None, os.environ.get("TEST_GLIBCS", "").split(":"))
+PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
 
 def _fetched(name, command):
@@ -78,3 +79,11 @@ def python_3_13(glibc="system"):
 def old_pytest(version, pluggy):
     install = [sys.executable, "-m", "pip", "install", "-q", f"pytest=={version}"]
     return _fetched(f"pytest-{version}", lambda at: [*install, f"pluggy=={pluggy}", "--target", at])
+
+
+def python(version):
+    """Debian's own is stripped. A `t` build is free-threaded."""
+    if version == "3.11":
+        return "/usr/bin/python3"
+    package = "python-freethreading" if version.endswith("t") else "python"
+    return str(_conda(f"{package}={version.removesuffix('t')}") / "bin/python3")

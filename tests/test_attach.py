@@ -9,10 +9,14 @@ import sys
 
 import pytest
 
-from samples.hang import SAMPLES, command, compiled, running
+from samples.hang import OF_OBJECTS, SAMPLES, command, compiled, running
 from tests.support import DATA, TRIAGE, blamed_frames, first, program, refusal, report, triage
 
-LIVE = [name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)]
+LIVE = [
+    name
+    for name, sample in SAMPLES.items()
+    if not (sample.crashes or sample.free_threaded or sample.file in OF_OBJECTS)
+]
 DEBUGGERS = ["elfutils", "gdb", "lldb"]
 # Debian's is stripped. TEST_PYTHONS adds others, separated by colons; a `t` build is free-threaded.
 PYTHONS = ["/usr/bin/python3", *filter(None, os.environ.get("TEST_PYTHONS", "").split(":"))]
@@ -71,7 +75,7 @@ def test_python_frames_lie_among_native_ones(python):
     assert names.index(inner) < names.index(outer)
     assert any("extension." in (frame["source"] or "") for frame in blamed_frames(found))
     assert first(attached("python-rlock", python=python)) == ("python-lock", "proven")
-    assert first(attached("python-lock", python=python)) == ("python-lock", "likely")
+    assert first(attached("python-lock", python=python)) == ("python-lock", "proven")
     if not free_threaded:  # where that sample does not hang
         assert first(attached("finalization", python=python))[0] == "finalization"
 
@@ -88,7 +92,9 @@ def test_a_sleeping_owner_is_named_with_its_lock():
 def test_a_silent_peer_is_named_with_how_long_it_has_been_silent():
     with running(command("silent-peer"), settle=3.2) as process:
         summary = report("attach", process.pid)["summary"]
-    assert re.search(r"127\.0\.0\.1:\d+ \(TCP\) has been silent for [3-9] s", summary)
+    assert re.search(
+        r"127\.0\.0\.1:\d+ \(TCP\), in process \d+, has been silent for [3-9] s", summary
+    )
 
 
 def test_a_longer_look_sees_a_slow_queue_move():

@@ -9,7 +9,7 @@ from tests.support import ROOT, gdb_dump, sample_snapshot
 from triage import analyze, catalogue
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import graph_of
-from triage.model import Frame, LockUse, Process, Reading, Snapshot, Thread
+from triage.model import Awaited, Frame, LockUse, ObjectUse, Process, Reading, Snapshot, Thread
 
 LOCK = "__lll_lock_wait < pthread_mutex_lock"
 LOCK_AT = "__lll_lock_wait (futex=0x50010) < pthread_mutex_lock"
@@ -68,7 +68,40 @@ def with_use(snapshot, use):
     return Snapshot((replace(process, threads=(replace(main, locks=(use,)), *others)),))
 
 
+WANTS = Awaited("python-lock", "100:a0", "Lock", "release")
+EXPECTS = Awaited("future", "100:b0", "Future", "resolve", parts=("100:b0",))
+
+
+def with_objects(awaited, use):
+    """The second thread waits on the object, and the main thread has that part in it."""
+    (process,) = live(SLEEPER, ("sem_wait < pay", Reading("futex", 0x5000))).processes
+    main, waiter = process.threads
+    main = replace(main, frames=[main.frames[0], Frame("main", file="app.py", python=True)])
+    threads = replace(main, uses=(use,), followed=True), replace(waiter, awaits=awaited)
+    return Snapshot((replace(process, threads=threads),))
+
+
 CASES = {
+    "object_holders": (
+        with_objects(WANTS, ObjectUse(WANTS.key, "holds", "release", 1, 9)),
+        with_objects(WANTS, ObjectUse(WANTS.key, "doubted", "release", 1, 9)),
+        (0, Strength.CERTAIN),
+    ),
+    "runners": (
+        with_objects(EXPECTS, ObjectUse(EXPECTS.key, "runs", frame=1)),
+        with_objects(EXPECTS, ObjectUse("100:c0", "runs", frame=1)),
+        (0, Strength.CERTAIN),
+    ),
+    "reach: it can signal": (
+        with_objects(EXPECTS, ObjectUse(EXPECTS.key, "can", "resolve")),
+        with_objects(EXPECTS, ObjectUse(EXPECTS.key, "may", "resolve")),
+        (0, Strength.RELATED),
+    ),
+    "reach: it cannot": (
+        with_objects(EXPECTS, ObjectUse(EXPECTS.key, "has")),
+        with_objects(EXPECTS, ObjectUse(EXPECTS.key, "may", "resolve")),
+        (0, None),
+    ),
     "lock_sites: a guard": (
         with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=16)),
         with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=8)),

@@ -90,7 +90,14 @@ print("ready", flush=True)
 """
 SCRIPTS = {
     "main parks until Ctrl-C": ("threading.Event().wait()", None),
-    "main waits for an item that nobody brings": ("queue.Queue().get()", "unanswered-wait"),
+    "main waits for an item that nobody brings": (
+        """
+        items = queue.Queue()
+        def bring(): items.put(1)
+        items.get()
+        """,
+        "dead-worker",
+    ),
     "main joins a worker that Ctrl-C will stop": (
         """
         stop = threading.Event()
@@ -131,7 +138,7 @@ SCRIPTS = {
         started(pay), started(refund)
         while True: time.sleep(0.5)
         """,
-        "unanswered-wait",
+        "python-lock",
     ),
     "a server with one thread calls itself": (
         """
@@ -148,11 +155,15 @@ SCRIPTS = {
 }
 
 
+STUCK = {"main waits for an item that nobody brings", "bare acquires cross while main polls"}
+
+
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_python_program(name, tmp_path):
     script, rule = SCRIPTS[name]
     (tmp_path / "app.py").write_text(PRELUDE + dedent(script))
     with running([sys.executable, tmp_path / "app.py"], settle=1.5) as process:
         found = report("attach", process.pid)
-    assert found["verdict"] == ("inconclusive" if rule else "no-deadlock")
-    assert rule is None or first(found) == (rule, "possible")
+    doubt = ("deadlock", "likely") if name in STUCK else ("inconclusive", "possible")
+    assert found["verdict"] == (doubt[0] if rule else "no-deadlock")
+    assert rule is None or first(found) == (rule, doubt[1])

@@ -1,10 +1,10 @@
 """Other C libraries and kernels, and machines with no debugger."""
 
 import os
+import re
 import shutil
 import struct
 import subprocess
-import sys
 
 import pytest
 
@@ -140,29 +140,19 @@ from triage.capture import procfs
 real = procfs.text
 procfs.text = lambda p: "" if p.endswith("/syscall") else re.sub(r"(?m)^(Sig|NS)\\w+:.*\\n", "", real(p))
 """
-NO_PYTHON_FRAMES = """
-from triage.capture import python_frames
-start = python_frames.start
-python_frames.start = lambda *target: start("4194303")
-"""
+UNKNOWN_PYTHON = "from triage.capture.python import layouts\nlayouts.LAYOUTS.clear()"
 
 
 @pytest.mark.parametrize(
-    ("patch", "lack"), [(GVISOR, "the system calls"), (NO_PYTHON_FRAMES, "the Python frames")]
+    ("patch", "lack"),
+    [(GVISOR, "the system calls of"), (UNKNOWN_PYTHON, r"the frames of Python 3\.\d+ in")],
 )
 @pytest.mark.parametrize("healthy", [False, True])
 def test_what_cannot_be_read_is_named_and_earns_no_verdict(patch, lack, healthy):
     with running(command("python-lock", healthy=healthy)) as process:
         done = triage("attach", process.pid, base=patched(patch))
     assert done.returncode == 3
-    assert f"Could not read {lack} of process {process.pid}" in done.stdout
-
-
-def test_python_frames_are_read_without_a_helper_under_yama():
-    yama = "from triage.capture import obstacles\nobstacles.yama_restricts = lambda: True\n"
-    arguments = "run", "--timeout=2", "--", sys.executable, PROGRAMS / "python_lock.py", "Lock"
-    done = triage(*arguments, base=patched(NO_PYTHON_FRAMES + yama))
-    assert "DEADLOCK (likely)  python-lock" in done.stderr
+    assert re.search(f"Could not read {lack} process {process.pid}", done.stdout)
 
 
 def test_signed_return_addresses_lose_their_signature():

@@ -87,7 +87,7 @@ def test_an_extensions_entry_point_is_no_wrapper_of_its_python_caller():
     inner = [Frame(name, module="ext.so") for name in ("__lll_lock_wait", "lock_state")]
 
     def place(caller):
-        return Stack([*inner, caller], catalogue.load(), True, False).place
+        return Stack([*inner, caller], catalogue.load(), True, False, False).place
 
     assert place(Frame("run", file="app.py", python=True)) == 1
     assert place(Frame("run", module="ext.so")) == 2

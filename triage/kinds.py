@@ -44,6 +44,10 @@ TRAITS: dict[Kind, Traits] = {
     "barrier": Traits("barrier", signalled=True, owed=True),
     "permit": Traits("permit", signalled=True),
     "room": Traits("room in a queue", signalled=True),
+    "event": Traits("event", signalled=True, by_handler=True, serves=True),
+    "item": Traits("item from a queue", signalled=True, by_handler=True, serves=True),
+    "task": Traits("task", owned=True, serves=True),
+    "loop": Traits("its event loop", owned=True),
     "unknown": Traits("call to return", signalled=True),
     "child": Traits("child process", across=True, serves=True),
     "worker": Traits("worker process", across=True),
@@ -62,6 +66,7 @@ TRAITS: dict[Kind, Traits] = {
 }
 
 LOCKS = frozenset(kind for kind, traits in TRAITS.items() if traits.lock)
+PIPES: tuple[Kind, ...] = ("pipe-read", "pipe-write")
 SOCKETS: tuple[Kind, ...] = ("socket-read", "socket-write")
 # A process has one of each, or one for each sub-interpreter.
 OF_INTERPRETER = frozenset({"gil", "gil-handoff", "parked", "stop-world", "world-stopped"})

@@ -7,6 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 SCHEMA = 1
+# Keys of an ObjectUse: the process itself; and how those of a SQLite connection, an executor, and
+# what several processes share begin.
+THIS_PROCESS, DATABASE, EXECUTOR, SHARED = "process", "sqlite ", "pool ", "shared "
 LONG_WAIT = 2.5  # seconds; a thread that has not run for this long is not just waiting its turn
 
 Verdict = Literal["deadlock", "crash", "inconclusive", "no-deadlock"]
@@ -32,7 +35,23 @@ WaitKind = Literal[
     "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
     "sleep", "io",
     "file-lock", "permit", "room", "receive", "send", "disk", "socket-read", "socket-write",
+    "event", "item", "task", "loop",
 ]  # fmt: skip
+
+# What must be done to a Python object to end a wait on it. A pipe is written by `put`.
+Action = Literal[
+    "release", "set", "notify", "put", "get", "task_done", "resolve", "arrive", "cancel", "end"
+]  # fmt: skip
+ObjectRole = Literal[
+    "holds",  # it is inside `with` on it
+    "took",  # a statement acquired it, and a later one will release it
+    "doubted",  # either of those, but it may have let go
+    "runs",  # it is that task or that loop, or it runs that future
+    "serves",  # it is a worker of that pool
+    "can",  # code that it can still run does the action to it
+    "may",  # the same, as far as can be told with no source, or after a wait of its own on it
+    "has",  # it reaches it
+]
 
 
 class Frame(Struct, frozen=True, gc=False):
@@ -110,6 +129,13 @@ class Reading(Struct, frozen=True, gc=False):
     refused: bool = False  # the kernel found that the wait closes a cycle; only frames show which
 
     @property
+    def far_end(self) -> str | None:
+        """The pipe, or the socket at the other end, as an ObjectUse names it."""
+        if self.peer_end:
+            return f"socket:[{self.peer_end}]"
+        return f"pipe:[{self.address}]" if self.kind in ("pipe-read", "pipe-write") else None
+
+    @property
     def has_settled(self) -> bool:
         """It may have hung between two captures, so movement then does not outweigh this."""
         return self.steady and (self.owner is not None or (self.since or 0) >= LONG_WAIT)
@@ -131,6 +157,51 @@ class LockUse(Struct, frozen=True, gc=False):
     of_file: bool = False
 
 
+class Awaited(Struct, frozen=True, gc=False):
+    """The Python object that a thread or a task waits on."""
+
+    kind: WaitKind
+    key: str  # the same for every actor that uses the object, in any process
+    type: str  # `Queue`, `asyncio.Lock`
+    action: Action
+    name: str | None = None  # its variable or attribute, in the frame that waits
+    state: str | None = None  # `full`, `2 of 3 have arrived`
+    timed: bool = False
+    timeout: float | None = None
+    parts: tuple[str, ...] = ()  # the keys of the tasks, futures or pools that must finish first
+    needs_all: bool = False  # of those parts; else any one will do
+    sharers: tuple[int, ...] = ()  # the other processes that have it
+    external: bool = False  # and those may not be all
+    private: bool = False  # its reference counts show that no other code has it
+    signallers: tuple[str, ...] | None = None  # the functions that do the action, if source is here
+    in_loop: bool = False  # the line that waits is in a loop
+    interruptible: bool = False  # the function that waits handles KeyboardInterrupt
+    in_package: bool = False  # that function is an installed package's
+    loss: str | None = None  # what is known to have become of whoever should end the wait
+
+
+class ObjectUse(Struct, frozen=True, gc=False):
+    """An actor's part in a Python object that some actor waits on."""
+
+    key: str
+    role: ObjectRole
+    action: Action | None = None
+    frame: int | None = None
+    line: int | None = None
+    source: str | None = None
+    function: str | None = None  # that does the action
+
+
+class Task(Struct, frozen=True, gc=False):
+    """What makes a `Thread` an asyncio task."""
+
+    key: str
+    loop: int | None = None  # the id of the thread that runs its loop
+    is_main: bool = False  # its loop runs until it is done
+    unlisted: int = 0  # how many more tasks have its stack, and were left out
+    mark: int = 0  # changes when it moves
+
+
 class Thread(Struct, frozen=True, gc=False):
     tid: int | None = None
     number: int | None = None  # the debugger's
@@ -148,6 +219,10 @@ class Thread(Struct, frozen=True, gc=False):
     mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
     hits: int = 0  # in an audit: how often this place was reached
     locks: tuple[LockUse, ...] = ()  # read only where a finding or a lead is about a lock
+    task: Task | None = None
+    awaits: Awaited | None = None
+    uses: tuple[ObjectUse, ...] = ()
+    followed: bool = False  # `uses` covers all that its Python code can reach
 
     @property
     def is_busy(self) -> bool:
@@ -182,6 +257,8 @@ class Process(Struct, frozen=True):
     owners: tuple[PrintedOwner, ...] = ()
     caught: tuple[str, ...] = ()  # `handlers`, and those whose handler usually ends the program
     unread: tuple[str, ...] = ()  # what could not be read of it or of its children, in words
+    deaths: tuple[str, ...] = ()  # its threads, tasks and children that have ended, in words
+    handler_uses: tuple[ObjectUse, ...] | None = None  # of Python's signal handlers, if followed
 
 
 class Snapshot(Struct, frozen=True):

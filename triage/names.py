@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from triage.model import Frame, Process, ThreadRef
+from triage.model import Frame, Process, Thread, ThreadRef
 
 _ANGLE = re.compile(r"operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?)|->|[<>]")
 _RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
@@ -13,7 +13,7 @@ _INLINE_NAMESPACE = re.compile(
 )
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 _PROSE = re.compile(
-    r"(?:threads?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
+    r"(?:threads?|tasks?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # `f()::{lambda()#1}::operator()`, `main::$_0::operator()`, `f::{closure#0}`, `f.<locals>.<lambda>`
@@ -94,12 +94,25 @@ def short_function(frame: Frame, limit: int = 70) -> str:
     if frame.function is None:
         return "??" if frame.address is None else f"{frame.address:#x}"
     name = frame.function
-    if not frame.python and (outer := _enclosing(name, False)) is not None:
+    if frame.python:
+        return _short_python(name, limit)
+    if (outer := _enclosing(name, False)) is not None:
         outer = outer.replace("(anonymous namespace)::", "")
         return f"lambda in {shorten(outer, max(8, limit - 10))}" if outer else "lambda"
-    if not frame.python and "<" in name:
+    if "<" in name:
         name = bare_name(name) if name.startswith("<") else without_templates(name, "<…>")
     return shorten(name.replace("(anonymous namespace)::", ""), limit)
+
+
+def _short_python(name: str, limit: int) -> str:
+    """A comprehension is part of its function, and a class gives way before its method."""
+    name = name[-4 * limit :]
+    if (outer := _enclosing(name, True)) and not name.endswith("<lambda>"):
+        name = outer
+    name = name.rpartition(".<locals>.")[2]
+    while len(name) > limit and "." in name:
+        name = name.partition(".")[2]
+    return shorten(name, limit)
 
 
 def shorten(name: str, limit: int) -> str:
@@ -132,6 +145,10 @@ def process_label(processes: Sequence[Process], index: int) -> str:
 def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
     """`thread 3`: the number that the user's own tool shows."""
     thread = processes[ref.process].threads[ref.thread]
+    if thread.task:
+        name = shorten(thread.name or "?", 40)
+        label = name if name.startswith("Task-") else f"task {name}"
+        return f"{label} of {process_label(processes, ref.process)}" if processes[1:] else label
     known = thread.number if thread.number is not None else thread.tid
     label = f"thread {ref.thread + 1 if known is None else known}"
     if len(processes) > 1 and thread.tid and thread.tid == processes[ref.process].pid:
@@ -153,6 +170,13 @@ def ranges(numbers: Iterable[int]) -> str:
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def actors_counted(threads: Iterable[Thread], adjective: str = "") -> str:
+    """`2 threads and 10,000 tasks`, with the tasks that were left out."""
+    tasks = [thread.task for thread in threads]
+    counts = {"thread": tasks.count(None), "task": sum(1 + t.unlisted for t in tasks if t)}
+    return listed([counted(count, adjective + noun) for noun, count in counts.items() if count])
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:

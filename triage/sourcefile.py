@@ -1,5 +1,7 @@
 """Reads lines of source files."""
 
+import ast
+import warnings
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +11,16 @@ _LARGEST = 16 << 20
 def source_line(path: Path, line: int) -> str | None:
     lines = source_lines(path)
     return lines[line - 1].strip()[:300] or None if 0 < line <= len(lines) else None
+
+
+@lru_cache(maxsize=256)
+def python_tree(path: Path) -> ast.Module:
+    """Empty if the file is not here, or has syntax that this Python does not know."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("\n".join(source_lines(path)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
 
 
 @lru_cache(maxsize=256)

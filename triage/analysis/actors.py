@@ -5,11 +5,13 @@ from enum import IntEnum, auto
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from triage.analysis import object_waits
 from triage.analysis.stack import Stack
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, TRAITS, Kind
-from triage.model import Frame, Process, Reading, Thread, ThreadRef
+from triage.model import Awaited, Frame, Process, Reading, Thread, ThreadRef
 from triage.names import short_function
 from triage.parse.values import arguments
 
@@ -38,6 +40,16 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     idle: bool
     goes_on: bool  # it needs no other actor in order to go on
     main: bool
+    parked: bool = False  # it is meant to wait until Ctrl-C, or until it is cancelled
+
+    @property
+    def awaited(self) -> Awaited | None:
+        return None if self.kind in ("loop", "gil", "running") else self.thread.awaits
+
+    @property
+    def is_followed(self) -> bool:
+        """It runs nothing but Python, and its `uses` say all that this could signal."""
+        return self.thread.followed and not self.stack.native
 
     @property
     def sleeps(self) -> bool:
@@ -60,7 +72,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         """It waits for other threads to end, in the function that it began in."""
         # Guessed frames may be left over from earlier calls, so they say nothing of depth.
         at_top = self.stack.at_top or (self.main and any(frame.guessed for frame in self.frames))
-        return at_top and (self.kind == "join" or (self.kind == "unknown" and self.main))
+        return at_top and (self.kind in ("join", "task") or (self.kind == "unknown" and self.main))
 
     def stays_in_loop(self, waiter: "Actor") -> bool:
         """One long sleep will end. A sleeper that has woken since the wait began is in a loop."""
@@ -75,14 +87,20 @@ class Stacks:
     """Reads each distinct stack of a snapshot once."""
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+        self.catalogue = catalogue
         self._known: dict[object, Stack] = {}
 
-    def of(self, frames: Sequence[Frame], asleep: bool = False, trimmed: bool = False) -> Stack:
+    def of(
+        self,
+        frames: Sequence[Frame],
+        asleep: bool = False,
+        trimmed: bool = False,
+        of_task: bool = False,
+    ) -> Stack:
         offsets = [(frame.address or 0) & _IN_PAGE for frame in frames]
-        key = asleep, trimmed, *map(_IDENTITY, frames), *offsets
+        key = asleep, trimmed, of_task, *map(_IDENTITY, frames), *offsets
         if (stack := self._known.get(key)) is None:
-            stack = self._known[key] = Stack(frames, self._catalogue, asleep, trimmed)
+            stack = self._known[key] = Stack(frames, self.catalogue, asleep, trimmed, of_task)
         return stack
 
 
@@ -101,23 +119,52 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
             actors.append(_actor(process, ref, frames, stacks))
             if plain:
                 by_frames[id(frames)] = actors[-1]
-    return tuple(actors)
+    if not (process.threads and process.threads[-1].task):
+        return tuple(actors)
+    blocked = {a.thread.tid for a in actors if not (a.goes_on or a.thread.task)}
+    return tuple(
+        _behind_loop(a) if a.thread.task and a.thread.task.loop in blocked else a for a in actors
+    )
+
+
+def _behind_loop(task: Actor) -> Actor:
+    """Whatever else it waits for, it cannot run while its loop's thread is blocked."""
+    return replace(task, kind="loop", timed=False, motion=Motion.STILL, goes_on=False)
 
 
 def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
     thread = process.threads[ref.thread]
     reading = thread.reading
     asleep = bool(reading.kind) if reading else thread.activity == "asleep"
-    stack = stacks.of(frames, asleep, thread.top_missing)
+    stack = stacks.of(frames, asleep, thread.top_missing, thread.task is not None)
     kind, timed, motion = _as_read(thread, reading, stack) if reading else _as_dumped(thread, stack)
     if process.stopped and motion is Motion.STILL:
         motion = Motion.GLIMPSED
     has_settled = reading and reading.has_settled
     if thread.earlier and not has_settled and _has_moved(thread, stack, stacks):
         motion = Motion.MOVED
+    idle, parked = _is_idle(stack, kind), False
+    if awaited := thread.awaits:
+        kind, timed = object_waits.kind_of(awaited, thread, stack), awaited.timed
+        parked = object_waits.is_parked(awaited, stack, stacks.catalogue)
+        idle = parked or object_waits.is_idle(awaited, kind, thread, stack)
+        if kind == "file-lock":  # it wakes to try again
+            motion = Motion.GLIMPSED if not timed else Motion.STILL
+        if timed and not idle and motion is Motion.STILL and object_waits.is_patient(awaited):
+            timed, motion = False, Motion.RESTLESS
+    elif _calls_own_loop(process, thread):
+        kind, idle = "loop", False
     goes_on = timed or motion is Motion.MOVED or TRAITS[kind].ends_alone
-    state = stack, kind, timed, motion, _is_idle(stack, kind), goes_on
-    return Actor(ref, thread, frames, *state, _is_main(process, thread, stack))
+    state = stack, kind, timed, motion, idle, goes_on
+    return Actor(ref, thread, frames, *state, _is_main(process, thread, stack), parked)
+
+
+def _calls_own_loop(process: Process, thread: Thread) -> bool:
+    """It is blocked on a socket whose other end only its own event loop watches."""
+    reading = thread.reading
+    if reading is None or reading.peers != (process.pid,):
+        return False
+    return any(use.role == "serves" and use.key == reading.far_end for use in thread.uses)
 
 
 def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
@@ -141,13 +188,21 @@ def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
 
 def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool, Motion]:
     call = stack.call
+    if thread.task:
+        return (
+            reading.kind or "running",
+            reading.timed,
+            Motion.STILL if reading.steady else Motion.MOVED,
+        )
     if call.kind in _POLLING and not reading.steady and (reading.timed or reading.kind != "futex"):
         # It spins or polls, so it is only getting somewhere if the stack beneath the wait changes.
         moved = thread.frozen_frames < len(stack.frames) - call.last
         return call.kind, False, Motion.MOVED if moved else Motion.STILL
     # Whatever a library does to wait, in a statement that takes a lock it waits for that lock.
     asks = any(use.state == "taking" and use.frame == stack.site for use in thread.locks)
-    if call.polls and reading.kind in (None, "sleep"):
+    if call.polls and call.kind == "file-lock" and reading.kind == "sleep":
+        return call.kind, False, Motion.RESTLESS  # such a loop gives up in the end
+    if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):
         return "mutex" if asks and call.kind == "spin" else call.kind, False, Motion.GLIMPSED
     kind = _kind(reading, call.kind)
     kind = "mutex" if asks and kind == "futex" else kind
@@ -196,6 +251,8 @@ def _is_idle(stack: Stack, kind: Kind) -> bool:
 
 
 def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:
+    if thread.task:
+        return False
     if process.pid is not None and thread.tid is not None and "macos" not in process.tools:
         return process.pid == thread.tid
     return "main-root" in stack.roles or thread.name == "MainThread"

@@ -57,7 +57,7 @@ def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:
     ruled_out = {clue.actor for clue in clues if clue.against}
     found: dict[object, Clue] = {}
     for clue in sorted(clues, key=lambda clue: (-clue.strength, clue.by_name)):
-        if clue.against or (clue.actor in ruled_out and not clue.read):
+        if clue.against or (clue.actor in ruled_out and not clue.read and clue.duty != "exit"):
             continue
         first = found.setdefault(clue.actor or clue.absence, clue)
         # Where a known owner took it.

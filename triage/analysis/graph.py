@@ -10,7 +10,7 @@ from triage.analysis.actors import Actor, Stacks, actors_of
 from triage.analysis.candidates import candidates_of
 from triage.analysis.clues import clues_on
 from triage.analysis.clues.scene import Scene
-from triage.analysis.progress import Releasers, stuck_resources
+from triage.analysis.progress import Releasers, narrowed, stuck_resources
 from triage.analysis.waits import Resource, waits_of
 from triage.catalogue import Catalogue
 from triage.model import Snapshot
@@ -36,12 +36,32 @@ class Graph:
     def releasers(self, resource: Resource) -> list[Actor]:
         return [clue.actor for clue in self.best[resource] if clue.actor]
 
+    def holds_up_program(self, resources: Iterable[Resource]) -> bool:
+        """Whether the main thread or task of some process waits for these, or for one who does."""
+        pending, seen = list(resources), set[Actor]()
+        while pending:
+            for actor in (each for each in pending.pop().waiters if each not in seen):
+                if actor is self.scene_of(actor).leader and not actor.goes_on:
+                    return True
+                seen.add(actor)
+                pending += self._needing.get(actor, ())
+        return False
+
+    @cached_property
+    def _needing(self) -> Mapping[Actor, list[Resource]]:
+        """As `held`, but with every task that a wait for several needs."""
+        needing = defaultdict(list, {actor: list(each) for actor, each in self.held.items()})
+        for resource in (each for each in self.credible if each.needs_all):
+            for clue in (each for each in self.credible[resource] if each.actor):
+                needing[clue.actor or resource.first].append(resource)
+        return needing
+
     def queued_behind(self, resources: Iterable[Resource], claimed: set[Actor]) -> list[Actor]:
         """Those who wait for these, or for one who does. They are added to `claimed`."""
         queued, pending = [], list(resources)
         while pending:
             for actor in pending.pop().waiters:
-                has_no_work = actor.idle and actor.kind not in ("join", "child")
+                has_no_work = actor.idle and actor.kind not in ("join", "child", "task")
                 if actor not in claimed and not has_no_work:
                     claimed.add(actor)
                     queued.append(actor)
@@ -76,5 +96,6 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
     for scene in scenes:
         for resource in scene.resources:
             credible[resource], best[resource] = candidates_of(resource, clues_on(resource, scene))
-    stuck = (stuck_resources(each, waits, attrgetter("goes_on")) for each in (credible, best))
-    return Graph(snapshot, catalogue, tuple(scenes), waits, credible, best, *stuck)
+    surely, stuck = (stuck_resources(e, waits, attrgetter("goes_on")) for e in (credible, best))
+    told = narrowed(best, waits, stuck)
+    return Graph(snapshot, catalogue, tuple(scenes), waits, credible, told, surely, stuck)

@@ -1,6 +1,6 @@
 """Spreads "can go on" along the edges, and finds the knots among what is left."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from triage.analysis.actors import Actor
@@ -16,7 +16,15 @@ def stuck_resources(
     """Those that none of their releasers will ever get to release."""
     released: list[Resource] = []
     behind: dict[Resource, list[Resource]] = defaultdict(list)
+    outstanding: Counter[Resource] = Counter()  # of those that need all of their releasers
     for resource, clues in releasers.items():
+        if resource.needs_all:
+            awaited = {waits[c.actor] for c in clues if c.actor and not goes_on(c.actor)}
+            outstanding[resource] = len(awaited)
+            released += [resource] * (not awaited)
+            for each in awaited:
+                behind[each].append(resource)
+            continue
         for clue in clues:
             if clue.actor and not goes_on(clue.actor):
                 behind[waits[clue.actor]].append(resource)
@@ -26,8 +34,32 @@ def stuck_resources(
     while released:
         if (resource := released.pop()) in stuck:
             stuck.remove(resource)
-            released += behind[resource]
+            outstanding.subtract(behind[resource])
+            released += (each for each in behind[resource] if outstanding[each] <= 0)
     return stuck
+
+
+def narrowed(
+    releasers: Releasers, waits: Mapping[Actor, Resource], stuck: set[Resource]
+) -> Releasers:
+    """A stuck wait for several tasks is told by one of them: one that leads back to it, if any."""
+    several = [resource for resource in releasers if resource.needs_all and resource in stuck]
+    if not several:
+        return releasers
+
+    def blocked(resource: Resource) -> list[tuple[Clue, Resource]]:
+        actors = ((clue, clue.actor) for clue in releasers[resource] if clue.actor)
+        return [(c, waits[a]) for c, a in actors if not a.goes_on and waits[a] in stuck]
+
+    needs = {node: [wait for _, wait in blocked(node)] for node in releasers if node in stuck}
+    part = {node: number for number, nodes in enumerate(_components(needs)) for node in nodes}
+
+    def telling(resource: Resource) -> Clue:
+        return min(
+            blocked(resource), key=lambda p: (part[p[1]] != part[resource], p[1].first.idle)
+        )[0]
+
+    return {**releasers, **{resource: [telling(resource)] for resource in several}}
 
 
 def knots(

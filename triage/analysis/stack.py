@@ -32,7 +32,12 @@ class Stack:
     """Shared by all threads whose stacks have the same calls. Indexes count from the top."""
 
     def __init__(
-        self, frames: Sequence[Frame], catalogue: Catalogue, asleep: bool, trimmed: bool
+        self,
+        frames: Sequence[Frame],
+        catalogue: Catalogue,
+        asleep: bool,
+        trimmed: bool,
+        of_task: bool,
     ) -> None:
         self.frames = frames
         self.meanings = meanings_of(frames, catalogue)
@@ -57,7 +62,7 @@ class Stack:
         self.task = self.find("task", "pool", "event-loop", start=innermost)
         # The stack reaches the thread's start, so nothing is missing at that end.
         ends_in_runtime = bool(self.own) and self.meanings[-1].runtime
-        self.rooted = ends_in_runtime or self.has("main-root", "thread-root")
+        self.rooted = ends_in_runtime or of_task or self.has("main-root", "thread-root")
         self.collective = next((m.collective for m in self.meanings[::-1] if m.collective), None)
         self.statement = statement(next((frame.source for frame in frames if frame.python), None))
         self.is_helper = self.has("helper") and self.in_idle_pool

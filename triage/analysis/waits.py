@@ -8,8 +8,8 @@ from msgspec import Struct
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
-from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
-from triage.model import Frame
+from triage.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
+from triage.model import Awaited, Frame
 from triage.parse.values import Value, arguments
 
 _SMALLEST_POINTER = 0x100
@@ -30,6 +30,15 @@ class Resource(Struct, frozen=True, eq=False):
         return self.waiters[0]
 
     @property
+    def awaited(self) -> Awaited | None:
+        return self.first.awaited
+
+    @property
+    def needs_all(self) -> bool:
+        """Of its releasers, where for most resources any one will do."""
+        return self.awaited is not None and self.awaited.needs_all
+
+    @property
     def read(self) -> bool:
         """The wait itself was read, not told from the names of functions."""
         thread = self.first.thread
@@ -40,6 +49,8 @@ class Resource(Struct, frozen=True, eq=False):
     def shared(self) -> bool:
         """Another process may have it, or may end the wait."""
         actor, reading = self.first, self.first.thread.reading
+        if self.awaited and self.kind not in PIPES:
+            return self.awaited.external
         if reading or self.kind in ("join", "file-lock"):
             is_unread_file = self.kind == "file-lock" and not (reading and reading.peers)
             return is_unread_file or bool(reading and reading.external)
@@ -52,7 +63,14 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
     unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
         traits = TRAITS[actor.kind]
-        if traits.owned:
+        polls_flag = actor.timed and actor.kind == "event"  # it wakes, but only to wait again
+        has_stayed = traits.owned or polls_flag or actor.motion is not Motion.MOVED
+        if has_stayed and (awaited := actor.awaited):
+            by_identity[awaited.key, awaited.action, actor.kind].append(actor)
+        elif actor.kind == "loop":
+            task = actor.thread.task
+            by_identity["loop", task.loop if task else actor.thread.tid].append(actor)
+        elif traits.owned:
             identity = None if id(actor.frames) in unplaced else _identity(actor)
             if not identity and actor.frames is not actor.thread.frames:
                 unplaced.add(id(actor.frames))
@@ -61,7 +79,7 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
         elif not traits.ends_alone and actor.motion is not Motion.MOVED:
             # The same code wakes like threads, whichever object each is at.
             reading = actor.thread.reading
-            peers = reading and (reading.peers, reading.peer_end)
+            peers = reading and (reading.peers, reading.far_end)
             by_identity[actor.stack, actor.kind, actor.timed, peers].append(actor)
     resources = (_resource(tuple(waiters), catalogue) for waiters in by_identity.values())
     return {actor: resource for resource in resources for actor in resource.waiters}
@@ -85,6 +103,8 @@ def _identity(actor: Actor) -> object:
 
 
 def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
+    if waiters[0].awaited or waiters[0].kind == "loop":  # the most stuck one speaks for them
+        waiters = tuple(sorted(waiters, key=lambda actor: (actor.goes_on, actor.idle)))
     first = waiters[0]
     if first.kind == "join":
         return Resource("join", waiters, None, None, None, *_joined(first))

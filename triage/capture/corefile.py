@@ -14,7 +14,7 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
-from triage.capture import cpython, python_frames
+from triage.capture import cpython
 from triage.capture.debuggers import Debugger
 from triage.capture.framing import Framing
 from triage.capture.futex import Futex, Target
@@ -22,6 +22,8 @@ from triage.capture.image import AT_PHDR, Image, Task, auxv_value, task_at
 from triage.capture.locks import Concerned, LockReader
 from triage.capture.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.memory import Mapping, Memory
+from triage.capture.python.reader import PythonProcess, read_still
+from triage.capture.python.view import Surroundings
 from triage.capture.readings import call_reading
 from triage.capture.unwind import Unwinder
 from triage.catalogue import Catalogue
@@ -64,10 +66,11 @@ def read_core(
                     f"The core's executable, {program}, is not here. Name it with --exe."
                 )
             snapshot, locks = _snapshot(
-                core, _memory(core, file, moved), moved, (str(path), program), debuggers, catalogue
+                core, _memory(core, file, moved), moved, str(path), debuggers, catalogue
             )
-            process = locks.with_locks(snapshot.processes[0], concerned(snapshot))
-            return replace(snapshot, processes=(process,))
+            if tids := concerned(snapshot):
+                return replace(snapshot, processes=(locks.with_locks(snapshot.processes[0], tids),))
+            return snapshot
     except OSError as error:
         raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -166,18 +169,18 @@ def _snapshot(
     core: _Core,
     memory: Memory,
     moved: dict[str, str],
-    paths: tuple[str, str],
+    path: str,
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
 ) -> tuple[Snapshot, LockReader]:
     machine = core.machine
-    reader = python_frames.start(*paths) if cpython.is_loaded(memory) else None
     tasks = {
         tid: task_at(tid, registers, machine, memory, True) for tid, _, registers in core.threads
     }
     target = Target(machine, memory, {tid: tid for tid in tasks})
     target.tids = {_own_id(task, target): tid for tid, task in tasks.items()}
-    threads = [Thread(tid, reading=_reading(task, target)) for tid, task in tasks.items()]
+    calls = {tid: _call(task, target) for tid, task in tasks.items()}
+    threads = [Thread(tid, reading=_reading(call, target)) for tid, call in calls.items()]
     first_signal = core.threads[0][1]
     if first_signal in set(signal.Signals) and not core.sent_from_outside:
         threads[0] = replace(threads[0], signal=signal.Signals(first_signal).name)
@@ -185,19 +188,22 @@ def _snapshot(
     image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
     unwinder = Unwinder(image, catalogue)
     unwound = unwinder.unwind(tasks.values(), debuggers)
-    python = python_frames.collect(reader) if reader else {}
-    by_tid = {target.tids.get(tid, tid): thread for tid, thread in (python or {}).items()}
+    python = PythonProcess()
+    if cpython.is_loaded(memory):
+        python = read_still(image, Surroundings(core.pid or 0, target.python_thread, Path), calls)
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
     framing = Framing(image, catalogue, Path, target.tids)
     process = Process(
         core.pid,
-        framing.threads(tuple(threads), tasks, unwound.frames, by_tid),
+        framing.threads(tuple(threads), tasks, unwound.frames, python),
         origin="core",
-        input=paths[0],
-        tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
+        input=path,
+        tools=tuple(filter(None, [unwound.tool])),
         command=core.command,
         complete=True,
-        unread=("its Python frames",) * (python is None),
+        unread=tuple(filter(None, [python.unread])),
+        deaths=python.deaths,
+        handler_uses=python.handler_uses,
     )
     snapshot = Snapshot((process,), warnings=tuple(unwound.warnings))
     return snapshot, LockReader(unwinder, tasks, catalogue, Path)
@@ -211,7 +217,7 @@ def _own_id(task: Task, target: Target) -> int:
     return target.memory.u32(pthread + target.machine.pthread_tid[target.musl]) or task.tid
 
 
-def _reading(task: Task, target: Target) -> Reading:
+def _call(task: Task, target: Target) -> Call | None:
     machine = target.machine
     words = machine.words(task.registers)
     # On x86-64 rax says that a call was interrupted; on aarch64 the pc is moved back onto it.
@@ -221,11 +227,14 @@ def _reading(task: Task, target: Target) -> Reading:
         else _SVC in target.memory.read(task.pc - 4, 8)
     )
     if not in_call or words[machine.call_number] >> 32:
-        return call_reading(target, None)
+        return None
     name = machine.calls.get(words[machine.call_number], "other")
-    call = Call(name, tuple(words[i] for i in machine.call_arguments), words[machine.sp], task.pc)
+    return Call(name, tuple(words[i] for i in machine.call_arguments), words[machine.sp], task.pc)
+
+
+def _reading(call: Call | None, target: Target) -> Reading:
     reading = call_reading(target, call)
-    futex = Futex.of(call)
+    futex = call and Futex.of(call)
     # A core does not say which memory was shared, but the call says that it could be.
     if futex and futex.shared and reading.kind in ("futex", "read-lock", "write-lock"):
         return replace(reading, external=True)

@@ -1,6 +1,5 @@
 """Checks what this machine allows, by capturing a process of our own."""
 
-import importlib.util
 import shutil
 import subprocess
 import sys
@@ -45,8 +44,6 @@ def checks() -> Iterator[Check]:
         yield Check(
             True, "You may attach to your own processes; other users' need sudo or SYS_PTRACE."
         )
-    if importlib.util.find_spec("pystack") is None:
-        yield Check(False, "Python frames need pystack: pip install pystack")
     compiler = shutil.which("cc")
     yield Check(bool(compiler), f"--audit-gil needs a C compiler: {compiler or 'apt install gcc'}")
 

@@ -18,6 +18,7 @@ class Endpoint(NamedTuple):
     outside: bool  # no process on this machine is at the other end
     peer: int | None = None  # the inode of the other end
     accepted: bool = True  # if not, `peer` is the listening socket
+    is_only_client: bool = False
 
 
 class _Row(NamedTuple):
@@ -62,9 +63,8 @@ def _internet(protocol: str, ours: _Row, rows: list[_Row]) -> Endpoint:
     facing = (row for row in at_port if (_address(row.remote), _address(row.local)) == ends)
     if (theirs := next(facing, None)) and not theirs.inode:
         listener = next((row.inode for row in at_port if row.state == _LISTENING), None)
-        # With no other client, nothing shows which thread would accept: it is only silent.
         has_client = any(row.inode and row.state != _LISTENING for row in at_port)
-        return Endpoint(name, False, listener if has_client else None, accepted=False)
+        return Endpoint(name, False, listener, accepted=False, is_only_client=not has_client)
     return Endpoint(name, False, theirs.inode if theirs else None)
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from triage.capture.image import AT_BASE, Image, Task
 from triage.capture.priority_mutex import with_mutex
-from triage.capture.python_frames import PythonThread
+from triage.capture.python.reader import PythonProcess, PythonThread
 from triage.capture.retry_loops import retries_lock
 from triage.capture.with_blocks import entered_blocks
 from triage.catalogue import Catalogue
@@ -41,8 +41,9 @@ class Framing:
         threads: tuple[Thread, ...],
         tasks: Mapping[int, Task],
         native: Mapping[int, tuple[Frame, ...]],
-        python: Mapping[int, PythonThread],
+        python: PythonProcess,
     ) -> tuple[Thread, ...]:
+        """The tasks of its event loops follow the threads."""
         threads = self._with_refused_mutexes(threads, tasks)
         readings = [thread.reading for thread in threads if thread.reading]
         gil_was_read = any(reading.kind == "gil" for reading in readings)
@@ -54,22 +55,55 @@ class Framing:
         for thread in threads:
             tid = thread.tid or 0
             frames = self._with_sources(native.get(tid, ()))
-            if tid in python:
-                runs = [list(map(self._with_source, run)) for run in python[tid].runs]
-                frames = interleaved(frames, runs)
-            holds_gil = tid in python and python[tid].holds_gil and not gil_was_read
+            thread = replace(
+                thread,
+                frames=frames,
+                reading=thread.reading and self._named(thread.reading, frames),
+                mentions=self._mentions(tasks[tid], contended)
+                if contended and tid in tasks
+                else (),
+            )
+            if seen := python.threads.get(tid):
+                thread = self._with_python(thread, seen)
+            result.append(replace(thread, gil=None) if gil_was_read else thread)
+        asleep = {thread.tid: thread.reading.since for thread in threads if thread.reading}
+        for seen in python.tasks:
+            task = self._with_python(seen.facts, seen)
+            # A task has waited at least for as long as its loop has slept.
+            since = asleep.get(task.task.loop) if task.task else None
             result.append(
-                replace(
-                    thread,
-                    frames=frames,
-                    gil="holds" if holds_gil else None,
-                    reading=thread.reading and self._named(thread.reading, frames),
-                    mentions=self._mentions(tasks[tid], contended)
-                    if contended and tid in tasks
-                    else (),
-                )
+                replace(task, reading=task.reading and replace(task.reading, since=since))
             )
         return tuple(result)
+
+    def _with_python(self, thread: Thread, seen: PythonThread) -> Thread:
+        facts, reading = seen.facts, thread.reading
+        frames = interleaved(
+            thread.frames, [list(map(self._with_source, run)) for run in seen.runs]
+        )
+        places = [index for index, frame in enumerate(frames) if frame.python]
+        uses = (
+            use if use.frame is None else replace(use, frame=places[use.frame])
+            for use in facts.uses
+        )
+        if (
+            reading
+            and facts.reading
+            and not facts.task
+            and reading.address == facts.reading.address
+        ):
+            reading = replace(reading, kind=facts.reading.kind, owner=facts.reading.owner)
+        is_asleep = reading is not None and reading.kind not in (None, "gil")
+        return replace(
+            thread,
+            name=facts.name or thread.name,
+            frames=frames,
+            gil=facts.gil,
+            reading=reading,
+            awaits=facts.awaits if is_asleep else None,
+            uses=tuple(uses),
+            followed=facts.followed,
+        )
 
     def _with_refused_mutexes(
         self, threads: tuple[Thread, ...], tasks: Mapping[int, Task]

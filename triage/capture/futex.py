@@ -40,6 +40,10 @@ class Target:
             return None
         return self.tids.get(self.memory.u32(pthread + self.machine.pthread_tid[self.musl]))
 
+    def python_thread(self, pthread: int, own_id: int | None) -> int | None:
+        """From 3.11 a thread state has the id too, for a libc whose pthread_t we cannot read."""
+        return self.thread_of(pthread) or self.tids.get(own_id or 0)
+
     def owned(self, kind: WaitKind, address: int, owner: int) -> Reading:
         if owner in self.tids:
             return Reading(kind, address, owner=self.tids[owner])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triage.capture import cpython, obstacles, procfs, python_frames
+from triage.capture import obstacles, procfs
 from triage.capture.debuggers import Debugger
 from triage.capture.descriptors import Descriptors
 from triage.capture.framing import Framing
@@ -20,12 +20,15 @@ from triage.capture.image import Image
 from triage.capture.locks import Concerned, LockReader
 from triage.capture.memory import Mapping
 from triage.capture.pause import copy_threads
+from triage.capture.python.live import read_python
+from triage.capture.python.reader import PythonProcess
 from triage.capture.readings import LiveProcess
+from triage.capture.shared_locks import polled_file_reading
 from triage.capture.unwind import Unwinder
 from triage.capture.waited import seconds_asleep
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Process, Reading, Snapshot
+from triage.model import LONG_WAIT, Process, Reading, Snapshot, Thread
 from triage.names import counted, listed
 
 _WATCH_INTERVAL = 0.05
@@ -34,7 +37,7 @@ _WATCH_INTERVAL = 0.05
 class Watch(NamedTuple):
     """A longer look, which ends early once all of these threads have run."""
 
-    tids: frozenset[int]
+    tids: frozenset[int | None]  # None: a task, of which /proc says nothing
     seconds: float
 
 
@@ -94,6 +97,8 @@ def capture(
         if watch:
             _keep_watching(processes, watch)
         descriptors = Descriptors()
+        images = {live: image_of(live) for live in processes}
+        python = read_python(images, descriptors)
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [
             (live, process)
@@ -109,29 +114,38 @@ def capture(
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             may_stop = stop and live.pid not in outsiders
-            process, locks = _with_frames(live, process, debuggers, catalogue, may_stop, warnings)
-            framed.append(process)
+            unwinder, objects = Unwinder(images[live], catalogue), python.get(live.pid)
+            process, locks = _with_frames(
+                live, process, objects or PythonProcess(), unwinder, debuggers, may_stop, warnings
+            )
+            framed.append(_with_polled_files(process, catalogue, descriptors))
             lock_readers.append(locks)
-        if tids := concerned(Snapshot(tuple(framed))):
+        unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
+        framed[0] = replace(framed[0], unread=unread)
+        warnings += [] if stop else [_cost_of_not_stopping(framed)]
+        snapshot = Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
+        if tids := concerned(snapshot):
             progress("Reading which frames hold the locks")
             framed = [r.with_locks(p, tids) for r, p in zip(lock_readers, framed, strict=True)]
-    unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
-    framed[0] = replace(framed[0], unread=unread)
-    if not stop:
-        threads = [thread for process in framed for thread in process.threads]
-        guessed = sum(any(frame.guessed for frame in thread.frames) for thread in threads)
-        missing = sum(all(frame.python for frame in thread.frames) for thread in threads)
-        warnings.append(
-            f"--no-stop: nothing was stopped, so {counted(guessed, 'thread has', 'threads have')} "
-            f"guessed frames and {counted(missing, 'running thread has', 'running threads have')} "
-            "none."
-        )
-    return Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
+            return replace(snapshot, processes=tuple(framed))
+        return snapshot
+
+
+def _cost_of_not_stopping(processes: Sequence[Process]) -> str:
+    threads = [thread for process in processes for thread in process.threads if not thread.task]
+    guessed = sum(any(frame.guessed for frame in thread.frames) for thread in threads)
+    missing = sum(all(frame.python for frame in thread.frames) for thread in threads)
+    return (
+        f"--no-stop: nothing was stopped, so {counted(guessed, 'thread has', 'threads have')} "
+        f"guessed frames and {counted(missing, 'running thread has', 'running threads have')} none."
+    )
 
 
 def _keep_watching(processes: Sequence[LiveProcess], watch: Watch) -> None:
     deadline = time.monotonic() + watch.seconds
-    while time.monotonic() < deadline and not all(p.have_run(watch.tids) for p in processes):
+    while time.monotonic() < deadline:
+        if None not in watch.tids and all(process.have_run(watch.tids) for process in processes):
+            return
         time.sleep(_WATCH_INTERVAL)
 
 
@@ -168,36 +182,25 @@ def _open(pids: Sequence[int], opened: ExitStack) -> tuple[list[LiveProcess], di
 def _with_frames(
     live: LiveProcess,
     process: Process,
+    python: PythonProcess,
+    unwinder: Unwinder,
     debuggers: Sequence[Debugger],
-    catalogue: Catalogue,
     stop: bool,
     warnings: list[str],
 ) -> tuple[Process, LockReader]:
     copies = copy_threads(live, stop)
     if copies.refused and not any(task.exact for task in copies.tasks.values()):
         warnings.append(obstacles.refusal_to_stop(live.pid))
-    is_python = cpython.is_loaded(live.memory)
-    # Yama lets us read our descendants, but not a helper of ours.
-    helper_may = not obstacles.yama_restricts() or os.getpid() not in procfs.ancestors(live.pid)
-    reader = python_frames.start(str(live.any_tid)) if is_python and helper_may else None
-    auxv = b""
-    with suppress(OSError):
-        auxv = Path(live.folder, "auxv").read_bytes()
-    image = Image(live.machine, live.memory, auxv, lambda mapping: _locate(live.folder, mapping))
-    unwinder = Unwinder(image, catalogue)
+    image, catalogue = unwinder.image, unwinder.catalogue
     unwound = unwinder.unwind(copies.tasks.values(), debuggers)
     warnings += unwound.warnings
-
-    python = python_frames.collect(reader) if reader else {}
-    if is_python and not helper_may:
-        python = python_frames.read_here(live.any_tid)
-    unread = [f"the Python frames of process {live.pid}"] * (python is None)
+    warnings += filter(None, [python.warning])
+    unread = list(filter(None, [python.unread]))
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
-    by_tid = {ours.get(tid, tid): thread for tid, thread in (python or {}).items()}
-    source_path = partial(_source_path, live.folder)
+    source_path = partial(procfs.path_within, live.folder)
     framing = Framing(image, catalogue, source_path, ours)
-    threads = framing.threads(process.threads, copies.tasks, unwound.frames, by_tid)
-    if unseen := [str(t.tid) for t in threads if stop and t.reading and not t.frames]:
+    threads = framing.threads(process.threads, copies.tasks, unwound.frames, python)
+    if unseen := [str(t.tid) for t in threads if stop and t.reading and not (t.frames or t.task)]:
         which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
         warnings.append(obstacles.left_running(which))
         unread += [f"the stack of {which}"] * any(t.is_busy for t in threads if not t.frames)
@@ -205,10 +208,32 @@ def _with_frames(
         process,
         unread=(*process.unread, *unread),
         threads=with_frozen_frames(threads, copies.tasks, image, unwinder, catalogue),
-        tools=tuple(filter(None, [unwound.tool, "pystack" if python else None])),
+        tools=tuple(filter(None, [unwound.tool])),
+        deaths=python.deaths,
+        handler_uses=python.handler_uses,
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
     return framed, LockReader(unwinder, copies.tasks, catalogue, source_path)
+
+
+def _with_polled_files(process: Process, catalogue: Catalogue, descriptors: Descriptors) -> Process:
+    def with_file(thread: Thread) -> Thread:
+        sleeps = thread.reading and thread.reading.kind == "sleep" and not thread.awaits
+        meanings = map(catalogue.meaning, thread.frames if sleeps else ())
+        if not (thread.reading and any(meaning.waits == "file-lock" for meaning in meanings)):
+            return thread
+        return replace(
+            thread, reading=polled_file_reading(thread.reading, process.pid or 0, descriptors)
+        )
+
+    return replace(process, threads=tuple(map(with_file, process.threads)))
+
+
+def image_of(live: LiveProcess) -> Image:
+    auxv = b""
+    with suppress(OSError):
+        auxv = Path(live.folder, "auxv").read_bytes()
+    return Image(live.machine, live.memory, auxv, partial(_locate, live.folder))
 
 
 def _locate(folder: str, mapping: Mapping) -> str | None:
@@ -225,7 +250,3 @@ def _locate(folder: str, mapping: Mapping) -> str | None:
         with suppress(OSError), Path(candidate).open("rb"):
             return candidate
     return None
-
-
-def _source_path(folder: str, file: str) -> Path:
-    return Path(f"{folder}/root{file}" if file.startswith("/") else f"{folder}/cwd/{file}")

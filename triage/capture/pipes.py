@@ -13,7 +13,8 @@ def pipe_reading(pipe: str, reads: bool, descriptors: Descriptors) -> Reading:
     same_way = os.O_RDONLY if reads else os.O_WRONLY
     peers = tuple(sorted({end.pid for end in ends if _access(end) != same_way}))
     external = not peers or _may_be_hidden([end.pid for end in ends], descriptors.hidden)
-    return Reading("pipe-read" if reads else "pipe-write", peers=peers, external=external)
+    inode = int(pipe.removeprefix("pipe:[").removesuffix("]"))
+    return Reading("pipe-read" if reads else "pipe-write", inode, peers=peers, external=external)
 
 
 def _access(descriptor: Descriptor) -> int:

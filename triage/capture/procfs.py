@@ -29,6 +29,7 @@ _SIZES = (
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in linux/sched.h
 # Fields of proc_pid_stat(5), counted from the one after the name.
 _SESSION, _FLAGS, _USER_TIME, _START_TIME, _PROCESSOR, _ARGUMENTS = 3, 6, 11, 19, 36, 45
+_EXIT_CODE = 49
 _LIBC_SIGNALS = (32, 33)  # for cancelling threads, and for setuid
 _STATUS = re.compile(
     r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|Sig\w+|CapEff|Seccomp|\w+_ctxt_switches):\t(.*)",
@@ -175,6 +176,17 @@ def start_time(pid: int) -> int:
 
 def is_forked(pid: int) -> bool:
     return any(flags & _FORKED_WITHOUT_EXEC for flags in _numbers(pid, _FLAGS))
+
+
+def exit_status(pid: int) -> int | None:
+    """Of a zombie. Negative for a signal."""
+    codes = [] if is_alive(pid) else _numbers(pid, _EXIT_CODE)
+    return os.waitstatus_to_exitcode(codes[0]) if codes else None
+
+
+def path_within(folder: str, file: str) -> Path:
+    """Where we can open a file by the name that the process has for it."""
+    return Path(f"{folder}/root{file}" if file.startswith("/") else f"{folder}/cwd/{file}")
 
 
 def last_processor(pid: int, tid: int) -> int | None:

@@ -8,14 +8,13 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from triage.capture import cpython, procfs
-from triage.capture.descriptors import Descriptor, Descriptors, target_of
-from triage.capture.endpoints import endpoint, inode_of
+from triage.capture.descriptors import Descriptor, Descriptors
 from triage.capture.futex import Futex, Target, futex_reading
 from triage.capture.machine import Call, this_machine
 from triage.capture.memory import Memory
-from triage.capture.pipes import pipe_reading
 from triage.capture.procfs import Sample
 from triage.capture.shared_locks import file_lock_reading, waits_for_file, with_owners_process
+from triage.capture.transfers import transfer_reading
 from triage.model import Process, Reading, Thread
 
 INTERVAL = 0.1  # seconds between the two readings
@@ -65,13 +64,13 @@ class LiveProcess:
         self.memory = Memory(
             procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at)
         )
-        self._target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
-        self._decoded = {tid: call_reading(self._target, s.call) for tid, s in self._first.items()}
+        self.target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
+        self._decoded = {tid: call_reading(self.target, s.call) for tid, s in self._first.items()}
         gils = {r.address for r in self._decoded.values() if r.kind == "gil" and r.address}
         self._switches = {gil: cpython.gil_switches(self.memory, gil) for gil in gils}
         self._decoded = {
             # The holder must be read after the switch count that vouches for it.
-            tid: call_reading(self._target, self._first[tid].call)
+            tid: call_reading(self.target, self._first[tid].call)
             if reading.kind == "gil"
             else reading
             for tid, reading in self._decoded.items()
@@ -82,11 +81,14 @@ class LiveProcess:
     def close(self) -> None:
         os.close(self._descriptor)
 
-    def have_run(self, tids: Collection[int]) -> bool:
+    def have_run(self, tids: Collection[int | None]) -> bool:
         """Whether each of these threads that is ours has run since the first reading."""
-        ours = (tid for tid in tids if tid in self._first)
+        ours = (tid for tid in self._first if tid in tids)
         now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
         return all(not look or look.switches != self._first[tid].switches for tid, look in now)
+
+    def calls_now(self) -> dict[int, Call | None]:
+        return {tid: procfs.call(self.pid, tid, self.machine) for tid in self._first}
 
     def wakes_often(self, tid: int) -> bool:
         """So often that it could be in another call by the time that a stop reaches it."""
@@ -102,7 +104,7 @@ class LiveProcess:
         time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
         self.samples = self._samples()
         self._between = time.monotonic() - self._read_at
-        self._target.tids = _tids(self.samples)
+        self.target.tids = _tids(self.samples)
         caught = procfs.caught_signals(self.pid, self.samples.values())
         # Python always catches Ctrl-C, to end the program.
         ending = _ENDING | {"SIGINT"} if cpython.is_loaded(self.memory) else _ENDING
@@ -130,7 +132,7 @@ class LiveProcess:
             world_size=world_size,
             parent=int(procfs.status(self.pid).get("PPid", 0)) or None,
             complete=True,
-            forked=self._target.forked,
+            forked=self.target.forked,
             stopped=any(sample.state in "Tt" for sample in self.samples.values()),
             handlers=handlers,
             caught=caught,
@@ -152,7 +154,7 @@ class LiveProcess:
 
     def _compared(self, tid: int, sample: Sample, has_handlers: bool) -> Reading:
         first, before = self._first.get(tid), self._decoded.get(tid, RUNNING)
-        now = call_reading(self._target, sample.call)
+        now = call_reading(self.target, sample.call)
         if gil := next((each for each in (before, now) if each.kind == "gil"), None):
             unchanged = self._switches.get(gil.address or 0) == cpython.gil_switches(
                 self.memory, gil.address or 0
@@ -182,23 +184,10 @@ class LiveProcess:
         if reading.kind == "file-lock":
             asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
             return file_lock_reading(asker, call, self.memory, descriptors)
-        if call.name not in _TRANSFERS or not (target := target_of(self.folder, call.arguments[0])):
+        if call.name not in _TRANSFERS:
             return reading
         reads = call.name in ("read", "receive")
-        if target.startswith("pipe:"):
-            return pipe_reading(target, reads, descriptors)
-        end = endpoint(self.folder, target)
-        others = descriptors.on(f"socket:[{end.peer}]") if end.peer else []
-        if not others:
-            return replace(reading, endpoint=end.name, external=end.outside)
-        return Reading(
-            "socket-read" if reads else "socket-write",
-            inode_of(target),
-            peers=tuple(sorted({other.pid for other in others})),
-            endpoint=end.name,
-            peer_end=end.peer,
-            accepted=end.accepted,
-        )
+        return transfer_reading(reading, self.folder, call.arguments[0], reads, descriptors)
 
     def _awaited_children(self, call: Call) -> tuple[int, ...]:
         first, second = (word & 0xFFFFFFFF for word in call.arguments[:2])

@@ -52,6 +52,24 @@ def file_lock_reading(
     )
 
 
+def polled_file_reading(reading: Reading, pid: int, descriptors: Descriptors) -> Reading:
+    """A thread that sleeps between tries names no file, so it is the one that is write-locked."""
+    paths = {target_of(each.folder, each.number) for each in open_by(pid)}
+    holders = {
+        path: {
+            other.pid
+            for other in descriptors.on(path)
+            if any(h.exclusive for h in _locks_of(other))
+        }
+        for path in paths
+        if path.startswith("/")
+    }
+    locked = [path for path in holders if holders[path]]
+    if len(locked) != 1:
+        return reading
+    return replace(reading, endpoint=locked[0], peers=tuple(sorted(holders[locked[0]])))
+
+
 def _wanted(asker: Descriptor, call: Call, memory: Memory) -> _FileLock | None:
     if call.name == "flock":
         return _FileLock("FLOCK", not call.arguments[1] & fcntl.LOCK_SH, 0, math.inf)

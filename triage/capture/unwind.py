@@ -38,7 +38,7 @@ class Unwound:
 
 class Unwinder:
     def __init__(self, image: Image, catalogue: Catalogue) -> None:
-        self.image, self._catalogue = image, catalogue
+        self.image, self.catalogue = image, catalogue
         self._is_code = cache(image.memory.is_code)
         self.call_frames = CallFrames(image)
         self._debug_info: dict[Module, DebugInfo] = {}
@@ -88,7 +88,7 @@ class Unwinder:
         # The time is kept for the program's own files.
         if (
             not (module and module.file)
-            or self._catalogue.meaning(Frame(module=module.path)).runtime
+            or self.catalogue.meaning(Frame(module=module.path)).runtime
         ):
             return []
         if module not in self._debug_info:
@@ -148,7 +148,7 @@ class Unwinder:
     def _hides_inlined_calls(self, stacks: Stacks) -> bool:
         """eu-stack misses those of Rust, and gives their lines to the function around them."""
         frames = (frame for stack in stacks.values() for frame in stack)
-        in_rust = (self._catalogue.meaning(f) for f in frames if (f.file or "").endswith(".rs"))
+        in_rust = (self.catalogue.meaning(f) for f in frames if (f.file or "").endswith(".rs"))
         # A launcher, too, may be all that shows of the closure that it ran.
         return any(
             "glue" in each.roles or ("standard-source" in each.roles and not each.runtime)
@@ -178,7 +178,7 @@ class Unwinder:
             ):
                 break  # the unwinder has lost its way
             frames.append(self._placed(frame, bool(frames)))
-        meanings = [self._catalogue.meaning(frame) for frame in frames]
+        meanings = [self.catalogue.meaning(frame) for frame in frames]
         left_libc = not all("libc" in meaning.roles for meaning in meanings)
         rooted = meanings[-1].roles & {"libc", "main-root", "thread-root"}
         if len(frames) == 1 or not left_libc or not (rooted or task.exact):

@@ -1,11 +1,10 @@
-"""The `with` blocks that a Python frame is inside, which show the locks that it holds."""
+"""The `with` blocks around a line of source, for where Python's objects cannot be read."""
 
 import ast
-import warnings
 from functools import lru_cache
 from pathlib import Path
 
-from triage.sourcefile import source_lines
+from triage.sourcefile import python_tree
 
 
 def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
@@ -34,11 +33,7 @@ def _covers(node: ast.AST, line: int) -> bool:
 
 @lru_cache(maxsize=64)
 def _parsed(path: Path) -> tuple[ast.Module, set[str]]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("\n".join(source_lines(path)))
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.Module([], []), set()
+    tree = python_tree(path)
 
     def stored(node: ast.AST) -> list[str]:
         names = [

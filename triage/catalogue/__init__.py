@@ -1,7 +1,8 @@
 """What a frame means. The knowledge is in the TOML files beside this one."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from triage.model import Frame, WaitKind
 from triage.names import bare_name, base_name, words_of
 
 __all__ = ["Catalogue", "Meaning", "Role", "load"]
+
+_PYTHONS_OWN = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!(?:site|dist)-packages/|test/)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +57,9 @@ class Catalogue:
             inlined = frame.inlined and "::" not in bare_name(frame.function or "")
             if inlined and "standard-source" in meaning.roles and not meaning.runtime:
                 meaning = Meaning(runtime=True)
+            if frame.python and not meaning.runtime and _PYTHONS_OWN.search(frame.file or ""):
+                roles = frozenset(role for role in meaning.roles if not role.startswith("named-"))
+                meaning = replace(meaning, runtime=True, roles=roles)
             self._meanings[key] = self._shared.setdefault(meaning, meaning)
         return self._meanings[key]
 

@@ -55,6 +55,8 @@ Role = Literal[
     "event-loop",  # a library's event loop runs the frames inside it
     "fetch",  # waits for a queue's next item
     "request",  # it has sent a request, and waits for the reply
+    "lends",  # takes a connection or the like from a pool
+    "hides-tasks",  # runs tasks or greenlets that we cannot read
     "destructor",
     "throw",
     "loader",  # the lock that it `takes` or `holds` is the dynamic loader's
@@ -70,6 +72,8 @@ Role = Literal[
     "named-fetch",
     "named-loop",
     "named-stop",
+    "named-ending",
+    "named-vigil",
     "named-event-loop",
     "named-pool",
     "named-crash-handler",

@@ -23,19 +23,25 @@ def merged(processes: Iterable[Process]) -> tuple[Process, ...]:
 
 
 def _later(before: Process, after: Process) -> Process:
-    earlier = {thread.tid: thread for thread in before.threads if thread.tid}
+    earlier = {_identity(thread): thread for thread in before.threads if _identity(thread)}
     same_tools = before.tools == after.tools  # other tools show other frames of the same stack
     threads = (
-        _compared(earlier[thread.tid], thread, same_tools) if thread.tid in earlier else thread
+        _compared(same, thread, same_tools) if (same := earlier.get(_identity(thread))) else thread
         for thread in after.threads
     )
     pauses = [pause for pause in (before.pause_ms, after.pause_ms) if pause is not None]
     return replace(after, threads=tuple(threads), pause_ms=max(pauses, default=None))
 
 
+def _identity(thread: Thread) -> int | str | None:
+    return thread.task.key if thread.task else thread.tid
+
+
 def _compared(before: Thread, after: Thread, same_tools: bool) -> Thread:
     old, new = before.reading, after.reading
-    if old and new and new.steady:
+    if new and before.task and after.task and before.task.mark != after.task.mark:
+        new = new if new.has_settled else replace(new, steady=False)
+    elif old and new and new.steady:
         if old.steady and (old.kind, old.address) == (new.kind, new.address):
             new = replace(new, since=max(old.since or 0, new.since or 0) or None)
         elif not new.has_settled:

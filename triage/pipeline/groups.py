@@ -22,7 +22,7 @@ def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
     members: dict[object, list[Actor]] = defaultdict(list)
     for scene in graph.scenes:
         for actor in scene.actors:
-            state = actor.stack, actor.kind, actor.motion, states.get(actor)
+            state = actor.stack, actor.kind, actor.idle, actor.motion, states.get(actor)
             members[actor if actor in apart else state].append(actor)
     groups = [_group(graph, actors, states.get(actors[0])) for actors in members.values()]
     return tuple(sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads))))
@@ -54,7 +54,8 @@ def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
 def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
     first = actors[0]
     own, resource = set(first.stack.own), graph.waits.get(first)
-    one_wait = not TRAITS[first.kind].owned or all(graph.waits.get(a) is resource for a in actors)
+    has_identity = TRAITS[first.kind].owned or first.awaited
+    one_wait = not has_identity or all(graph.waits.get(a) is resource for a in actors)
     return Group(
         threads=tuple(actor.ref for actor in actors),
         state=state or _state(first),
@@ -66,7 +67,7 @@ def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
 
 
 def _state(actor: Actor) -> State:
-    if actor.idle and actor.kind != "join":
+    if actor.idle and actor.kind not in ("join", "task"):
         return "idle"
     at_work = actor.kind in ("running", "disk", "sleep", "unknown") or actor.motion is Motion.MOVED
     return "active" if at_work else "blocked"

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,8 +17,11 @@ from triage.errors import TriageError
 from triage.kinds import LOCKS, SOCKETS
 from triage.model import LONG_WAIT, Diagnosis, Snapshot
 from triage.parse.compare import merged
-from triage.pipeline.diagnose import diagnose, diagnosis_of
+from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.inputs import Progress
+
+if TYPE_CHECKING:
+    from triage.capture.debuggers import Debugger
 
 _MOST_READ, _MOST_OUTSIDERS = 64, 8
 
@@ -44,26 +47,58 @@ def diagnose_processes(
     if not (found := live.targets(pids, match, children)):
         raise TriageError(f"No process matches {match!r}. List them with: pgrep -af NAME")
     chosen = debuggers.chosen(debugger)
-    concerned = partial(lock_threads, known)
-    first = live.capture(found, chosen, known, stop, progress, None, concerned)
-    analysis = analyse(first, known)
-    undecided, outsiders = _undecided(analysis), _outsiders(analysis) if children else []
+    return diagnosis_of(analyse_live(found, chosen, known, stop, progress, children))
+
+
+def analyse_live(
+    pids: Sequence[int],
+    chosen: "Sequence[Debugger]",
+    catalogue: Catalogue,
+    stop: bool = True,
+    progress: Progress = lambda status: None,
+    with_outsiders: bool = False,
+) -> Analysis:
+    """Looks a second time, and for longer, while the answer is open."""
+    from triage.capture import live
+
+    analyser = Analyser(catalogue)
+    first = live.capture(pids, chosen, catalogue, stop, progress, None, analyser.lock_threads)
+    analysis = analyser.analysis_of(first)
+    undecided, outsiders = _undecided(analysis), _outsiders(analysis) if with_outsiders else []
     if undecided or outsiders:
         progress("Watching whether the waiting threads move")
         seconds = LONG_WAIT - min((actor.since or 0 for actor in undecided), default=LONG_WAIT)
-        watch = live.Watch(frozenset(actor.thread.tid or 0 for actor in undecided), seconds)
+        watch = live.Watch(frozenset(actor.thread.tid for actor in undecided), seconds)
         with suppress(TriageError):  # it has ended meanwhile, so the first look is all there is
-            later = live.capture(found, chosen, known, stop, progress, watch, concerned, outsiders)
+            later = live.capture(
+                pids, chosen, catalogue, stop, progress, watch, analyser.lock_threads, outsiders
+            )
             alive = {process.pid for process in later.processes}
             earlier = (process for process in first.processes if process.pid in alive)
             both = merged([*earlier, *later.processes])
-            analysis = analyse(replace(later, processes=both), known)
-    return diagnosis_of(analysis)
+            analysis = analyse(replace(later, processes=both), catalogue)
+    return analysis
 
 
-def lock_threads(catalogue: Catalogue, snapshot: Snapshot) -> set[int]:
+class Analyser:
+    """A capture asks whose locks to read. If there are none, that analysis is the final one."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._last: Analysis | None = None
+
+    def lock_threads(self, snapshot: Snapshot) -> set[int]:
+        self._last = analyse(snapshot, self._catalogue)
+        return _lock_threads(self._last)
+
+    def analysis_of(self, snapshot: Snapshot) -> Analysis:
+        if self._last is None or self._last.graph.snapshot is not snapshot:
+            self._last = analyse(snapshot, self._catalogue)
+        return self._last
+
+
+def _lock_threads(analysis: Analysis) -> set[int]:
     """Where a finding or a lead is about a lock, the threads that could have a part in it."""
-    analysis = analyse(snapshot, catalogue)
     told = [each for each in analysis.outcomes if each.severity]
     kinds = {actor.kind for each in told for actor in (*each.actors, *each.queued)}
     if kinds.isdisjoint({*LOCKS, "spin", "futex"}):
@@ -100,5 +135,6 @@ def diagnose_core(
     from triage.capture import corefile, debuggers
 
     known = catalogues.load(catalogue)
-    chosen, concerned = debuggers.chosen(debugger), partial(lock_threads, known)
-    return diagnose(corefile.read_core(core, executable, chosen, known, concerned), known)
+    chosen, analyser = debuggers.chosen(debugger), Analyser(known)
+    snapshot = corefile.read_core(core, executable, chosen, known, analyser.lock_threads)
+    return diagnosis_of(analyser.analysis_of(snapshot))

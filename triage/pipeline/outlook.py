@@ -68,8 +68,13 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     actors = [actor for scene in graph.scenes for actor in scene.unlike]
     if any(a.kind == "python-wait" and not a.stack.python for a in actors):
         lines.append("Python's own frames are not shown, so a wait for a lock looks like idleness.")
-    if any(a.idle and a.stack.python and a.stack.has("event-loop") for a in actors):
+    loops = (a for a in actors if a.idle and a.stack.python and a.stack.has("event-loop"))
+    if any(not actor.thread.uses for actor in loops):
         lines.append("asyncio's tasks were not read: an idle loop may hide tasks that are stuck.")
+    if unlisted := sum(scene.unlisted_tasks for scene in graph.scenes):
+        lines.append(
+            f"{counted(unlisted, 'task')} with the stack of a listed one were only counted."
+        )
     if repeated := [a for s in graph.scenes for a in s.actors if a.thread.samples > 1]:
         moved = sum(actor.motion is Motion.MOVED for actor in repeated)
         lines.append(f"Between the captures, {moved} of {counted(len(repeated), 'thread')} moved.")
@@ -120,6 +125,9 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
 
 def _unexplained(graph: Graph, actor: Actor) -> str:
     where = capitalised(f"{phrases.who(graph, actor)} is in {phrases.located(actor)}")
+    if (index := actor.stack.find("hides-tasks")) is not None:
+        loop = actor.stack.meanings[index].label or "runs a loop"
+        return capitalised(f"{phrases.who(graph, actor)} {loop}, whose tasks were not read.")
     if actor.kind == "running":
         return f"{where}, beneath a signal handler; the signal may have been a fatal one."
     python_on_top = bool(actor.frames) and actor.frames[0].python

@@ -26,8 +26,10 @@ _DROPPED: dict[str, object] = {
     "owners": [],
     "mentions": [],
 }
-_ENUMERATED = {"verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin",
-               "gil", "activity", "owner_fate", "example"}  # fmt: skip
+_ENUMERATED = {
+    "verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin", "gil",
+    "activity", "owner_fate", "example", "role", "action", "key", "parts",
+}  # fmt: skip
 
 
 def redacted(diagnosis: Diagnosis) -> Diagnosis:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from triage.model import Diagnosis, Finding, Group, ThreadRef
 from triage.names import (
+    actors_counted,
     capitalised,
     counted,
     listed,
@@ -68,7 +69,8 @@ def whereabouts(diagnosis: Diagnosis) -> list[str]:
         if group.where and (group.state != "idle" or group.place is not None):
             alike.setdefault(f"{group.doing} in {group.where}", []).extend(group.threads)
     lines = [
-        f"{'Each of ' * (len(refs) > 1)}{threads_title(diagnosis, tuple(refs))} {text}"
+        "Each of " * (not _is_one(diagnosis, refs))
+        + f"{threads_title(diagnosis, tuple(refs))} {text}"
         for text, refs in list(alike.items())[:_MOST_PLACES]
     ]
     if more := len(alike) - len(lines):
@@ -81,13 +83,20 @@ def verdict_word(diagnosis: Diagnosis) -> str:
 
 
 def thread_title(diagnosis: Diagnosis, ref: ThreadRef) -> str:
-    name = diagnosis.thread(ref).name
+    name = None if diagnosis.thread(ref).task else diagnosis.thread(ref).name
     label = capitalised(thread_label(diagnosis.processes, ref))
     return f'{label} "{shorten(name, 30)}"' if name else label
 
 
 def threads_title(diagnosis: Diagnosis, refs: tuple[ThreadRef, ...]) -> str:
-    return thread_title(diagnosis, refs[0]) if len(refs) == 1 else counted(len(refs), "thread")
+    if _is_one(diagnosis, refs):
+        return thread_title(diagnosis, refs[0])
+    return actors_counted(map(diagnosis.thread, refs))
+
+
+def _is_one(diagnosis: Diagnosis, refs: Sequence[ThreadRef]) -> bool:
+    task = diagnosis.thread(refs[0]).task
+    return len(refs) == 1 and not (task and task.unlisted)
 
 
 def group_place(diagnosis: Diagnosis, group: Group) -> str:
@@ -118,20 +127,21 @@ def other_threads(diagnosis: Diagnosis) -> list[str]:
     sentences = []
     told = {ref for finding in diagnosis.findings for ref in finding.threads}
     if queued := tuple({r: None for f in diagnosis.findings for r in f.queued if r not in told}):
-        verb = "is" if len(queued) == 1 else "are"
+        verb = "is" if _is_one(diagnosis, queued) else "are"
         sentences.append(f"{threads_title(diagnosis, queued)} {verb} queued behind this.")
         told.update(queued)
     told.update(ref for pile in diagnosis.pile_ups for ref in pile.threads)
     other = "other " if told else ""
     for state in ("blocked", "active", "idle"):
         groups = [g for g in diagnosis.groups if g.state == state and g.threads[0] not in told]
-        if count := sum(len(group.threads) for group in groups):
+        if refs := [ref for group in groups for ref in group.threads]:
             places = list(
                 filter(None, dict.fromkeys(group_place(diagnosis, g) for g in groups[:20]))
             )
             where = f" ({', '.join(places[:3])}{', …' * (len(places) > 3)})" if places else ""
-            threads = counted(count, f"{other}thread is", f"{other}threads are")
-            sentences.append(f"{threads} {state}{where}.")
+            threads = actors_counted(map(diagnosis.thread, refs), other)
+            verb = "is" if _is_one(diagnosis, refs) else "are"
+            sentences.append(f"{threads} {verb} {state}{where}.")
     return sentences
 
 
@@ -140,7 +150,7 @@ def provenance(diagnosis: Diagnosis) -> str:
     processes = diagnosis.processes
     if not processes:
         return "From a log with no stacks."
-    threads = counted(sum(len(process.threads) for process in processes), "thread")
+    threads = actors_counted(thread for process in processes for thread in process.threads)
     where = counted(len(processes), "process", "processes")
     if len(processes) == 1 and processes[0].pid:
         where = process_label(processes, 0)

@@ -8,8 +8,8 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Duty
 from triage.analysis.outcomes.outcome import Outcome
 from triage.catalogue import Role
-from triage.kinds import Kind
-from triage.names import counted, listed
+from triage.kinds import LOCKS, Kind
+from triage.names import actors_counted, listed
 from triage.rules import phrases
 
 Language = Literal["C++", "C", "Rust", "Python", "a shell"]
@@ -34,6 +34,26 @@ class Case:
     @property
     def first(self) -> Actor:
         return self.actors[0]
+
+    @cached_property
+    def objects(self) -> list[Actor]:
+        """Those of its actors that wait on a Python object other than a task."""
+        return [actor for actor in self.actors if actor.awaited and actor.kind != "task"]
+
+    @cached_property
+    def signalled(self) -> Actor | None:
+        """If the one wait that is not for a thread, task or child is on a Python object: whose."""
+        others = [actor for actor in self.actors if actor.kind not in ("join", "task", "child")]
+        is_one = len({(a.awaited.key, a.awaited.action) if a.awaited else a for a in others}) == 1
+        return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
+
+    @cached_property
+    def deaths(self) -> list[str]:
+        """What is known to have ended, in the processes of its actors."""
+        waits = (a.awaited for a in (*self.actors, *self.outcome.queued[:_MOST_NAMED]) if a.awaited)
+        scenes = dict.fromkeys(map(self.graph.scene_of, self.actors))
+        ended = (death for scene in scenes for death in scene.process.deaths)
+        return list(dict.fromkeys([*(wait.loss for wait in waits if wait.loss), *ended]))
 
     @cached_property
     def self_held(self) -> Clue | None:
@@ -89,8 +109,8 @@ class Case:
         same_wait = [each for each in everyone if each.kind == actor.kind]
         unlike, site = {each.stack: each for each in same_wait}, phrases.located(actor)
         there = {stack for stack, each in unlike.items() if phrases.located(each) == site}
-        alike = sum(each.stack in there for each in same_wait)
-        return f"{self.who(actor)} {verb}s" if alike == 1 else f"{counted(alike, 'thread')} {verb}"
+        alike = [each.thread for each in same_wait if each.stack in there]
+        return f"{actors_counted(alike)} {verb}" if alike[1:] else f"{self.who(actor)} {verb}s"
 
     def threads(self) -> str:
         return listed([self.who(actor) for actor in self.actors])
@@ -98,11 +118,18 @@ class Case:
     def sites(self) -> str:
         return listed(list(dict.fromkeys(map(self.site, self.actors[:_MOST_NAMED]))))
 
+    def wait(self, actor: Actor) -> str:
+        """`3 threads wait for an item from the empty Queue in f`"""
+        what = self.doing(actor).removeprefix("waits ")
+        return f"{self.crowd('wait', actor)} {what} in {self.site(actor)}"
+
     def cycle(self) -> str:
         """`thread 2 waits for a in f, and thread 3 joins thread 2 in g`"""
         parts = [self.at(actor) for actor in self.actors[:3]]
         if len(self.actors) > 3:
-            parts.append(f"{counted(len(self.actors) - 3, 'more thread')} with them")
+            parts.append(
+                f"{actors_counted((a.thread for a in self.actors[3:]), 'more ')} with them"
+            )
         return ", ".join(parts[:-1]) + (", and " if len(parts) > 1 else "") + parts[-1]
 
     def taker(self, hold: Clue) -> str:

@@ -9,7 +9,14 @@ Unlock on every path, with a guard object or a cleanup handler.
 from triage.kinds import LOCKS
 from triage.rules.case import Case
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+ASK_TO_STOP: Examples = {
+    "Python": """
+        stop.set()     # the child checks this, and leaves its `with lock:` block
+        child.join()   # in place of child.terminate()
+    """,
+}
 
 
 def explain(case: Case) -> Claim | None:
@@ -18,6 +25,15 @@ def explain(case: Case) -> Claim | None:
     fate = "whose owner exited without unlocking it"
     if case.absence != "exited":
         fate = f"and no thread is left that {'could' if case.sure else 'may'} unlock it"
+    if (awaited := case.first.awaited) and case.deaths:
+        fate = f"whose holder {case.may('has')} ended without releasing it: {case.deaths[0]}"
+    if awaited and awaited.type.startswith(("multiprocessing", "manager")):
+        return Claim(
+            f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
+            f"ask a process that may hold {case.wanted()} to stop, and join it, in place of "
+            "terminate() or kill(). Where it can crash, use fcntl.flock, which ends with it.",
+            ASK_TO_STOP,
+        )
     return Claim(
         f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
         f"find each place that locks {case.wanted()}, and unlock it on every way out, also an "

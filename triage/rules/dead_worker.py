@@ -7,7 +7,9 @@ be the one that answers, so beside those this is `possible`.
 Answer on every path, and pass a failure on to whoever waits.
 """
 
+from triage.analysis.actors import Actor
 from triage.kinds import TRAITS
+from triage.model import Awaited
 from triage.rules.case import Case
 from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
@@ -44,13 +46,89 @@ BARRIER: Examples = {
     """,
     "Python": """
         except BaseException:
-            step.abort()   # the others get BrokenBarrierError
+            step.abort()   # also before an early return; the others get BrokenBarrierError
             raise
     """,
 }
 
 
+def _python(example: str) -> Examples:
+    return {"Python": example}
+
+
+SENTINEL = _python("""
+    try:
+        results.put(work())
+    except BaseException as error:
+        results.put(error)   # answered either way, and the reader raises it
+""")
+KEEP_DRAINING = _python("""
+    try:
+        handle(jobs.get())
+    except Exception:
+        log.exception("job failed")   # and go back for the next one
+    finally:
+        jobs.task_done()
+""")
+SET_ALWAYS = _python("""
+    try:
+        load()
+    finally:
+        ready.set()   # also when it failed; the waiter then checks the outcome
+""")
+CLOSE_OURS = _python("""
+    child.start()
+    theirs.close()   # our copy of the child's end; recv then raises EOFError if it dies
+""")
+EXECUTOR = _python("""
+    with concurrent.futures.ProcessPoolExecutor() as pool:   # in place of multiprocessing.Pool
+        results = list(pool.map(work, items))                # raises BrokenProcessPool
+""")
+
+
+def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
+    has_raised = any("raised" in death for death in case.deaths)
+    has_cause = case.outcome.shape == "orphan" or has_raised
+    # A worker that is back at its queue has not died, but skipped its task_done.
+    wait = case.graph.waits[waiter]
+    has_skipped = awaited.action == "task_done" and any(c.actor for c in case.graph.credible[wait])
+    if not has_cause or has_skipped or waiter.kind in ("permit", "semaphore"):
+        return None
+    if awaited.kind == "condition" and not case.deaths:
+        return None
+    site = case.site(waiter)
+    signallers = [name for name in awaited.signallers or () if name != site.rpartition(".")[2]]
+    worker = " or ".join(signallers[:3]) or "the worker"
+    fate = (
+        case.deaths[0] if case.deaths else f"{worker} {case.may('has')} died, left or never started"
+    )
+    summary = f"{case.wait(waiter)}, and nobody {case.may('is')} left to end that wait: {fate}."
+    if waiter.kind == "worker":
+        fix = (
+            f"in {site}, use concurrent.futures.ProcessPoolExecutor, which raises when "
+            "a worker dies or a result cannot be read; then mend what failed."
+        )
+        return Claim(summary, fix, EXECUTOR, waiter)
+    if waiter.kind == "barrier":
+        fix = f"have a party that fails or leaves {site} early call abort() on the barrier."
+        return Claim(summary, fix, BARRIER, waiter)
+    if awaited.type == "multiprocessing.Pipe":
+        fix = f"in {site}, close this process's copy of the child's end once it has started."
+        return Claim(summary, fix, CLOSE_OURS, waiter)
+    if awaited.action in ("get", "task_done"):
+        fix = f"keep {worker} going after an item fails, and call task_done for each one."
+        return Claim(summary, fix, KEEP_DRAINING, waiter)
+    verb, example = {
+        "put": ("put a result, an error or an end marker", SENTINEL),
+        "set": ("set it", SET_ALWAYS),
+    }.get(awaited.action, ("answer", EXAMPLES))
+    fix = f"have {worker} {verb} on every path, also when it fails."
+    return Claim(summary, fix, example, waiter)
+
+
 def explain(case: Case) -> Claim | None:
+    if (waiter := case.signalled) and waiter.awaited:
+        return _of_object(case, waiter, waiter.awaited)
     # A reader that has the only write end of its queue's pipe has outlived every writer.
     last_writer = case.self_held and case.kinds == {"pipe-read"} and case.first.stack.has("fetch")
     unanswered = case.outcome.shape == "orphan" and all(TRAITS[kind].owed for kind in case.kinds)

@@ -39,11 +39,21 @@ EXAMPLES: Examples = {
 def explain(case: Case) -> Claim | None:
     leaver = next((actor for actor in case.actors if is_exiting(actor)), None)
     others = [actor for actor in case.actors if actor is not leaver]
-    if leaver is None or not others or not case.with_duty("exit") or case.kinds & LOCKS:
+    joins_child = leaver and leaver.kind == "child" and case.signalled and case.signalled.idle
+    is_its_duty = case.with_duty("exit") or joins_child
+    if leaver is None or not others or not is_its_duty or case.kinds & LOCKS:
         return None
     worker = others[0]
     where = f" in {case.site(leaver)}" if leaver.stack.own else ""
     stage = "exit" if leaver.stack.has("exiting", "before-finalizing") else "a destructor"
+    if worker.awaited and leaver.stack.python and not where:
+        return Claim(
+            f"exit {case.may('waits')} for {case.who(worker)}, which is not a daemon and "
+            f"{case.doing(worker)} in {case.site(worker)}.",
+            f"tell {case.site(worker)} to stop before the main program ends, or start it with "
+            "daemon=True. An atexit handler is too late: those run after this wait.",
+            editing=worker,
+        )
     return Claim(
         f"{stage} {case.may('waits')}{where} for {case.who(worker)}, which {case.doing(worker)} in "
         f"{case.site(worker)} and has not been woken to stop.",

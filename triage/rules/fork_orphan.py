@@ -8,6 +8,7 @@ take the lock around the fork with `pthread_atfork`.
 """
 
 from triage.kinds import LOCKS
+from triage.rules import phrases
 from triage.rules.case import Case
 from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
 from triage.rules.rule import Claim, Rule, Tier
@@ -21,6 +22,20 @@ def explain(case: Case) -> Claim | None:
         lost = (
             f"whose other threads {'stayed' if case.sure else 'may have stayed'} in the parent at "
             "the fork"
+        )
+    if case.first.stack.python:
+        actor = case.first
+        python = [index for index in actor.stack.work if actor.frames[index].python]
+        own = [index for index in python if "-packages/" not in (actor.frames[index].file or "")]
+        caller = phrases.function(actor, next(iter(own or python), None))
+        waits = (
+            case.doing() if actor.awaited or case.kinds <= LOCKS else "waits in a native library"
+        )
+        return Claim(
+            f"{caller}, in a forked child, {waits}, {lost}.",
+            'start the children with the "spawn" method in place of fork, or before any thread '
+            "starts.",
+            {"Python": SPAWN_INSTEAD_OF_FORK["Python"]},
         )
     return Claim(
         f"{case.site()}, in a forked child, waits for {case.wanted()}, {lost}.",

@@ -20,6 +20,7 @@ _WAITS_FOR_A_THREAD = (
     "permit",
     "room",
     "child",
+    "worker",
     "socket-read",
 )
 

@@ -12,13 +12,29 @@ from msgspec.structs import replace
 
 from triage.analysis.lock_uses import leak_of
 from triage.kinds import LOCKS
-from triage.names import place
+from triage.names import listed, place
 from triage.rules.case import Case
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import Claim, Rule, Tier
+from triage.rules.rule import KNOTS, Claim, Rule, Tier
+
+
+def _unheld(case: Case) -> Claim | None:
+    """A Python lock that is locked, though no thread or task is inside code that holds it."""
+    awaited = case.first.awaited
+    is_shared = awaited and awaited.type.startswith(("multiprocessing", "manager"))
+    if not awaited or case.kinds != {"python-lock"} or is_shared or case.deaths:
+        return None
+    takers = listed(awaited.signallers or ()) or "each function that takes it"
+    return Claim(
+        f"{case.wait(case.first)}, which is locked although no thread or task is in code that "
+        f"holds it: an early return or an exception {case.may('has')} skipped its release.",
+        f"in {takers}, take {case.wanted()} by `with`, so that every path releases it.",
+    )
 
 
 def explain(case: Case) -> Claim | None:
+    if case.outcome.shape == "orphan":
+        return _unheld(case)
     leaks = (c for c in case.clues if c.resource.kind in LOCKS and c.actor and c.actor.idle)
     hold = next((c for c in leaks if c.actor and c.actor.kind != "join" and c.frame is None), None)
     hold = case.clues[0] if case.outcome.shape == "leak" else hold
@@ -43,4 +59,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("leaked-lock", Tier.WORK, __doc__, UNLOCK_ON_EVERY_PATH, explain, ("leak", "cycle"))
+RULE = Rule("leaked-lock", Tier.WORK, __doc__, UNLOCK_ON_EVERY_PATH, explain, ("leak", *KNOTS))

@@ -7,6 +7,7 @@ until the callback returns.
 Never block in a callback: await the result, or go on in another callback.
 """
 
+from triage.analysis.actors import Actor
 from triage.kinds import LOCKS
 from triage.rules.case import Case, language_of
 from triage.rules.rule import Claim, Examples, Rule, Tier
@@ -28,8 +29,44 @@ EXAMPLES: Examples = {
 }
 
 
+ASYNC_LOCK: Examples = {
+    "Python": """
+        lock = asyncio.Lock()   # in place of threading.Lock
+        async with lock:
+            await refresh()
+    """,
+}
+IN_A_THREAD: Examples = {
+    "Python": """
+        reply = await asyncio.to_thread(blocking_call, request)   # the loop goes on meanwhile
+    """,
+}
+
+
+def _of_asyncio(case: Case, loop: Actor) -> Claim:
+    site, blocks = case.site(loop), f"{case.who(loop)} blocks its event loop in {case.site(loop)}"
+    others = [actor for actor in case.actors if actor is not loop]
+    holder = case.holder_for(loop)
+    if loop.kind in LOCKS and holder.thread.task:
+        taker, lock = case.taker(case.hold_on(loop)), case.wanted(loop)
+        return Claim(
+            f"{blocks} on {lock}, which {case.who(holder)} {case.may('holds')} over an await in "
+            f"{taker}.",
+            f"make {lock} an asyncio.Lock, or release it in {taker} before the await.",
+            ASYNC_LOCK,
+        )
+    need = f"{case.who(others[0])} in {case.site(others[0])}" if others else "that loop"
+    summary = f"{blocks}: it {case.doing(loop)}, which {case.may('needs')} {need} to run."
+    if loop.awaited and loop.awaited.type == "Future":
+        return Claim(summary, f"in {site}, await the result, and make its callers await too.")
+    fix = f"run the blocking call in {site} with asyncio.to_thread, or await an async one."
+    return Claim(summary, fix, IN_A_THREAD)
+
+
 def explain(case: Case) -> Claim | None:
     loop = next((clue.actor for clue in case.with_duty("loop")), None)
+    if loop and loop.thread.uses and (loop.awaited or "loop" in case.kinds):
+        return _of_asyncio(case, loop)
     if loop and loop.kind not in LOCKS and not case.kinds & LOCKS:
         others = [actor for actor in case.actors if actor is not loop]
         need = (
@@ -61,7 +98,7 @@ def explain(case: Case) -> Claim | None:
 def _is_held_by_a_task(case: Case) -> bool:
     """No frame of the loop's thread took the lock, and its language lets a task keep one."""
     hold = case.self_held
-    unplaced = hold is not None and hold.frame is None and case.kinds <= LOCKS
+    unplaced = not case.objects and hold is not None and hold.frame is None and case.kinds <= LOCKS
     has_tasks = language_of(case.first) in ("Python", "Rust")
     return unplaced and has_tasks and case.first.stack.has("event-loop")
 

@@ -30,8 +30,51 @@ EXAMPLES: Examples = {
 }
 
 
+TASK_DONE: Examples = {
+    "Python": """
+        try:
+            handle(item)
+        finally:
+            queue.task_done()   # also after `continue`, `return` or an exception
+    """,
+}
+TELL_FIRST: Examples = {
+    "Python": """
+        jobs.put(None)   # one for each worker, which returns on it; or stop.set()
+        worker.join()
+    """,
+}
+
+
+def _of_objects(case: Case) -> Claim | None:
+    waits = {actor: actor.awaited for actor in case.objects if actor.awaited}
+    if joiner := next((a for a, wait in waits.items() if wait.action == "task_done"), None):
+        candidates = (clue.actor for clue in case.graph.credible[case.graph.waits[joiner]])
+        workers = [actor for actor in candidates if actor and actor.idle]
+        where = case.site(workers[0]) if workers else "its worker"
+        return Claim(
+            f"{case.wait(joiner)}, but {where} waits for the next item, and {case.may('has')} "
+            "skipped that call for an earlier one.",
+            f"in {where}, call task_done once for every item that it gets, on every path.",
+            TASK_DONE,
+        )
+    waiter, joiner = case.signalled, case.waiter_of("join", "task", "child")
+    if waiter and joiner:
+        return Claim(
+            f"{case.wait(waiter)}, which {case.site(joiner)} {case.may('provides')} only after it "
+            "has waited for that very worker.",
+            f"in {case.site(joiner)}, tell {case.site(waiter)} to go on or stop before the wait.",
+            TELL_FIRST,
+        )
+    return None
+
+
 def explain(case: Case) -> Claim | None:
-    only_signals = all(TRAITS[kind].signalled or kind == "join" for kind in case.kinds)
+    if claim := _of_objects(case):
+        return claim
+    if case.outcome.shape == "cycle" and len(case.objects) > 1 and not case.signalled:
+        return None  # they wait for each other
+    only_signals = all(TRAITS[kind].signalled or kind in ("join", "task") for kind in case.kinds)
     if case.outcome.shape == "cycle" and not only_signals:
         return None
     first = min(case.actors, key=lambda actor: (actor.kind == "join", actor.idle))

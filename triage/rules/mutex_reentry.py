@@ -44,6 +44,14 @@ DESTRUCTOR: Examples = {
 }
 
 
+SAME_HANDLE: Examples = {
+    "Python": """
+        with sqlite3.connect(path) as db:   # or the locked file
+            write_audit(db)                 # passed down, not opened again
+    """,
+}
+
+
 def explain(case: Case) -> Claim | None:
     if (hold := case.self_held) is None or not case.kinds <= {"mutex", "file-lock"}:
         return None
@@ -64,6 +72,9 @@ def explain(case: Case) -> Claim | None:
     if any(actor.stack.is_a(index, "destructor") for index in inside):
         fix = f"in {outer}, move the object out under the lock and destroy it after the unlock."
         return Claim(summary, fix, DESTRUCTOR)
+    if actor.kind == "file-lock" and language_of(actor) == "Python":
+        fix = f"pass what {outer} has opened down to {case.site()}, or commit and unlock it first."
+        return Claim(summary, fix, SAME_HANDLE)
     if language_of(actor) == "Rust":
         return Claim(summary, f"end the first guard in {outer} before the lock is taken again.")
     if hold.frame == actor.stack.place or (outer == case.site() and hold.frame is None):

@@ -9,6 +9,7 @@ from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
+from triage.model import Awaited
 from triage.names import (
     base_name,
     counted,
@@ -26,7 +27,7 @@ _DOING = {
     "disk": "waits for the disk",
     "unknown": "is in a call that the dump does not name",
 }
-_BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk"}
+_BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk", "loop"}
 
 
 def who(graph: Graph, actor: Actor) -> str:
@@ -40,6 +41,8 @@ def function(actor: Actor, index: int | None = None) -> str:
         return actor.name_at(index)
     if index is not None:
         return "a lambda"
+    if actor.stack.has("before-finalizing"):
+        return "Python's exit"
     if actor.stack.interpreted:
         return "library code" if actor.stack.python else "Python code that is not shown"
     return "library code" if actor.frames else "an unknown function"
@@ -56,8 +59,10 @@ def noun(actor: Actor) -> str:
     """What it waits for, in words that also fit the threads that wait for another one."""
     if actor.kind == "collective":
         return actor.stack.collective or "a collective"
+    if actor.awaited:
+        return _with_preposition(actor, _article(_type_of(actor.awaited)))
     words = TRAITS[actor.kind].noun
-    return words if actor.kind in _BARE_NOUNS else f"a {words}"
+    return words if actor.kind in _BARE_NOUNS else _article(words)
 
 
 def name_of(graph: Graph, resource: Resource) -> str:
@@ -68,6 +73,8 @@ def name_of(graph: Graph, resource: Resource) -> str:
         return who(graph, target)
     if resource.library_lock:
         return resource.library_lock
+    if awaited := resource.awaited:
+        return _lock_names(graph).get(resource) or _object_name(graph, resource, awaited)
     if kind == "guard":
         static = shorten(symbol.removeprefix("guard variable for "), 60)
         return f"the static {static}" if static else f"a static in {function(actor)}"
@@ -82,16 +89,55 @@ def name_of(graph: Graph, resource: Resource) -> str:
     return "a lock" if kind == "mutex" and actor.stack.call.by_name else noun(actor)
 
 
+def _article(words: str) -> str:
+    return f"{'an' if words[:1] in 'aeiouAEIOU' else 'a'} {words}"
+
+
+def _type_of(awaited: Awaited) -> str:
+    state = f"{awaited.state} " if awaited.state in ("full", "empty") else ""
+    return state + awaited.type
+
+
+def _with_preposition(actor: Actor, name: str) -> str:
+    """What of the object it waits for."""
+    awaited = actor.awaited
+    is_queue = awaited is not None and "Queue" in awaited.type
+    part = {
+        "put": "an item from " if is_queue else "data from ",
+        "get": "room in ",
+        "task_done": "the last task_done on ",
+    }.get(awaited.action if awaited else "", "")
+    if actor.kind == "worker":
+        return f"a result from {name}"
+    return ("one from " if actor.kind == "permit" else part) + name
+
+
+def _object_name(graph: Graph, resource: Resource, awaited: Awaited) -> str:
+    """`the full Queue `self.done``"""
+    if resource.kind == "task":
+        tasks = [clue.actor for clue in graph.credible[resource] if clue.actor]
+        if len(awaited.parts) == 1 and tasks:
+            return who(graph, tasks[0])
+        return f"{counted(len(awaited.parts), 'task')} ({awaited.type})"
+    if awaited.name is None:
+        return _article(_type_of(awaited))
+    return f"the {_type_of(awaited)} `{shorten(awaited.name, 40)}`"
+
+
 @lru_cache(maxsize=1)
 def _lock_names(graph: Graph) -> dict[Resource, str]:
     """Locks that would have the same name, or none, get a letter. Addresses stay in the JSON."""
     alike: dict[tuple[str | None, str], dict[object, list[Resource]]] = defaultdict(dict)
+    reused = _reused_variables(graph)
     for resource in sorted(graph.best, key=lambda each: each not in graph.stuck):
         name = _own_name(graph, resource) if resource.kind in LOCKS else None
-        if name or (resource.kind in LOCKS and resource.address):
+        name = None if name in reused else name
+        if name or (resource.kind in LOCKS and (resource.address or resource.awaited)):
             process = None if resource.shared else resource.first.ref.process
-            locks = alike[name, name or TRAITS[resource.kind].noun]
-            locks.setdefault((process, resource.address or resource), []).append(resource)
+            awaited = resource.awaited
+            identity = awaited.key if awaited else (process, resource.address or resource)
+            locks = alike[name, name or (awaited.type if awaited else TRAITS[resource.kind].noun)]
+            locks.setdefault(identity, []).append(resource)
     names: dict[Resource, str] = {}
     for (name, words), locks in alike.items():
         for count, resources in enumerate(locks.values()):
@@ -101,7 +147,23 @@ def _lock_names(graph: Graph) -> dict[Resource, str]:
     return names
 
 
+def _reused_variables(graph: Graph) -> set[str | None]:
+    """One that stands for several locks is a parameter, and their holders call them otherwise."""
+    keys: dict[str | None, set[str]] = defaultdict(set)
+    for resource in graph.best:
+        if (
+            resource.kind in LOCKS
+            and (awaited := resource.awaited)
+            and "." not in (awaited.name or ".")
+        ):
+            keys[_own_name(graph, resource)].add(awaited.key.rpartition(":")[2])
+    return {name for name, locks in keys.items() if len(locks) > 1}
+
+
 def _own_name(graph: Graph, resource: Resource) -> str | None:
+    if resource.awaited:
+        names = (waiter.awaited.name for waiter in resource.waiters if waiter.awaited)
+        return next((f"`{shorten(name, 40)}`" for name in names if name), None)
     uses = [*map(wanted, resource.waiters[:100]), *(c.use for c in graph.best[resource])]
     uses = [use for use in uses if use]
     if member := next((use.member for use in uses if use and use.member), None):
@@ -123,6 +185,15 @@ def doing(graph: Graph, actor: Actor) -> str:
     timeout = ", with a timeout" if actor.timed and resource and actor.kind != "worker" else ""
     if actor.kind == "join" and resource and graph.scene_of(actor).joined_by(resource):
         return f"joins {name}{timeout}"
+    if actor.kind == "permit" and actor.stack.has("lends"):
+        name = "its connection pool"
+    if actor.awaited and resource:
+        if actor.awaited.timeout and not actor.timed:
+            timeout = f", for up to {_span(actor.awaited.timeout)}"
+        verb = "awaits" if actor.kind == "task" and actor.awaited else "waits for"
+        return f"{verb} {_with_preposition(actor, name)}{timeout}"
+    if actor.kind == "loop" and not actor.thread.task:
+        return "waits for a socket that its own event loop serves"
     if actor.kind in ("read-lock", "write-lock"):
         return f"waits to {actor.kind.removesuffix('-lock')}-lock {name}{timeout}"
     if actor.kind == "mutex" and actor.stack.call.polls:
@@ -132,12 +203,13 @@ def doing(graph: Graph, actor: Actor) -> str:
 
 def duration(actor: Actor) -> str | None:
     """How long it has not run, where that is known and long enough to mean something."""
-    seconds = int(actor.since or 0)
-    if seconds < 1:
-        return None
+    return _span(actor.since) if actor.since and actor.since >= 1 else None
+
+
+def _span(seconds: float) -> str:
     if seconds < 120:
-        return f"{seconds} s"
-    return f"{seconds // 60} min" if seconds < 7200 else f"{seconds // 3600} h"
+        return f"{seconds // 1:.0f} s"
+    return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"
 
 
 def ranks(graph: Graph, leaders: tuple[Actor, ...] | list[Actor]) -> str:

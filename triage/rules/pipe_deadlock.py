@@ -57,15 +57,43 @@ WRITE_FIRST: Examples = {
 }
 
 
+DRAIN_FIRST: Examples = {
+    "Python": """
+        result = results.get()   # everything that the child has put
+        child.join()
+    """,
+}
+IN_A_LOOP: Examples = {
+    "Python": """
+        out, err = await child.communicate()   # reads both pipes, then waits
+    """,
+}
+
+
 def explain(case: Case) -> Claim | None:
+    queues = [a for a in case.objects if a.awaited and a.awaited.type.startswith("multiprocessing")]
+    feeder = next((a for a in case.actors if a.kind == "pipe-write" and a in queues), None)
+    if feeder and (joiner := case.waiter_of("child")):
+        return Claim(
+            f"{case.at(joiner)}, which cannot end until its full pipe has been read.",
+            f"in {case.site(joiner)}, get everything that the child sends before joining it.",
+            DRAIN_FIRST,
+            joiner,
+        )
+    are_queues = all(a.awaited and a.awaited.type.endswith("Queue") for a in queues)
+    if queues and not feeder and (are_queues or case.signalled):
+        return None  # nothing is wrong with the pipe, but with who feeds it
     summary = f"the ends of a pipe {case.may('wait')} for each other: {case.cycle()}."
     if writer := case.waiter_of("pipe-write"):
-        other = case.holder_for(writer)
+        peers = (clue.actor for clue in case.graph.best[case.graph.waits[writer]] if clue.actor)
+        other = max(peers, key=lambda actor: bool(actor.stack.work), default=writer)
+        if other.kind == "child" and other.stack.python:  # asyncio's watcher also waits for it
+            summary = f"{case.at(other)}, which cannot end until its full pipe has been read."
         fix = (
             f"read the pipe to its end before {case.site(other)} blocks, or read it on another "
             "thread."
         )
-        return Claim(summary, fix, editing=other)
+        return Claim(summary, fix, IN_A_LOOP if other.thread.task else None, other)
     if sum(actor.kind == "pipe-read" for actor in case.actors) > 1:
         fix = f"have one side write and flush before it reads, or close its end, in {case.sites()}."
         return Claim(summary, fix, WRITE_FIRST)

@@ -7,9 +7,10 @@ slowly, to the same end.
 Take one and pass it down, and give it back on every path.
 """
 
+from triage.analysis.actors import Actor
 from triage.rules import phrases
 from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """
@@ -32,7 +33,36 @@ EXAMPLES: Examples = {
 }
 
 
+GIVE_BACK: Examples = {
+    "Python": """
+        with slots:   # or `async with`, or try/finally: given back on every path
+            download(url)
+    """,
+}
+
+
+def _of_object(case: Case, waiter: Actor) -> Claim:
+    if hold := next((clue for clue in case.clues if clue.actor), None):
+        taker = case.taker(hold)
+        return Claim(
+            f"{case.wait(waiter)}, and all of them {case.may('are')} held in {taker}, which waits "
+            "for that.",
+            f"take one for the whole of {taker} and pass it down, or give it back before the wait.",
+        )
+    return Claim(
+        f"{case.wait(waiter)}, and all of them {case.may('are')} leaked, or held by a caller that "
+        "wants a second.",
+        f"give back each one that {case.site(waiter)} takes, on every path, and hold only one at "
+        "a time.",
+        GIVE_BACK,
+    )
+
+
 def explain(case: Case) -> Claim | None:
+    if (waiter := case.signalled) and waiter.kind in ("permit", "semaphore"):
+        return _of_object(case, waiter)
+    if case.outcome.shape == "orphan":
+        return None
     if not case.with_duty("permit") or not case.kinds <= {"permit", "semaphore"}:
         return None
     caller = next(iter(case.first.stack.work[1:]), None)
@@ -44,4 +74,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("pool-exhaustion", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("pool-exhaustion", Tier.WORK, __doc__, EXAMPLES, explain, KNOTS)

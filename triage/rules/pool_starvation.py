@@ -32,6 +32,8 @@ EXAMPLES: Examples = {
 
 def explain(case: Case) -> Claim | None:
     workers = list(dict.fromkeys(w for c in case.with_duty("pool") for w in c.resource.waiters))
+    if case.objects:  # the pool was read, so its workers are known
+        workers = list(dict.fromkeys(c.actor for c in case.with_duty("pool") if c.actor))
     if not workers or not all(TRAITS[kind].signalled for kind in case.kinds):
         return None
     site = case.site(workers[0])

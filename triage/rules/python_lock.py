@@ -11,11 +11,13 @@ see half-updated state.
 
 from triage.analysis.clues.clue import Clue
 from triage.kinds import LOCKS
+from triage.names import listed
 from triage.rules import phrases
 from triage.rules.case import Case, path_back_in
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
+_MOST_TAKERS = 50
 EXAMPLES: Examples = {
     "Python": """
         with seats_lock, payments_lock:   # this order everywhere
@@ -41,11 +43,16 @@ def explain(case: Case) -> Claim | None:
         return None
     if case.self_held:
         return _retaken(case, case.self_held)
+    across_processes = len({actor.ref.process for actor in case.actors}) > 1
+    joins = case.objects and case.waiter_of("join", "future", "child", "worker")
+    if joins or (across_processes and case.kinds <= LOCKS):
+        return None  # join-under-lock and lock-order say more
     summary = f"{case.cycle()}: each {case.may('holds')} what another needs."
     if blocked := next((actor for actor in case.actors if actor.kind not in LOCKS), None):
         fix = f"release the lock before the wait in {case.site(blocked)}."
         return Claim(summary, fix, WAIT_OUTSIDE_THE_LOCK, blocked)
-    return Claim(summary, f"take the locks in one order in {case.sites()}.")
+    takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:_MOST_TAKERS]))))
+    return Claim(summary, f"take the locks in one order in {takers or case.sites()}.")
 
 
 def _retaken(case: Case, hold: Clue) -> Claim:

@@ -26,7 +26,39 @@ EXAMPLES: Examples = {
 }
 
 
+ONE_SIDE: Examples = {
+    "Python": """
+        requests.put(first_request)   # before the first get, or nothing ever goes round
+        reply = replies.get()
+    """,
+}
+
+
+def _of_objects(case: Case) -> Claim | None:
+    actions = [actor.awaited.action for actor in case.objects if actor.awaited]
+    others = {actor.kind for actor in case.actors if actor not in case.objects}
+    is_of_queues = all(a.awaited and "Queue" in a.awaited.type for a in case.objects)
+    if not (is_of_queues and others <= {"join", "task", "child"}) or "pipe-write" in case.kinds:
+        return None
+    if "get" in actions:
+        return Claim(
+            f"{case.cycle()}: each full queue {case.may('is')} drained only by a stage that is "
+            "itself blocked.",
+            f"make the put in {case.site(case.waiter_of('room'))} never block: leave that queue "
+            "unbounded, or drain it while the items are fed in.",
+        )
+    if actions.count("put") < 2 or case.signalled:
+        return None
+    return Claim(
+        f"{case.cycle()}: each empty queue {case.may('is')} fed only by a stage that waits too.",
+        f"have one of {case.sites()} put before it gets, on every path.",
+        ONE_SIDE,
+    )
+
+
 def explain(case: Case) -> Claim | None:
+    if case.objects:
+        return _of_objects(case)
     if not case.with_duty("queue") or case.kinds != {"room"}:
         return None
     return Claim(

@@ -18,6 +18,10 @@ EXAMPLES: Examples = {
         static volatile sig_atomic_t pending;
         void on_signal(int number) { pending = 1; }   // the main loop does the work
     """,
+    "Python": """
+        def on_signal(number, frame):
+            requests.put(number)   # a queue.SimpleQueue; the main loop or a thread does the work
+    """,
 }
 
 

@@ -4,7 +4,8 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS
-from triage.model import Basis, Column, Step
+from triage.model import Basis, Column, LockUse, Step
+from triage.names import listed
 from triage.rules import phrases
 from triage.rules.case import Case
 
@@ -17,10 +18,14 @@ def columns(case: Case) -> tuple[Column, ...]:
     if len(shown) == 1 and case.outcome.shape not in ("crash", "gil-held"):
         # Beside a lone cause goes one of those that it keeps waiting.
         waits, place = case.graph.waits, phrases.located(case.first)
-        behind = [a for a in case.outcome.queued[:_MOST_QUEUED] if not a.idle and a.stack.work]
+        behind = [a for a in case.outcome.queued[:_MOST_QUEUED] if _is_held_up(a) and a.stack.work]
         behind.sort(key=lambda actor: waits.get(actor) not in case.outcome.resources)
         shown += [actor for actor in behind if phrases.located(actor) != place][:1]
     return tuple(_column(case, actor) for actor in shown)
+
+
+def _is_held_up(actor: Actor) -> bool:
+    return not actor.idle and not (actor.kind == "loop" and actor.thread.task)
 
 
 def evidence(case: Case) -> list[str]:
@@ -33,10 +38,31 @@ def evidence(case: Case) -> list[str]:
         by_resource.setdefault(clue.resource, []).append(clue)
     lines = [_line(case, clues) for clues in list(by_resource.values())[:_MOST_COLUMNS]]
     for clue in case.clues[:_MOST_COLUMNS]:
-        if clue.actor and (use := clue.use) and clue.read and not (use.address and use.line):
+        if clue.actor and (use := clue.use) and clue.read and _is_sited_by_guess(use):
             sign = "takes a lock there" if use.line else "keeps that lock's address"
             lines.append(f"Inferred: {clue.actor.name_at(use.frame)} took it, since it {sign}.")
-    return list(dict.fromkeys(lines))
+    return list(dict.fromkeys([*lines, *_of_objects(case)]))
+
+
+def _of_objects(case: Case) -> list[str]:
+    """For Python objects that nobody is left to signal: who would, and who has ended."""
+    if case.outcome.shape == "cycle" and not (case.signalled and case.deaths):
+        return []
+    lines = []
+    for actor in case.objects[:1]:
+        awaited, wait = actor.awaited, case.graph.waits.get(actor)
+        others = (clue.actor for clue in case.graph.credible[wait]) if wait else ()
+        if wait and actor.is_followed and not any(other and other.goes_on for other in others):
+            lines.append("Inferred: no thread or task that can go on has code that reaches it.")
+        if awaited and awaited.signallers:
+            verb = awaited.action.replace("resolve", "set_result").replace("arrive", "wait")
+            lines.append(f"Read: the source calls {verb} in {listed(awaited.signallers)}.")
+        lines += (f"Read: {death}." for death in case.deaths[:3])
+    return lines
+
+
+def _is_sited_by_guess(use: LockUse) -> bool:
+    return not (use.line and (use.address or use.state == "guarded"))
 
 
 def _line(case: Case, clues: list[Clue]) -> str:
@@ -49,6 +75,8 @@ def _line(case: Case, clues: list[Clue]) -> str:
     sure = first.read or (case.sure and len(actors) == 1)
     if resource.kind == "join":
         claim = f"{case.who(resource.first)} {'joins' if sure else 'may be joining'} {who}"
+    elif resource.kind in ("task", "loop") or (first.read and resource.kind == "future"):
+        claim = f"{case.who(resource.first)} waits for {who}"
     elif _is_held(first):
         claim = f"{who} {'holds' if sure else 'may hold'} {name}"
     elif actors == [resource.first]:
@@ -69,7 +97,10 @@ def _column(case: Case, actor: Actor) -> Column:
 
 
 def _is_held(clue: Clue) -> bool:
-    return clue.resource.kind in LOCKS or clue.resource.kind in ("gil", "world-stopped")
+    is_permit = clue.duty == "permit" and clue.use is not None
+    return (
+        is_permit or clue.resource.kind in LOCKS or clue.resource.kind in ("gil", "world-stopped")
+    )
 
 
 def _hold_step(case: Case, hold: Clue) -> Step:
@@ -80,6 +111,8 @@ def _hold_step(case: Case, hold: Clue) -> Step:
     if not (hold.read or (case.sure and len(case.graph.best[resource]) == 1)):
         verb = "may hold"
     text = f"{verb} {phrases.name_of(case.graph, resource)}"
+    if hold.duty == "permit":
+        text = f"{verb} one from {phrases.name_of(case.graph, resource)}"
     if resource.kind == "world-stopped":
         text = "stops the world"
     if (use := hold.use) and use.line:
@@ -130,6 +163,10 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
     frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
     basis: Basis | None = None if resource is None else "read" if resource.read else "inferred"
     text, waited = case.doing(actor), phrases.duration(actor)
+    if frames and actor.frames[stack.own[0]].python:
+        frames.add(stack.own[0])  # a wrapper's line still shows what is waited on
+    if actor.awaited and actor.awaited.state not in (None, "full", "empty"):
+        text += f" ({actor.awaited.state})"
     if waited and text.startswith("waits "):
         text = f"has waited {waited} {text.removeprefix('waits ')}"
     return Step(text, _outermost_first(frames or _library_frames(actor), actor), basis)

@@ -49,7 +49,9 @@ def explain(case: Case) -> Claim:
         )
     resource = case.graph.waits.get(actor)
     what = f"for {case.wanted()} " if resource and actor.kind != "unknown" else ""
-    if actor.sleeps:
+    if actor.awaited:
+        what = case.doing().removeprefix("waits ") + " "
+    elif actor.sleeps:
         what = f"for {phrases.noun(actor)}, with a timeout, "
     if actor.kind == "collective":
         what = f"in {phrases.noun(actor)}, "

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from functools import partial
 
 from triage.analysis import Analysis, analyse
 from triage.analysis.outcomes.outcome import Outcome
@@ -12,7 +11,7 @@ from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Reading
 from triage.pipeline.diagnose import diagnosis_of
-from triage.pipeline.live import lock_threads
+from triage.pipeline.live import analyse_live
 from triage.watch.escapes import escape_from
 
 _SHORTEST_INTERVAL = 1.0
@@ -112,9 +111,7 @@ class Watcher:
         except TriageError as error:
             self._say_once(str(error))
             chosen = debuggers.installed()
-        concerned = partial(lock_threads, self._catalogue)
-        snapshot = live.capture(self._pids(), chosen, self._catalogue, concerned=concerned)
-        return analyse(snapshot, self._catalogue)
+        return analyse_live(self._pids(), chosen, self._catalogue)
 
     def _say_once(self, notice: str) -> None:
         sort = "".join(filter(str.isalpha, notice))  # whichever process it is about

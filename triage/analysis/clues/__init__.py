@@ -8,6 +8,7 @@ from triage.analysis.waits import Resource
 
 # Between clues of equal strength on one actor, the earlier source gives the reason.
 _NAMES = (
+    "object_holders", "runners", "reach",
     "memory", "library_locks", "lock_sites", "with_blocks", "initialisers", "gil", "reentry",
     "same_code", "pointers", "peers", "sockets", "file_locks", "fork", "duties", "position",
     "unseen",

@@ -1,9 +1,11 @@
 """The kernel says which processes have a file lock, but not which of their threads took it."""
 
 from triage.analysis import lock_uses
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
+from triage.model import DATABASE, LockUse
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
@@ -19,6 +21,17 @@ def clues(resource: Resource, scene: Scene) -> Clues:
             yield from _threads_of(holder, resource)
 
 
+def _with_connections(holder: Scene) -> dict[Actor, LockUse]:
+    """Who has a SQLite connection in hand, other than the one on which it is itself waiting."""
+    takers: dict[Actor, LockUse] = {}
+    for actor in holder.actors:
+        uses = [use for use in actor.thread.uses if use.key.startswith(DATABASE)]
+        waits_on = uses[-1].key if uses and actor.kind == "file-lock" else None
+        if use := next((each for each in uses if each.key != waits_on), None):
+            takers[actor] = LockUse(use.frame or 0, "doubted", use.line, use.source, of_file=True)
+    return takers
+
+
 def _threads_of(holder: Scene, resource: Resource) -> Clues:
     reason = f"the kernel says that process {holder.process.pid} has it"
     reading = resource.first.thread.reading
@@ -29,7 +42,8 @@ def _threads_of(holder: Scene, resource: Resource) -> Clues:
         # With several file locks in a process, a statement may be about another.
         if use.of_file and not (reading and reading.one_of_several)
     }
-    for actor in holder.rivals:
+    takers |= _with_connections(holder)
+    for actor in dict.fromkeys([*holder.rivals, *takers]):
         use = takers.get(actor)
         is_only = len(holder.actors) == 1 or (use and use.state == "taken" and len(takers) == 1)
         if is_only and not resource.shared:

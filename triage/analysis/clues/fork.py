@@ -4,7 +4,9 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS
+from triage.kinds import LOCKS, TRAITS
+from triage.model import EXECUTOR, SHARED
+from triage.names import base_name
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
@@ -15,13 +17,61 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         for main in (a for a in scene.rivals if a.main and scene.waits.get(a) is not resource):
             yield Clue(resource, main, Strength.CERTAIN, "it may have held it when it called fork")
         return
-    if waiter.stack.statement.action == "acquire":
+    if left := _left_in_parent(resource, scene):
+        reason = f"this process was forked, and in its parent {left.place} uses that object"
+        yield Clue(resource, None, Strength.BUSY, reason, absence="parent")
+    if library := _library_left_behind(resource, scene):
+        reason = f"this process was forked, and {library} has threads in its parent but none here"
+        yield Clue(resource, None, Strength.RELATED, reason, absence="parent")
+    if waiter.stack.statement.action == "acquire" or (
+        resource.awaited and resource.awaited.key.startswith(SHARED)
+    ):
         return  # with no `with` to show who has it, the child may as well have taken it itself
     in_library_pool = resource.kind in ("barrier", "futex") and waiter.stack.has("helper")
     if (resource.kind in LOCKS or in_library_pool) and not resource.shared:
         alone = all(a is waiter or (a.idle and a.stack.at_top) for a in scene.rivals)
         if alone and (sign := _sign_of_fork(waiter, scene)):
             yield Clue(resource, None, *sign, absence="parent")
+
+
+def _left_in_parent(resource: Resource, scene: Scene) -> Actor | None:
+    """A thread of the parent that holds, signals or serves its own copy of the Python object."""
+    awaited, process = resource.awaited, scene.process
+    parent = scene.by_pid.get((process.host, process.parent))
+    if not (awaited and process.forked and parent):
+        return None
+    pools = (use.key for use in resource.first.thread.uses if use.key.startswith(EXECUTOR))
+    keys = [awaited.key, *(pools if awaited.type == "Future" else ())]
+    copies = (f"{parent.process.pid}:{key.rpartition(':')[2]}" for key in keys)
+    users = (pair for copy in copies for pair in parent.object_uses.get(copy, ()))
+    is_lock = resource.kind in LOCKS
+    return next((a for a, use in users if not a.main and (is_lock or use.role != "has")), None)
+
+
+def _library_left_behind(resource: Resource, scene: Scene) -> str | None:
+    """The library that it waits in, if that library's own threads run only in the parent."""
+    process, waiter = scene.process, resource.first
+    parent = scene.by_pid.get((process.host, process.parent))
+    is_wake_up = TRAITS[resource.kind].signalled and not (resource.awaited or resource.shared)
+    if not (process.forked and parent and waiter.main and is_wake_up):
+        return None
+    stack = waiter.stack
+    outside = (i for i in range(len(waiter.frames)) if not stack.is_a(i, "libc", "interpreter"))
+    library = next((waiter.frames[i].module for i in outside), None)
+    # The program's own threads are seldom all that could wake it.
+    if library is None or ".so" not in library or library in _thread_starters(scene):
+        return None
+    return base_name(library) if library in _thread_starters(parent) else None
+
+
+def _thread_starters(scene: Scene) -> set[str | None]:
+    """The libraries in which its threads began."""
+    starters = set()
+    for actor in (each for each in scene.actors if not each.main):
+        inward = reversed(range(len(actor.frames)))
+        first = next((index for index in inward if not actor.stack.is_a(index, "libc")), None)
+        starters.add(None if first is None else actor.frames[first].module)
+    return starters
 
 
 def _sign_of_fork(waiter: Actor, scene: Scene) -> tuple[Strength, str] | None:

@@ -1,15 +1,19 @@
 """Threads of another process: a child, a worker, or whoever has the other end of a pipe."""
 
 from triage.analysis.clues.clue import Clue, Clues, Strength
+from triage.analysis.clues.reach import handler_reason
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
-from triage.kinds import SOCKETS, TRAITS
+from triage.kinds import PIPES, SOCKETS, TRAITS
+from triage.model import THIS_PROCESS
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
     if TRAITS[resource.kind].across and resource.kind not in ("worker", *SOCKETS):
         yield from _named_peers(resource, scene)
     elif resource.kind in ("worker", "future") and scene.process.pid is not None:
+        if resource.awaited:  # its pool was read
+            return
         yield from _workers(resource, scene)
 
 
@@ -22,16 +26,55 @@ def _named_peers(resource: Resource, scene: Scene) -> Clues:
         return
     reason = "its process " + ("is the child" if resource.kind == "child" else "has the other end")
     for peer in filter(None, peers):
-        for actor in peer.rivals:
-            acts = actor.main or TRAITS[actor.kind].across or not (actor.idle or actor.sleeps)
-            strength = Strength.BUSY if acts else Strength.PAUSED
-            yield Clue(resource, actor, strength, reason, read=True)
-        # A pipe to itself is how a handler of any signal wakes a program, unless it is a queue's.
-        to_itself = peer is scene and not resource.first.stack.has("fetch")
-        signals = peer.process.handlers or (peer.process.caught if to_itself else ())
-        if TRAITS[resource.kind].by_handler and signals:
-            handles = f"process {peer.process.pid} handles {signals[0]}"
-            yield Clue(resource, None, Strength.PAUSED, handles, absence="unseen")
+        yield from _threads_of(peer, resource, scene, reason)
+        if handled := _handler_reason(peer, resource, scene):
+            yield Clue(resource, None, Strength.PAUSED, handled, absence="unseen")
+
+
+def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> Clues:
+    key, action = _key(resource, peer), _action(resource)
+    able = [actor for actor, use in peer.object_uses.get(key or "", ()) if use.action == action]
+    # When a process ends, its end of a pipe is closed.
+    exits = [] if _has_other_end_too(resource, scene) else [peer.leader]
+    everyone = dict.fromkeys([*peer.rivals, *able, *exits])
+    kept = [a for a in everyone if not (key and a.is_followed) or a in able or a in exits]
+    is_read = not any(actor.goes_on for actor in everyone if actor not in kept)
+    for actor in kept:
+        rests = actor.idle or actor.sleeps
+        is_tied = actor in able and resource.kind != "child" and not actor.parked
+        acts = actor is peer.leader or TRAITS[actor.kind].across or is_tied or not rests
+        strength = Strength.BUSY if acts else Strength.PAUSED
+        yield Clue(resource, actor, strength, reason, read=is_read)
+
+
+def _handler_reason(peer: Scene, resource: Resource, scene: Scene) -> str | None:
+    if not TRAITS[resource.kind].by_handler:
+        return None
+    if (key := _key(resource, peer)) and peer.process.handler_uses is not None:
+        return handler_reason(peer, key, _action(resource))
+    # A pipe to itself is how a handler of any signal wakes a program, unless it is a queue's.
+    to_itself = peer is scene and not resource.first.stack.has("fetch")
+    signals = peer.process.handlers or (peer.process.caught if to_itself else ())
+    return f"process {peer.process.pid} handles {signals[0]}" if signals else None
+
+
+def _key(resource: Resource, peer: Scene) -> str | None:
+    """Of the Python object through which alone that process's code can end the wait."""
+    if resource.kind == "child":
+        return THIS_PROCESS
+    reading = resource.first.thread.reading
+    key = reading.far_end if reading else None
+    # Otherwise it may use a bare descriptor, which we cannot follow.
+    return key if resource.awaited or key in peer.object_uses else None
+
+
+def _action(resource: Resource) -> str:
+    return {"pipe-read": "put", "pipe-write": "get"}.get(resource.kind, "end")
+
+
+def _has_other_end_too(resource: Resource, scene: Scene) -> bool:
+    reading = resource.first.thread.reading
+    return resource.kind in PIPES and reading is not None and scene.process.pid in reading.peers
 
 
 def _workers(resource: Resource, scene: Scene) -> Clues:

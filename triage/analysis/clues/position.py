@@ -12,7 +12,7 @@ _EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
 
 def clues(resource: Resource, scene: Scene) -> Clues:
     traits = TRAITS[resource.kind]
-    if traits.across or resource.kind in OF_INTERPRETER:
+    if traits.across or resource.kind in (*OF_INTERPRETER, "task", "loop"):
         return
     support = _as_holder if traits.lock else _as_joined if traits.owned else _as_waker
     for actor in scene.rivals:
@@ -48,7 +48,7 @@ def _as_holder(actor: Actor, resource: Resource, scene: Scene) -> Strength | Non
 
 
 def _as_joined(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
-    if actor.main:
+    if actor.main or actor.thread.task:
         return None
     if actor.stack.has(*_EXITING):
         return Strength.PAST_THE_CALL

@@ -9,7 +9,7 @@ from triage.analysis.actors import Actor, Motion
 from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
 from triage.kinds import SOCKETS
-from triage.model import Frame, Process
+from triage.model import Frame, ObjectUse, Process
 from triage.names import class_and_method
 from triage.parse.values import arguments
 
@@ -48,7 +48,7 @@ class Scene:
         """The actors that have the same stack and wait."""
         alike: dict[object, list[Actor]] = defaultdict(list)
         for actor in self.actors:
-            alike[actor.stack, self.waits.get(actor), actor.goes_on].append(actor)
+            alike[self._likeness(actor)].append(actor)
         return alike
 
     @cached_property
@@ -72,6 +72,26 @@ class Scene:
         return next((actor for actor in self.actors if actor.main), self.actors[0])
 
     @cached_property
+    def leader(self) -> Actor:
+        """What the program's end waits for: its main thread, or that thread's main task."""
+        tasks = ((actor, actor.thread.task) for actor in self.actors if actor.thread.task)
+        mains = (a for a, task in tasks if task.is_main and task.loop == self.main.thread.tid)
+        return next(mains, self.main)
+
+    @cached_property
+    def object_uses(self) -> dict[str, list[tuple[Actor, ObjectUse]]]:
+        """By the key of the Python object."""
+        found: dict[str, list[tuple[Actor, ObjectUse]]] = defaultdict(list)
+        for actor in self.actors:
+            for use in actor.thread.uses:
+                found[use.key].append((actor, use))
+        return dict(found)
+
+    @cached_property
+    def unlisted_tasks(self) -> int:
+        return sum(actor.thread.task.unlisted for actor in self.actors if actor.thread.task)
+
+    @cached_property
     def is_closed(self) -> bool:
         """No input comes into the process, and nothing moves in it but timers."""
         flows = any(actor.motion is Motion.MOVED and not actor.sleeps for actor in self.unlike)
@@ -93,7 +113,10 @@ class Scene:
 
     def twins(self, actor: Actor) -> int:
         """How many other threads have its stack and its wait."""
-        return len(self.alike[actor.stack, self.waits.get(actor), actor.goes_on]) - 1
+        return len(self.alike[self._likeness(actor)]) - 1
+
+    def _likeness(self, actor: Actor) -> object:
+        return actor.stack, self.waits.get(actor), actor.goes_on, actor.thread.followed
 
     def others(self, resource: Resource, index: str, key: object) -> list[Place]:
         """The actors, not among its waiters, with that `function`, `class`, `start` or `lock`."""
@@ -109,6 +132,11 @@ class Scene:
         return [
             self.by_pid.get((self.process.host, pid)) for pid in (reading.peers if reading else ())
         ]
+
+    def sharers_of(self, resource: Resource) -> "list[Scene | None]":
+        """The other processes that have its Python object; None for one that was not captured."""
+        pids = resource.awaited.sharers if resource.awaited else ()
+        return [self.by_pid.get((self.process.host, pid)) for pid in pids]
 
     def thread_of(self, tid: int | None, resource: Resource) -> Actor | None:
         """In this process, or in another that shares the resource."""

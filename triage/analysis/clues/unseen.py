@@ -19,11 +19,19 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         yield Clue(resource, None, Strength.PAUSED, reason, absence="woken")
 
 
+def _has_unweighed(resource: Resource, scene: Scene) -> bool:
+    if len(scene.rivals) == len(scene.unlike):
+        return False
+    weighed = set(scene.rivals)
+    others = (actor for actor in scene.unlike if actor not in weighed)
+    return not all(actor.is_followed for actor in others) if resource.awaited else True
+
+
 def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
     process, waiter, traits = scene.process, resource.first, TRAITS[resource.kind]
     if not process.complete:
         yield "this dump may not show every thread"
-    elif len(scene.rivals) < len(scene.unlike):
+    elif _has_unweighed(resource, scene):
         yield "there are too many threads to weigh them all"
     yield from (f"{lack} could not be read" for lack in process.unread)
     if resource.kind == "unknown":
@@ -35,9 +43,16 @@ def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
     in_python = waiter.stack.interpreted and not waiter.stack.left_interpreter
     # Python's handlers run as ordinary code. Others do what they must not, to wake a resting main.
     is_meant = (in_python and beneath.serves) or (waiter.main and not waiter.stack.mid_task)
-    if process.handlers and (beneath.by_handler or (beneath.signalled and is_meant)):
+    by_reach = resource.awaited is not None
+    if (
+        process.handlers
+        and not by_reach
+        and (beneath.by_handler or (beneath.signalled and is_meant))
+    ):
         yield f"the process handles {process.handlers[0]}"
     awaits_end = main is waiter or (main.kind == "join" and waiter.idle)
-    parks = waiter.stack.python and (plain == "condition" or (traits.lock and waiter.idle))
+    parks = waiter.stack.python and (
+        (plain == "condition" and not by_reach) or (traits.lock and waiter.idle)
+    )
     if parks and in_python and awaits_end and not main.stack.mid_task:
         yield "Python's main thread may be waiting for Ctrl-C"

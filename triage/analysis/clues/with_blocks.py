@@ -11,6 +11,8 @@ def clues(resource: Resource, scene: Scene) -> Clues:
     expression = stack.statement.lock
     if resource.kind != "python-lock" or resource.library_lock or expression is None:
         return
+    if resource.awaited:  # the objects themselves were read
+        return
     file = next(frame.file for frame in stack.frames if frame.python)
     # A module's name is one object, but `self.lock` may be another object's.
     strength = Strength.PAST_THE_CALL if "." in expression else Strength.CERTAIN

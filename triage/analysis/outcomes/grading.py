@@ -7,6 +7,7 @@ from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.graph import Graph
 from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import leak_of, wanted
+from triage.analysis.object_waits import holds_any
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS, SOCKETS, TRAITS
@@ -34,10 +35,15 @@ def of_knot(
     may_time_out = any(resource.kind in SOCKETS for resource in resources)
     if not stuck.issuperset(resources) or Motion.RESTLESS in motions or may_time_out:
         return "possible"
+    if _may_be_meant(resources, clues, graph):
+        return "possible"
     # That a thread spins or polls for a lock is never read, only inferred.
     waits_are_read = all(each.read and not each.first.stack.call.polls for each in resources)
     if clues and all(clue.read for clue in clues) and waits_are_read:
         return "proven"
+    # References are followed by the names in code, which can miss one. Time would show that.
+    if any(actor.awaited and _is_young(actor, graph) for actor in actors):
+        return "possible"
     # It is stuck either way, but an idle thread may as well have leaked the lock.
     by_default = (clue.resource for clue in clues if clue.strength == Strength.SELF)
     rivals = (rival for resource in by_default for rival in graph.credible[resource])
@@ -49,6 +55,39 @@ def of_knot(
     if motions == {Motion.STILL} or _convinces_at_one_look(resources, actors, clues):
         return "likely"
     return "possible"
+
+
+def is_missed(resources: Sequence[Resource], graph: Graph) -> bool:
+    """A thread that waits for ever on a Python object does no harm unless it was needed."""
+    waiters = (each.first for each in resources)
+    mid_task = any(not w.idle and (w.stack.mid_task or not TRAITS[w.kind].serves) for w in waiters)
+    return mid_task or graph.holds_up_program(resources)
+
+
+def _may_be_meant(resources: Sequence[Resource], clues: Sequence[Clue], graph: Graph) -> bool:
+    """Python programs also leave threads and tasks waiting until the process is ended."""
+    waits = [each for each in resources if each.awaited and each.kind not in ("task", "join")]
+    if not waits or any(clue.duty == "exit" for clue in clues):
+        return False
+    if not is_missed(resources, graph):
+        return True
+    waiter, scene = waits[0].first, graph.scene_of(waits[0].first)
+    if all(each.first.idle for each in waits):
+        # A main thread that joins its workers in turn may yet be a server's.
+        others = (a for a in scene.unlike if a.goes_on and not (a.sleeps or a.is_followed))
+        return waiter is not scene.leader and any(others)
+    awaited = waits[0].awaited
+    if len(waits) > 1 or awaited is None or awaited.kind != "event" or awaited.private:
+        return False
+    has_failed = any("raised" in death for death in scene.process.deaths)
+    is_mid_task = waiter.stack.mid_task or holds_any(waiter.thread)
+    return (waiter is scene.leader or waiter.stack.at_top) and not (has_failed or is_mid_task)
+
+
+def _is_young(actor: Actor, graph: Graph) -> bool:
+    if graph.scene_of(actor).process.origin != "live" or actor.thread.samples > 1:
+        return False
+    return actor.since < LONG_WAIT if actor.since is not None else actor.thread.task is not None
 
 
 def _convinces_at_one_look(

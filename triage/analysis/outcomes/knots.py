@@ -77,6 +77,11 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     first = outcome.actors[0]
     scene = graph.scene_of(first)
     nobody_moves = scene.process.complete and not any(actor.goes_on for actor in scene.unlike)
+    if any(each.awaited for each in outcome.resources):
+        if not grading.is_missed(outcome.resources, graph):
+            return False
+        if outcome.shape == "orphan" and first.thread.followed and not outcome.clues:
+            return _nobody_is_likely_to(outcome.resources[0], graph)
     if outcome.shape == "cycle":
         locks = [clue for clue in outcome.clues if clue.resource.kind in LOCKS]
         # In a partial dump, the holder is far more often one of the threads left out.
@@ -89,7 +94,17 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     if first.kind == "unknown" or not TRAITS[first.kind].signalled:
         return first.kind == "gil-handoff" and nobody_moves
     unseen = any(clue.absence == "unseen" for clue in graph.credible[outcome.resources[0]])
+    unseen |= first.stack.has("request")  # the answer is to come from a server
     return not unseen and (TRAITS[first.kind].owed or nobody_moves)
+
+
+def _nobody_is_likely_to(resource: Resource, graph: Graph) -> bool:
+    """End a wait on a Python object, though some actor or handler is not ruled out."""
+    credible = graph.credible[resource]
+    is_owed = not TRAITS[resource.kind].serves or resource.first.stack.mid_task
+    unseen = any(clue.absence == "unseen" for clue in credible)
+    can = any(clue.actor and clue.actor.goes_on and not clue.actor.sleeps for clue in credible)
+    return not (unseen or resource.first.idle) and (is_owed or not can)
 
 
 def _is_in_fragile_stage(actor: Actor, graph: Graph) -> bool:

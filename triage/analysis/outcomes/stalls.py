@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.clues.duties import is_exiting
 from triage.analysis.clues.scene import MOST_RIVALS, Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
@@ -11,7 +12,15 @@ from triage.analysis.outcomes.outcome import Outcome, Shape
 from triage.analysis.waits import Resource
 from triage.kinds import SOCKETS, TRAITS
 
-_ORDER: list[Shape] = ["leak", "contention", "stall", "silence", "computation", "unexplained"]
+_ORDER: list[Shape] = [
+    "cycle",
+    "leak",
+    "contention",
+    "stall",
+    "silence",
+    "computation",
+    "unexplained",
+]
 _ONE_OFF = ("join", "child", "receive", "pipe-read", "socket-read")
 _LOCK_LIKE = ("semaphore", "python-lock")
 _MOST_KEPT = 32
@@ -55,6 +64,8 @@ def _importance(outcome: Outcome) -> tuple[object, ...]:
 def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:
     traits, waiter, scene = TRAITS[resource.kind], waiters[0], graph.scene_of(resource.first)
     stall = Outcome("stall", "stall", (waiter,), (resource,))
+    if resource.kind in ("task", "loop"):  # those are judged by themselves
+        return None
     if resource.kind == "parked" or (resource.kind == "gil-handoff" and graph.best[resource]):
         return None
     if resource.kind == "join":
@@ -62,6 +73,8 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
             return None
         return _of_join(resource, waiter, graph) if graph.best[resource] else stall
     if waiter.idle:
+        if resource.awaited and graph.credible[resource] and waiter.thread.followed:
+            return None
         return stall if _starves(waiter, scene) and not resource.shared else None
     if traits.owned:
         return _of_lock(resource, waiters, graph)
@@ -69,7 +82,8 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
         return None if graph.releasers(resource) else stall
     if traits.across:
         peers, reads = graph.releasers(resource), resource.kind == "pipe-read"
-        answers = any(not peer.idle or (reads and peer.sleeps) for peer in peers)
+        free = (peer for peer in peers if not _waits_for(peer, waiter, graph))
+        answers = any(not peer.idle or (reads and peer.sleeps) for peer in free)
         works = any(peer.kind in ("running", "disk") for peer in peers)
         harmless = works if resource.kind in SOCKETS else answers or not peers
         return replace(stall, shape="silence", harmless=harmless)
@@ -81,16 +95,33 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
     return replace(stall, shape="computation", actors=(worker,)) if worker else stall
 
 
+def _waits_for(actor: Actor, other: Actor, graph: Graph) -> bool:
+    return not actor.goes_on and other in graph.releasers(graph.waits[actor])
+
+
 def _is_answered(resource: Resource, graph: Graph) -> bool:
     """A releaser needs a tie, unless the wait may be plain idleness and the other is at work."""
     alone = len(resource.waiters) == 1
     may_be_idle = alone and TRAITS[resource.kind].serves and not resource.first.stack.mid_task
     is_pile_up = len(resource.waiters) > MOST_RIVALS and resource.kind != "barrier"
+    if resource.awaited:
+        credible = graph.credible[resource]
+        has_input = any(c.actor and c.actor.goes_on and not c.actor.sleeps for c in credible)
+        if may_be_idle and has_input:
+            return True
+        is_pile_up = False
     return not (resource.kind == "unknown" or is_pile_up) and any(
         clue.strength >= Strength.RELATED or (may_be_idle and clue.actor.busy)
         for clue in graph.best[resource]
-        if clue.actor and not graph.is_stuck(clue.actor)
+        if clue.actor
+        and not (graph.is_stuck(clue.actor) or _has_passed_it_by(clue.actor, resource))
     )
+
+
+def _has_passed_it_by(timer: Actor, resource: Resource) -> bool:
+    """Its code reaches the object, but it has gone round since the last waiter came."""
+    is_owed = resource.awaited is not None and not TRAITS[resource.kind].serves
+    return is_owed and timer.sleeps and all(map(timer.stays_in_loop, resource.waiters))
 
 
 def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
@@ -102,9 +133,21 @@ def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
     never_stops = stopping and all(target.stays_in_loop(joiner) for target in targets)
     wait_for_work = all(not t.goes_on and TRAITS[t.kind].signalled for t in targets)
     is_cut_off = wait_for_work and not graph.waits[targets[0]].shared
+    if is_exiting(joiner) and (outcome := _never_told_to_stop(resource, joiner, graph)):
+        return outcome
     if never_stops or (is_cut_off and joiner.main and graph.scene_of(joiner).is_closed):
         return Outcome("stall", "stall", (targets[0],), (resource,), (graph.best[resource][0],))
     return None
+
+
+def _never_told_to_stop(join: Resource, leaver: Actor, graph: Graph) -> Outcome | None:
+    """A worker that polls its stop flag, which nothing but an exit handler is left to set."""
+    worker = graph.releasers(join)[0]
+    wait = graph.waits.get(worker) if worker.timed and worker.awaited else None
+    if wait is None or any(clue.actor and clue.actor.goes_on for clue in graph.credible[wait]):
+        return None
+    duty = Clue(wait, leaver, Strength.BUSY, "it is shutting down", duty="exit")
+    return Outcome("cycle", "deadlock", (leaver, worker), (join, wait), (graph.best[join][0], duty))
 
 
 def _starves(idler: Actor, scene: Scene) -> bool:
@@ -157,15 +200,20 @@ def _has_leaked(idler: Actor, hold: Clue, waiter: Actor) -> bool:
 def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     """Of one that needs no other actor."""
     thread, stack, scene = actor.thread, actor.stack, graph.scene_of(actor)
+    if stack.has("hides-tasks"):
+        return Outcome("unexplained", None, (actor,))
     if actor.kind == "running":
         if stack.signal_frame is not None and not thread.reading:
             return Outcome("unexplained", None, (actor,))  # the signal may be a fatal one
         same_twice = thread.samples > 1 and actor.motion is Motion.GLIMPSED
-        stays = (same_twice or (actor.busy and thread.frozen_frames)) and stack.own
+        stays = (same_twice or (actor.busy and thread.frozen_frames)) and stack.unwrapped
         return Outcome("computation", "stall", (actor,), harmless=True) if stays else None
     # A timeout in a loop ends nothing, and with no input the program has nothing else to do.
     polls = actor.sleeps and actor.kind != "sleep" and not actor.idle
-    if polls and scene.is_closed and not scene.main.goes_on:
+    if polls and actor.awaited and (wait := graph.waits.get(actor)):
+        if not (graph.best[wait] or _is_answered(wait, graph)):
+            return Outcome("stall", "stall", (actor,))
+    elif polls and scene.is_closed and not scene.main.goes_on:
         return Outcome("stall", "stall", (actor,))
     if actor.idle or actor.motion is Motion.MOVED:
         return None

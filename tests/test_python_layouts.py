@@ -1,0 +1,140 @@
+"""The table of offsets and the reader of objects, against what real interpreters say."""
+
+import contextlib
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+
+from samples.hang import command, running
+from tests.runtimes import PYTHONS, python
+from tests.support import DATA
+from triage.capture.image import Image
+from triage.capture.live import image_of
+from triage.capture.memory import Memory
+from triage.capture.python import futures, holds, layouts, primitives, tasks
+from triage.capture.python.interpreter import interpreter_in
+from triage.capture.python.reader import Allowance, PythonReader
+from triage.capture.python.view import Surroundings, View
+from triage.capture.readings import LiveProcess
+
+
+def surroundings(live):
+    return Surroundings(live.pid, live.target.python_thread, lambda file: DATA / file)
+
+
+@contextlib.contextmanager
+def described(version):
+    arguments = [python(version), DATA / "python_objects.py"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            facts = json.loads(process.stdout.readline().partition(b" ")[2])
+            with contextlib.closing(LiveProcess(process.pid)) as live:
+                yield View(interpreter_in(image_of(live)), surroundings(live)), facts
+        finally:
+            process.kill()
+
+
+def value_of(heap, obj):
+    if heap.is_a(obj, "dict"):
+        return {value_of(heap, key): value_of(heap, value) for key, value in heap.pairs(obj)}
+    if heap.is_a(obj, "list", "tuple", "set", "collections.deque"):
+        return [value_of(heap, item) for item in heap.items(obj)]
+    if attributes := heap.attributes(obj):
+        return {name: value_of(heap, value) for name, value in attributes.items()}
+    return heap.text(obj) if heap.is_a(obj, "str") else heap.number(obj)
+
+
+VALUES = {
+    "text": ["ascii", "caf\xe9", "\u20ac", "\U0001f512"],
+    "numbers": [0, -7, 1 << 40, 2.5],
+    "deque": [*range(130, 200), *range(130)],
+    "set": [1, 3],
+    "dict": {number: str(number) for number in range(300) if number % 3},
+    "instances": [
+        {"first": "one", "second": 2},
+        {"first": "one"},
+        {"first": "one", "second": 2, "third": 3.5},
+    ],
+}
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_objects_frames_and_tasks(version):
+    with described(version) as (view, facts):
+        heap, at = view.heap, facts["addresses"]
+        threads = {state.pthread: state for state in view.interpreter.threads()}
+        assert set(threads) == {facts["main"], facts["holder"]}
+        assert not threads[facts["holder"]].holds_gil
+        hold, *callers = threads[facts["holder"]].frames
+        assert (hold.code.name, hold.line) == ("hold", facts["holder_line"])
+        assert [each.code.short_name for each in callers] == [
+            "run",
+            "_bootstrap_inner",
+            "_bootstrap",
+        ]
+        assert [view.is_standard(frame) for frame in (hold, callers[0])] == [False, True]
+        assert heap.text(hold.variables["captured"]) == "in a cell"
+        assert [each[:2] for each in hold.entered] == [(at["lock"], facts["holder_line"] - 2)]
+
+        assert value_of(heap, at["values"]) == VALUES
+        assert list(heap.bases_of(heap.type_of(at["mixed"]))) == facts["bases"]
+        assert list(map(heap.text, heap.defaults_of(facts["function"]))) == ["a", "b"]
+        assert view.frames.code(heap.code_of(facts["function"])).name == "with_defaults"
+        queued = primitives.queued_items(heap, at["simple"], 99)
+        assert "".join(map(heap.text, queued)) == "bcdefghijk"
+
+        locks = [at[name] for name in ("lock", "free", "recursive", "turn")]
+        assert [primitives.is_locked(heap, lock) for lock in locks] == [True, False, True, True]
+        for lock in (at["recursive"], heap.get(at["shared"], "_semlock")):
+            assert holds.recorded_owner(view, lock) == facts["main"]
+
+        assert at["task"] in tasks.task_addresses(view)
+        task = tasks.task_at(view, at["task"])
+        assert (task.loop, task.waiter) == (at["loop"], at["pending"])
+        assert tasks.task_name(view, at["task"]) == "inside"
+        assert tasks.coroutine_name(view, at["task"]) == "wait_inside"
+        assert [frame.line for frame in task.frames] == [facts["task_line"]]
+        assert [each.manager for each in task.frames[0].entered] == [at["turn"]]
+        assert futures.callbacks_of(heap, at["pending"])[:2] == facts["callbacks"]
+        assert [futures.is_pending(heap, at[f]) for f in ("pending", "failed")] == [True, False]
+        assert futures.failure_of(heap, at["failed"]) == "KeyError"
+
+
+def test_every_layout_with_objects_is_checked():
+    checked = {int(version.removeprefix("3.").removesuffix("t")) for version in PYTHONS}
+    assert checked == {minor for minor, layout in layouts.LAYOUTS.items() if layout.objects}
+
+
+@pytest.mark.parametrize("name", ["task-cycle", "python-wrappers", "python-futures"])
+def test_torn_reads_raise_nothing(name):
+    """A process that runs on can leave any word as garbage, or as a pointer to something else."""
+    chance, seen = random.Random(1), [0]
+    with (
+        running(command(name, python=sys.executable)) as process,
+        contextlib.closing(LiveProcess(process.pid)) as live,
+    ):
+        sound, found = image_of(live), []
+
+        def torn(address, size):
+            data = live.memory.read(address, size)
+            seen.append(int.from_bytes(data[:8], "little"))
+            if len(data) < 8 or chance.random() > share:
+                return data
+            word = chance.choice([0, address, chance.choice(seen), chance.getrandbits(64)])
+            at = 8 * chance.randrange(min(len(data) // 8, 16))
+            return data[:at] + word.to_bytes(8, "little") + data[at + 8 :]
+
+        for share in (0, *[0.002, 0.02] * 15):  # noqa: B007
+            image = Image(live.machine, Memory(live.memory.mappings, torn), sound.auxv, None)
+            image.modules = sound.modules
+            reader = PythonReader(image, surroundings(live))
+            for _ in range(2):
+                reader.look(live.calls_now())
+                reader.follow_references(Allowance())
+            result = reader.result()
+            actors = (*result.threads.values(), *result.tasks)
+            found.append(sum(actor.facts.awaits is not None for actor in actors))
+    assert found[0] >= 2 and min(found) < found[0]

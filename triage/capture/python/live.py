@@ -1,0 +1,91 @@
+"""Reads the Python of live processes, between the two readings of their waits."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+
+from triage.capture import cpython, procfs
+from triage.capture.descriptors import Descriptors, target_of
+from triage.capture.image import Image
+from triage.capture.python.deaths import ending
+from triage.capture.python.reader import Allowance, PythonProcess, PythonReader, keep_relevant
+from triage.capture.python.view import Surroundings
+from triage.capture.readings import INTERVAL, LiveProcess
+from triage.capture.transfers import transfer_reading
+from triage.model import Reading
+
+_MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of sockets
+
+
+def read_python(
+    images: Mapping[LiveProcess, Image], descriptors: Descriptors
+) -> dict[int, PythonProcess]:
+    """A thread that did not run from the first reading to the second has held what we saw."""
+    family, sharing = tuple(live.pid for live in images), cache(_shared_files)
+    readers = {
+        live: PythonReader(image, _surroundings(live, descriptors, family, sharing))
+        for live, image in images.items()
+        if cpython.is_loaded(live.memory)
+    }
+    began, follows = time.monotonic(), False
+    for is_second in (False, True) if readers else ():
+        time.sleep(max(0, began + INTERVAL - time.monotonic()) if is_second else 0)
+        for live, reader in readers.items():
+            reader.look(live.calls_now())
+        follows = follows if is_second else any(r.has_open_wait for r in readers.values())
+        allowance = Allowance()
+        for reader in readers.values() if follows else ():
+            reader.follow_references(allowance)
+    results = {live.pid: reader.result() for live, reader in readers.items()}
+    for pid, result in results.items():
+        result.deaths = tuple(dict.fromkeys([*result.deaths, *_dead_children(pid)]))
+    keep_relevant(list(results.values()))
+    return results
+
+
+def _surroundings(
+    live: LiveProcess,
+    descriptors: Descriptors,
+    family: tuple[int, ...],
+    sharing: Callable[[], Mapping[str, Sequence[int]]],
+) -> Surroundings:
+    transfers: dict[tuple[int, bool], Reading] = {}
+
+    def transfer(descriptor: int, reads: bool) -> Reading | None:
+        if (descriptor, reads) not in transfers and len(transfers) < _MOST_TRANSFERS:
+            plain = Reading("receive" if reads else "send")
+            found = transfer_reading(plain, live.folder, descriptor, reads, descriptors)
+            transfers[descriptor, reads] = found
+        return transfers.get((descriptor, reads))
+
+    @cache
+    def children() -> dict[int, int]:
+        alive = filter(procfs.is_alive, procfs.children(live.pid))
+        return {int(procfs.status(c).get("NSpid", str(c)).split()[-1]): c for c in alive}
+
+    return Surroundings(
+        live.pid,
+        live.target.python_thread,
+        partial(procfs.path_within, live.folder),
+        is_live=True,
+        target_of=cache(partial(target_of, live.folder)),
+        transfer=transfer,
+        child=lambda inner_pid: children().get(inner_pid),
+        mappers=lambda file: tuple(pid for pid in sharing().get(file, ()) if pid != live.pid),
+        family=tuple(pid for pid in family if pid != live.pid),
+    )
+
+
+def _shared_files() -> dict[str, list[int]]:
+    """From each semaphore's file to the processes that map it."""
+    mappers: dict[str, list[int]] = {}
+    for pid in procfs.all_pids():
+        lines = procfs.text(f"/proc/{pid}/maps").splitlines()
+        for file in {" ".join(line.split()[3:5]) for line in lines if "/sem." in line}:
+            mappers.setdefault(file, []).append(pid)
+    return mappers
+
+
+def _dead_children(pid: int) -> list[str]:
+    statuses = ((child, procfs.exit_status(child)) for child in procfs.children(pid))
+    return [f"process {child} {ending(status)}" for child, status in statuses if status]

@@ -1,0 +1,83 @@
+"""One Python process, as every part of the reader sees it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+
+from triage.capture.python.frames import PyFrame
+from triage.capture.python.interpreter import Interpreter
+from triage.capture.python.usage import Sources
+from triage.model import Awaited, ObjectUse, Reading, Task
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the kernel says of the process. The defaults are all that a core can say."""
+
+    pid: int
+    thread_of: Callable[[int, int | None], int | None]  # from a pthread_t, or the id that it sees
+    source_path: Callable[[str], Path]
+    is_live: bool = False
+    target_of: Callable[[int], str] = lambda descriptor: ""
+    transfer: Callable[[int, bool], Reading | None] = lambda descriptor, reads: None
+    child: Callable[[int], int | None] = lambda inner_pid: None
+    mappers: Callable[[str], tuple[int, ...]] = lambda file_id: ()
+    family: tuple[int, ...] = ()  # the processes that are captured with it
+
+
+@dataclass
+class Sighting:
+    """A thread or a task, at one look."""
+
+    frames: list[PyFrame]  # innermost first
+    name: str | None = None
+    holds_gil: bool = False
+    task: Task | None = None
+    awaited: Awaited | None = None
+    reading: Reading | None = None  # in place of the kernel's
+    uses: list[ObjectUse] = field(default_factory=list)
+    followed: bool = False
+    # What it can reach: the frames that it will go back to, and callbacks that it will run.
+    ahead: list[PyFrame] = field(default_factory=list)
+    callbacks: list[int] = field(default_factory=list)
+    subject: int = 0  # the object in `awaited`
+    sleeps_on: int = 0  # the lock or the future beneath that
+
+    @cached_property
+    def mark(self) -> int:
+        return hash((self.sleeps_on, *((f.address, f.code.address, f.unit) for f in self.frames)))
+
+
+class View:
+    def __init__(self, interpreter: Interpreter, surroundings: Surroundings) -> None:
+        self.interpreter, self.surroundings = interpreter, surroundings
+        self.heap, self.frames = interpreter.heap, interpreter.frames
+        self.sources = Sources(surroundings.source_path)
+
+    def key(self, obj: int) -> str:
+        """Of an object that only this process has."""
+        return f"{self.surroundings.pid}:{obj:x}"
+
+    def is_standard(self, frame: PyFrame) -> bool:
+        return self.interpreter.is_standard(frame.code.file)
+
+    def is_in(self, frame: PyFrame, file: str, *functions: str) -> bool:
+        """Whether it runs in this file of the standard library, and in one of these functions."""
+        is_named = not functions or frame.code.short_name in functions
+        return is_named and frame.code.file.endswith(f"/{file}") and self.is_standard(frame)
+
+    def library_call(self, frames: Sequence[PyFrame]) -> list[PyFrame]:
+        """The frames of the standard library that lie on top."""
+        return list(takewhile(self.is_standard, frames))
+
+    def since_fork(self, frames: Sequence[PyFrame]) -> list[PyFrame]:
+        """A multiprocessing child never returns to the frames that its parent was in."""
+        launch = "multiprocessing/popen_fork.py", "_launch"
+        inner = list(takewhile(lambda frame: not self.is_in(frame, *launch), frames))
+        return inner or list(frames)
+
+    def weak_members(self, weak_set: int) -> list[int]:
+        references = self.heap.items(self.heap.get(weak_set, "data"))
+        return list(filter(None, map(self.heap.field, references)))

@@ -1,0 +1,80 @@
+"""Tasks or futures wait for each other, directly or through their locks.
+
+Two tasks await each other, take two `asyncio.Lock`s in opposite orders, or one awaits a task while
+it holds a lock that this task needs. An `asyncio.Lock` is not re-entrant either. The event loop
+stays idle and answers other requests, so from outside the program looks healthy.
+
+Give the locks one order, and hold none while you await a task. Where results depend on each other,
+compute the shared part first and pass it to both.
+"""
+
+from triage.kinds import LOCKS
+from triage.rules.case import Case, path_back_in
+from triage.rules.rule import Claim, Examples, Rule, Tier
+
+EXAMPLES: Examples = {
+    "Python": """
+        base = await load_base()   # what both needed from each other
+        prices, stock = await asyncio.gather(load_prices(base), load_stock(base))
+    """,
+}
+OF_THREADS: Examples = {
+    "Python": """
+        base = load_base()   # what both needed from each other
+        prices, stock = pool.submit(load_prices, base), pool.submit(load_stock, base)
+    """,
+}
+IN_ORDER: Examples = {
+    "Python": """
+        first, second = sorted((one.lock, other.lock), key=id)   # this order everywhere
+        async with first, second:
+            ...
+    """,
+}
+INNER: Examples = {
+    "Python": """
+        async with self.lock:
+            await self._count_locked()   # the body of count(), without its lock
+    """,
+}
+OUTSIDE: Examples = {
+    "Python": """
+        async with lock:
+            update()
+        await other_task   # outside the lock
+    """,
+}
+
+
+def explain(case: Case) -> Claim | None:
+    has_tasks = any(actor.thread.task for actor in case.actors)
+    of_futures = case.kinds == {"future"} and all(clue.read for clue in case.clues)
+    joins_queue = any(a.awaited and a.awaited.action == "task_done" for a in case.objects)
+    is_one_signal = case.signalled and not of_futures
+    if not (has_tasks or of_futures) or is_one_signal or (joins_queue and not case.kinds & LOCKS):
+        return None
+    if (hold := case.self_held) and case.kinds <= LOCKS:
+        return Claim(
+            f"{case.who()} waits in {case.site()}{path_back_in(hold)} for {case.wanted()}, which "
+            f"it {case.may('holds')} already.",
+            f"in {case.taker(hold)}, await a version of {case.site()} that does not lock, or "
+            "leave the block first.",
+            INNER,
+        )
+    summary = f"{case.cycle()}: none {case.may('gets')} to finish."
+    if case.kinds <= LOCKS:
+        takers = " and ".join(dict.fromkeys(map(case.taker, case.clues[:3])))
+        summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants."
+        return Claim(summary, f"take these locks in one order in {takers}.", IN_ORDER)
+    if waiter := case.waiter_of(*LOCKS):
+        hold = case.hold_on(waiter)
+        fix = f"in {case.taker(hold)}, release {case.wanted(waiter)} before the await."
+        return Claim(summary, fix, OUTSIDE)
+    return Claim(
+        summary,
+        f"take out a wait in {case.sites()}: do what both need first, and pass it to them.",
+        EXAMPLES if has_tasks else OF_THREADS,
+    )
+
+
+RULE = Rule("task-cycle", Tier.WORK, __doc__, EXAMPLES, explain)
