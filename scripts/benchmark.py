@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from samples.hang import DUMPS, command, compiled, running
+from samples.hang import DUMPS, PROGRAMS, command, compiled, running
 from scripts.browser import chromium
 from triage.capture import procfs
 
@@ -182,6 +182,18 @@ def attach(options, folder):
         row(f"attach to {name}: pause, against gdb", results[0][1], results[1][1], "s", 1 / 30)
 
 
+def python(options, folder):
+    if options.torch:
+        with running([options.torch, HERE / "idle_torch.py", folder / "gaps"], settle=2) as process:
+            pystack = [Path(TRIAGE).with_name("pystack"), "remote", "--native-all", process.pid]
+            ours, peer = best([TRIAGE, "attach", process.pid], pystack, rounds=15)
+        row("attach to PyTorch: time, against pystack", ours[0], peer[0], "s", 1.5)
+    crowd = [sys.executable, PROGRAMS / "python_tasks.py", "crowd"]
+    with running([*crowd, "10000"]) as many, running([*crowd, "10"], settle=2) as few:
+        ours, peer = best([TRIAGE, "attach", many.pid], [TRIAGE, "attach", few.pid], rounds=9)
+    row("attach to 10,000 tasks, against ten", ours[0], peer[0], "s", 3)
+
+
 def watch(options, folder):
     def busy(pid):
         return sum(
@@ -208,7 +220,7 @@ def watch(options, folder):
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (dumps, distinct, ranks, attach, watch)}
+    sections = {each.__name__: each for each in (dumps, distinct, ranks, attach, python, watch)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--dump", type=Path, action="append", help="gdb dumps to grow; else the samples"

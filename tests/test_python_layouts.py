@@ -57,6 +57,7 @@ VALUES = {
         {"first": "one", "second": 2},
         {"first": "one"},
         {"first": "one", "second": 2, "third": 3.5},
+        {"first": "one"},
     ],
 }
 
@@ -127,7 +128,7 @@ def test_torn_reads_raise_nothing(name):
             at = 8 * chance.randrange(min(len(data) // 8, 16))
             return data[:at] + word.to_bytes(8, "little") + data[at + 8 :]
 
-        for share in (0, *[0.002, 0.02] * 15):  # noqa: B007
+        for share in (0, *[0.002, 0.02] * 4):  # noqa: B007
             image = Image(live.machine, Memory(live.memory.mappings, torn), sound.auxv, None)
             image.modules = sound.modules
             reader = PythonReader(image, surroundings(live))

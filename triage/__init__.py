@@ -8,7 +8,7 @@ from triage.version import __version__
 
 if TYPE_CHECKING:
     from triage.model import Diagnosis, Finding, Frame, Process, Thread, ThreadRef
-    from triage.pipeline import analyze
+    from triage.pipeline.dumps import analyze
 
 __all__ = [
     "Diagnosis",
@@ -27,5 +27,5 @@ def __getattr__(name: str) -> Any:
     # pytest imports this package in every run, for the plugin, so nothing heavy loads until used.
     if name not in __all__:
         raise AttributeError(f"module 'triage' has no attribute {name!r}")
-    home = "triage.pipeline" if name == "analyze" else "triage.model"
+    home = "triage.pipeline.dumps" if name == "analyze" else "triage.model"
     return getattr(importlib.import_module(home), name)

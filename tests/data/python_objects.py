@@ -46,6 +46,8 @@ async def wait_inside(lock, future):
 async def main():
     materialised, rotated, emptied = Plain(), collections.deque(range(200)), {1, 2, 3}
     vars(materialised)["third"] = 3.5
+    own = threading.local()
+    own.first = "one"
     rotated.rotate(70)
     emptied.remove(2)
     values = {
@@ -54,7 +56,7 @@ async def main():
         "deque": rotated,
         "set": emptied,
         "dict": {number: str(number) for number in range(300) if number % 3},
-        "instances": [Plain(), Slotted(), materialised],
+        "instances": [Plain(), Slotted(), materialised, own],
     }
     simple = queue.SimpleQueue()
     for item in "abcdefghijk":
@@ -77,7 +79,6 @@ async def main():
     await asyncio.sleep(0.1)
     facts = {
         "addresses": {name: id(value) for name, value in locals().items()},
-        "values": repr(values),
         "callbacks": list(map(id, callbacks)),
         "bases": list(map(id, Mixed.__mro__)),
         "function": id(with_defaults),

@@ -8,8 +8,9 @@ from operator import itemgetter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from triage.capture.symbol_table import section_size
 from triage.model import Frame
-from triage.parse.grammar import function_name
+from triage.parse.symbols import function_in
 
 _LARGEST = 64 << 20  # bytes of .debug_info; pyelftools reads all of it
 _SCOPES = ("DW_TAG_namespace", "DW_TAG_structure_type", "DW_TAG_lexical_block")
@@ -91,7 +92,9 @@ class DebugInfo:
 
 
 def _dwarf_of(path: str) -> Any:
-    from elftools.elf.elffile import ELFFile
+    if not section_size(path, ".debug_info"):
+        return None
+    from elftools.elf.elffile import ELFFile  # slow to load
 
     try:
         with Path(path).open("rb") as file:
@@ -116,7 +119,7 @@ def _name(entry: Entry) -> str | None:
     plain = None
     for _ in range(4):
         if linked := _value(entry, "DW_AT_linkage_name"):
-            return function_name(_text(linked))
+            return function_in(_text(linked))
         plain = plain or _value(entry, "DW_AT_name")
         link = next(
             (a for a in ("DW_AT_abstract_origin", "DW_AT_specification") if a in entry.attributes),
@@ -125,7 +128,7 @@ def _name(entry: Entry) -> str | None:
         if link is None:
             break
         entry = entry.get_DIE_from_attribute(link)
-    return function_name(_text(plain)) if plain else None
+    return function_in(_text(plain)) if plain else None
 
 
 def _value(entry: Entry, attribute: str) -> Any:

@@ -1,5 +1,6 @@
 """Names the functions and variables of an ELF file."""
 
+import os
 import re
 import struct
 from bisect import bisect_right
@@ -7,14 +8,21 @@ from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from triage.parse.symbols import demangled
 
-if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
-
 _OBJECT, _FUNCTION = 1, 2
+_STRINGS = {".symtab": ".strtab", ".dynsym": ".dynstr"}
+_SECTION = struct.Struct("<I12xQQQ24x")  # Elf64_Shdr
+_UNREADABLE = (OSError, OverflowError, struct.error)
+
+
+class _Section(NamedTuple):
+    name: int
+    address: int
+    offset: int
+    size: int
 
 
 class SymbolTable:
@@ -49,11 +57,10 @@ class SymbolTable:
 @lru_cache(maxsize=64)
 def symbols_of(path: str, tables: tuple[str, ...] = (".symtab", ".dynsym")) -> SymbolTable:
     """From the first of these tables that the file has."""
-    with suppress(*_unreadable()), Path(path).open("rb") as file:
-        elf = _elf(file)
-        for table in map(elf.get_section_by_name, tables):
-            if table is not None:
-                return SymbolTable(table.data(), elf.get_section(table["sh_link"]).data())
+    for name, strings in ((table, _STRINGS[table]) for table in tables):
+        with suppress(KeyError, *_UNREADABLE), Path(path).open("rb") as file:
+            sections = _sections(path)
+            return SymbolTable(_data(file, sections[name]), _data(file, sections[strings]))
     return SymbolTable(b"", b"")
 
 
@@ -62,19 +69,30 @@ def exported_address(path: str, name: str) -> int | None:
 
 
 def section_address(path: str, name: str) -> int | None:
-    with suppress(*_unreadable()), Path(path).open("rb") as file:
-        if (section := _elf(file).get_section_by_name(name)) is not None:
-            return int(section["sh_addr"])
-    return None
+    return section.address if (section := _sections(path).get(name)) else None
 
 
-def _elf(file: BinaryIO) -> "ELFFile":
-    from elftools.elf.elffile import ELFFile  # slow to load
-
-    return ELFFile(file)
+def section_size(path: str, name: str) -> int:
+    return section.size if (section := _sections(path).get(name)) else 0
 
 
-def _unreadable() -> tuple[type[Exception], ...]:
-    from elftools.common.exceptions import ELFError
+def _sections(path: str) -> dict[str, _Section]:
+    """Unpacked here because loading pyelftools would add a tenth to an attach."""
+    with suppress(IndexError, *_UNREADABLE), Path(path).open("rb") as file:
+        # Elf64_Ehdr: e_shoff, e_shnum and e_shstrndx
+        start, count, of_names = struct.unpack("<40xQ12xHH", file.read(64))
+        table = _data(file, _Section(0, 0, start, count * _SECTION.size))
+        sections = list(map(_Section._make, _SECTION.iter_unpack(table)))
+        names = _data(file, sections[of_names])
+        return {
+            names[each.name : names.find(b"\0", each.name)].decode(errors="replace"): each
+            for each in sections
+        }
+    return {}
 
-    return OSError, ELFError, struct.error
+
+def _data(file: BinaryIO, section: _Section) -> bytes:
+    """The file is the target's, so a size in it may be anything."""
+    return os.pread(
+        file.fileno(), min(section.size, os.fstat(file.fileno()).st_size), section.offset
+    )

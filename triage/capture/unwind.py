@@ -16,12 +16,14 @@ from triage.capture.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stac
 from triage.capture.machine import X86_64
 from triage.capture.minicore import Chunk, write_core
 from triage.capture.modules import Module
+from triage.capture.symbol_table import section_size
 from triage.catalogue import Catalogue
 from triage.model import Frame
-from triage.parse.grammar import function_name
+from triage.parse.symbols import function_in
 
 _WITHOUT_ONE = "lines and inlined calls may be missing, as those in separate debug files are"
 _DEBUG_INFO_SECONDS = 4.0
+_SIGNS_OF_LINES = (".debug_info", ".zdebug_info", ".gnu_debuglink")
 _MOST_GUESSED = 64
 _SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
 
@@ -122,7 +124,12 @@ class Unwinder:
             os.fchmod(core.fileno(), 0o600)
             write_core(core, image, tasks, paths, extra)
             path = f"/proc/self/fd/{core.fileno()}"
-            yield Request(program, path, executable.file, len(tasks), [core.fileno()])
+            has_lines = any(map(self._has_own_lines, paths))
+            yield Request(program, path, executable.file, len(tasks), [core.fileno()], has_lines)
+
+    def _has_own_lines(self, module: Module) -> bool:
+        sizes = (section_size(module.file or "", name) for name in _SIGNS_OF_LINES)
+        return not self.catalogue.meaning(Frame(module=module.path)).runtime and any(sizes)
 
     def _ask(self, tasks: list[Task], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
         coarse: Stacks = {}
@@ -205,7 +212,7 @@ class Unwinder:
     def _named(self, address: int, back: int) -> Frame:
         module = self.image.module_at(address)
         symbol = module and module.symbol_at(address - back, code=True)
-        return Frame(function_name(symbol[0]) if symbol else None, address)
+        return Frame(function_in(symbol[0]) if symbol else None, address)
 
     def _place(self, frame: Frame, is_return: bool) -> Frame:
         """Add what we know better than the debugger: the module, and where the function starts."""

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from zlib import crc32
 
-from triage.catalogue.entries import Entry, Globs, Role, read_entries
+import msgspec
+
+from triage.cache import cache_folder
+from triage.catalogue.entries import CatalogueFile, Entry, Globs, Role, read_entries
 from triage.model import Frame, WaitKind
 from triage.names import bare_name, base_name, words_of
 
@@ -111,12 +116,28 @@ def _built_in() -> Catalogue:
 
 
 def _load(extra: tuple[Path, ...]) -> Catalogue:
-    own = sorted(Path(__file__).parent.glob("*.toml"))
-    files = [read_entries(path) for path in (*own, *extra)]
+    files = [*_own_files(), *map(read_entries, extra)]
     return Catalogue(
         [entry for file in files for entry in file.frames],
         {message.text: message.role for file in files for message in file.messages},
     )
+
+
+def _own_files() -> list[CatalogueFile]:
+    """Kept as JSON between runs, since reading TOML would take a tenth of a small one."""
+    paths, folder = sorted(Path(__file__).parent.glob("*.toml")), cache_folder()
+    content = b"".join(
+        path.read_bytes() for path in (*paths, Path(__file__).with_name("entries.py"))
+    )
+    kept = folder and folder / f"catalogue-{len(content)}-{crc32(content):x}.json"
+    with suppress(OSError, msgspec.DecodeError):
+        if kept:
+            return msgspec.json.decode(kept.read_bytes(), type=list[CatalogueFile])
+    files = list(map(read_entries, paths))
+    with suppress(OSError):
+        if kept:
+            kept.write_bytes(msgspec.json.encode(files))
+    return files
 
 
 def _merged(matching: Iterable[Entry]) -> Meaning:

@@ -111,7 +111,7 @@ def analyze(
       py-spy dump --native --pid PID | triage
       triage ranks/ --redact --format markdown
     """
-    from triage.pipeline import analyze_files
+    from triage.pipeline.dumps import analyze_files
     from triage.pipeline.inputs import CAPTURE_HINT, files_in
 
     if not paths and sys.stdin and sys.stdin.isatty():

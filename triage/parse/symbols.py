@@ -40,3 +40,10 @@ def tidied(function: str) -> str | None:
             lambda match: _RUST_ESCAPES.get(match[1]) or chr(int(match[1][1:], 16)), function
         )
     return function.strip() or None
+
+
+def function_in(symbol: str) -> str | None:
+    """`grammar.function_name`, which loads lark only when it is called."""
+    from triage.parse.grammar import function_name
+
+    return function_name(symbol)

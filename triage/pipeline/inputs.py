@@ -17,9 +17,10 @@ from typing import BinaryIO
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Snapshot
-from triage.parse import Scan, scan, snapshot_of
 from triage.parse.compare import merged
 from triage.parse.limits import MOST_BYTES, check_size
+from triage.parse.scanner import Scan, scan
+from triage.parse.snapshot import snapshot_of
 from triage.report.saved import load_saved
 
 Progress = Callable[[str], None]

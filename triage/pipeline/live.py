@@ -1,27 +1,30 @@
-"""Live processes and cores -> Diagnosis."""
+"""Live processes and cores -> Diagnosis. The later stages are loaded while a debugger runs."""
 
+from __future__ import annotations
+
+import dataclasses
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from triage import catalogue as catalogues
-from triage.analysis import Analysis, analyse
-from triage.analysis.actors import Actor, Motion
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.kinds import LOCKS, SOCKETS
 from triage.model import LONG_WAIT, Diagnosis, Snapshot
 from triage.parse.compare import merged
-from triage.pipeline.diagnose import diagnosis_of
-from triage.pipeline.inputs import Progress
 
 if TYPE_CHECKING:
+    from triage.analysis import Analysis
+    from triage.analysis.actors import Actor
     from triage.capture.debuggers import Debugger
+    from triage.pipeline.inputs import Progress
 
 _MOST_READ, _MOST_OUTSIDERS = 64, 8
 
@@ -46,13 +49,31 @@ def diagnose_processes(
     known = catalogues.load(catalogue)
     if not (found := live.targets(pids, match, children)):
         raise TriageError(f"No process matches {match!r}. List them with: pgrep -af NAME")
-    chosen = debuggers.chosen(debugger)
-    return diagnosis_of(analyse_live(found, chosen, known, stop, progress, children))
+    chosen = [
+        dataclasses.replace(d, meanwhile=_load_later_stages) for d in debuggers.chosen(debugger)
+    ]
+    return _diagnosis(analyse_live(found, chosen, known, stop, progress, children))
+
+
+def _load_later_stages() -> None:
+    from triage.parse.scanner import scan
+    from triage.rules import all_rules
+
+    for name in ("pipeline.diagnose", "report.terminal"):
+        import_module(f"triage.{name}")
+    all_rules()
+    scan(["#0  0x1 main"], "a frame that loads the readers")
+
+
+def _diagnosis(analysis: Analysis) -> Diagnosis:
+    from triage.pipeline.diagnose import diagnosis_of
+
+    return diagnosis_of(analysis)
 
 
 def analyse_live(
     pids: Sequence[int],
-    chosen: "Sequence[Debugger]",
+    chosen: Sequence[Debugger],
     catalogue: Catalogue,
     stop: bool = True,
     progress: Progress = lambda status: None,
@@ -76,7 +97,7 @@ def analyse_live(
             alive = {process.pid for process in later.processes}
             earlier = (process for process in first.processes if process.pid in alive)
             both = merged([*earlier, *later.processes])
-            analysis = analyse(replace(later, processes=both), catalogue)
+            analysis = analyser.analysis_of(replace(later, processes=both))
     return analysis
 
 
@@ -88,10 +109,11 @@ class Analyser:
         self._last: Analysis | None = None
 
     def lock_threads(self, snapshot: Snapshot) -> set[int]:
-        self._last = analyse(snapshot, self._catalogue)
-        return _lock_threads(self._last)
+        return _lock_threads(self.analysis_of(snapshot))
 
     def analysis_of(self, snapshot: Snapshot) -> Analysis:
+        from triage.analysis import analyse
+
         if self._last is None or self._last.graph.snapshot is not snapshot:
             self._last = analyse(snapshot, self._catalogue)
         return self._last
@@ -122,6 +144,8 @@ def _outsiders(analysis: Analysis) -> list[int]:
 
 def _undecided(analysis: Analysis) -> list[Actor]:
     """The waiters that a longer look might yet see move."""
+    from triage.analysis.actors import Motion
+
     doubts = [each for each in analysis.outcomes if not each.harmless]
     actors = (actor for each in doubts for actor in (*each.actors, *each.queued))
     young = (a for a in actors if a.motion is not Motion.MOVED and (a.since or 0) < LONG_WAIT)
@@ -137,4 +161,4 @@ def diagnose_core(
     known = catalogues.load(catalogue)
     chosen, analyser = debuggers.chosen(debugger), Analyser(known)
     snapshot = corefile.read_core(core, executable, chosen, known, analyser.lock_threads)
-    return diagnosis_of(analyser.analysis_of(snapshot))
+    return _diagnosis(analyser.analysis_of(snapshot))

@@ -5,7 +5,8 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from triage.errors import TriageError
@@ -28,6 +29,8 @@ class Request:
     executable: str
     threads: int
     descriptors: Sequence[int]
+    has_own_lines: bool  # the program's code on these stacks may have debug info
+    meanwhile: Callable[[], None] = lambda: None
 
     def run(self, *arguments: str, commands: str = "") -> str:
         deadline = float(os.environ.get("TRIAGE_DEBUGGER_TIMEOUT") or 45)
@@ -42,6 +45,7 @@ class Request:
             process_group=0,
         ) as debugger:
             try:
+                self.meanwhile()
                 output, _ = debugger.communicate(commands.encode(), deadline)
             except subprocess.TimeoutExpired:
                 raise DebuggerError(f"did not answer within {deadline:g} s") from None
@@ -57,17 +61,20 @@ class Request:
 class Debugger:
     name: str
     program: str
-    unwind: Callable[[Request], Stacks]
+    meanwhile: Callable[[], None] = lambda: None  # work of ours to do while it runs
+
+    def unwind(self, request: Request) -> Stacks:
+        driver = import_module(f"{__name__}.{self.name}")
+        stacks: Stacks = driver.unwind(replace(request, meanwhile=self.meanwhile))
+        return stacks
 
 
 def installed() -> list[Debugger]:
     """Fastest first."""
-    from triage.capture.debuggers import elfutils, gdb, lldb
-
-    drivers = [("elfutils", "eu-stack", elfutils), ("gdb", "gdb", gdb), ("lldb", "lldb", lldb)]
+    drivers = [("elfutils", "eu-stack"), ("gdb", "gdb"), ("lldb", "lldb")]
     return [
-        Debugger(name, str(Path(path).absolute()), module.unwind)
-        for name, program, module in drivers
+        Debugger(name, str(Path(path).absolute()))
+        for name, program in drivers
         if (path := shutil.which(program))
     ]
 
@@ -81,7 +88,7 @@ def chosen(name: str) -> list[Debugger]:
 
 
 def parsed(output: str) -> Stacks:
-    from triage.parse import scan
+    from triage.parse.scanner import scan
 
     sections = scan([output], "the debugger's output").sections
     return {s.tid: s.frames for section in sections for s in section.stacks if s.tid and s.frames}

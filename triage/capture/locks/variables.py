@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from triage.capture.debuggers import DebuggerError, gdb, installed
+from triage.capture.debuggers import DebuggerError, installed
 from triage.capture.image import Task
 from triage.capture.unwind import Unwinder
 from triage.model import Frame
@@ -53,6 +53,8 @@ def read(
     unwinder: Unwinder, asked: Mapping[Task, Mapping[str, list[str]]]
 ) -> Mapping[int, Answers]:
     """By thread. `asked` has the expressions of each own frame. Empty without a gdb with Python."""
+    from triage.capture.debuggers import gdb  # slow to load
+
     program = next((each.program for each in installed() if each.name == "gdb"), None)
     if not (program and asked):
         return {}

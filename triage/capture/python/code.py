@@ -65,7 +65,7 @@ class Code:
     @cached_property
     def nested(self) -> list[int]:
         """The code of the functions, classes and comprehensions that are written inside it."""
-        constants = self._heap.items(self._heap.member(self.address, "co_consts"))
+        constants = self._heap.items(self._heap.member(self.address, "co_consts"), _MOST_SLOTS)
         return [each for each in constants if self._heap.type_of(each).name == "code"]
 
     def line(self, unit: int) -> int:

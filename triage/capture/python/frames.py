@@ -87,13 +87,17 @@ class PyFrame:
     def awaited(self) -> int:
         """What a suspended frame awaits is on top of its stack; from 3.15, under an index."""
         index = self.depth - (2 if self.heap.version >= 15 else 1)
-        return self.stack[index] if 0 <= index < len(self.stack) else 0
+        if not 0 <= index < self.code.stack_size:
+            return 0
+        slot = self.heap.layout.frames.slots + 8 * (len(self.code.variables) + index)
+        return _untagged(self.heap.word(self.address + slot))
 
     @cached_property
     def entered(self) -> list[Entered]:
         """The context managers of the `with` blocks that it is in, innermost first."""
-        heap, stack, found = self.heap, self.stack, []
+        heap, found = self.heap, []
         blocks = self.code.blocks_around(self.unit) if heap.version >= 11 else self._blocks()
+        stack = self.stack if blocks else []
         for depth, line in blocks:
             if not 0 < depth <= len(stack):
                 continue

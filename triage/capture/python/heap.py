@@ -29,6 +29,7 @@ class Type(NamedTuple):
     dict_offset: int = 0
     members: tuple[tuple[str, int, int], ...] = ()  # name, T_* code, offset
     is_native: bool = True  # not made by a `class` statement
+    ancestry: frozenset[str] = frozenset()  # `names`, for looking one up
 
     @property
     def name(self) -> str:
@@ -79,7 +80,7 @@ class Heap:
         return self._types[address]
 
     def is_a(self, obj: int, *names: str) -> bool:
-        return any(name in names for name in self.type_of(obj).names)
+        return not self.type_of(obj).ancestry.isdisjoint(names)
 
     def some(self, obj: int) -> int:
         """0 in place of None."""
@@ -125,8 +126,9 @@ class Heap:
         return self.integer(obj)
 
     def data(self, obj: int) -> bytes:
-        """Of a bytes object."""
-        return self.memory.read(obj + self.header + 16, min(self.field(obj), 16 * MOST_ITEMS))
+        if not self.is_a(obj, "bytes"):
+            return b""
+        return self.memory.read(obj + self.header + 16, min(self.field(obj), MOST_ITEMS))
 
     def length(self, obj: int) -> int:
         if self.is_a(obj, "set", "frozenset"):
@@ -171,6 +173,8 @@ class Heap:
             for name, code, offset in self.type_of(obj).members:
                 if code in layouts.MEMBER_OBJECTS and (value := self.word(obj + offset)):
                     found[name] = value
+            for namespace in self._per_thread(obj) if self.is_a(obj, "_thread._local") else ():
+                found |= self.namespace(namespace)
             self._attributes[obj] = found
         return self._attributes[obj]
 
@@ -249,7 +253,7 @@ class Heap:
         names = (f"{module}.{name}" if module else name, *filter(None, parent.names[:_MOST_BASES]))
         members = (*parent.members, *self._members(table))
         details = size, flags, weak_list, base, namespace, dict_offset
-        return Type(address, names, *details, members, not module)
+        return Type(address, names, *details, members, not module, frozenset(names))
 
     def _module_in(self, namespace: int) -> str | None:
         return self.text(self._named(self.pairs(namespace)).get("__module__", 0))
@@ -309,6 +313,14 @@ class Heap:
             values = obj + kind.size if kind.flags & layouts.INLINE_VALUES and is_valid else 0
         keys = self.field(kind.address, objects.cached_keys)
         return self._named(self._entries(keys, values, MOST_ITEMS)) if values else {}
+
+    def _per_thread(self, local: int) -> list[int]:
+        """The dicts of a threading.local. The dict that has them moved in a patch release."""
+        for field in self.words(local + self.header, layouts.LOCAL_FIELDS):
+            values = [value for _, value in self.pairs(field, _MOST_MEMBERS)]
+            if values and all(self.is_a(value, "dict") for value in values):
+                return values
+        return []
 
     def _named(self, pairs: list[tuple[int, int]]) -> dict[str, int]:
         return {name: value for key, value in pairs if (name := self.identifier(key))}

@@ -140,7 +140,7 @@ class Interpreter:
 
 def interpreter_in(image: Image) -> Interpreter | None:
     """None if only the name of a file suggested that there is one."""
-    named = [module for module in image.modules if "python" in base_name(module.path)]
+    named = [m for m in image.modules if base_name(m.path).startswith(("python", "libpython"))]
     executable = image.module_from(AT_PHDR)
     for module in dict.fromkeys(filter(None, [executable, *named])):
         if not module.file or not exported_address(module.file, "Py_IsInitialized"):

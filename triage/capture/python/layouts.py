@@ -107,3 +107,4 @@ LOCK_OWNER, LOCK_COUNT = 8, 16  # in rlockobject, and SemLockObject's last_tid a
 QUEUE_LIST, QUEUE_RING = 16, 16
 BOUND_SELF = 8  # PyCFunctionObject.m_self
 HANDLE_SIZE = 64  # struct ThreadHandle has the event that a join waits for within this
+LOCAL_FIELDS = 5  # localobject has its `dummies` or `localdicts` among these words

@@ -78,6 +78,8 @@ class Events:
         yield from filter(None, [heap.bound_to(callback), *enclosed(heap, callback)])
 
     def _live(self, attribute: str) -> list[int]:
+        """Empty where there are too many, since a part of them would decide nothing."""
         heap = self._heap
-        handles = heap.items(heap.get(self.loop, attribute), _MOST_HANDLES)
+        queue = heap.get(self.loop, attribute)
+        handles = heap.items(queue) if heap.length(queue) <= _MOST_HANDLES else ()
         return [handle for handle in handles if not heap.integer(heap.get(handle, "_cancelled"))]

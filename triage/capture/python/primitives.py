@@ -114,7 +114,7 @@ def key_of(view: View, obj: int) -> str | None:
         mapping = heap.memory.mapping_at(heap.field(obj))
         return f"{SHARED}{mapping.file_id}" if mapping and mapping.file_id else view.key(obj)
     if heap.is_a(obj, FILE_LOCK):
-        path = heap.get(obj, "_context.lock_file") or heap.get(obj, "_lock_file")
+        path = file_lock_setting(heap, obj, "lock_file")
         return f"{SHARED}{_digest(heap.text(path) or view.key(obj))}"
     if heap.is_a(obj, PROXY):
         manager = heap.get(obj, "_token.address")
@@ -126,6 +126,12 @@ def key_of(view: View, obj: int) -> str | None:
         target = view.surroundings.target_of(descriptor or 0) if is_own else ""
         return target if target.startswith(("pipe:", "socket:")) else None
     return view.key(obj)
+
+
+def file_lock_setting(heap: Heap, lock: int, name: str) -> int:
+    """Each major version of filelock has kept these in another place."""
+    places = (heap.get(lock, f"{where}{name}") for where in ("_context.current.", "_context.", "_"))
+    return next(filter(None, places), 0)
 
 
 def _digest(text: str) -> str:

@@ -41,12 +41,12 @@ def _polling_file(view: View, thread: Sighting) -> None:
         if heap.is_a(frame.self, primitives.FILE_LOCK) and frame.code.short_name == "acquire":
             timeout = heap.number(frame.variables.get("timeout", 0))
             if timeout is None:
-                timeout = heap.number(heap.get(frame.self, "_context.timeout"))
+                timeout = heap.number(primitives.file_lock_setting(heap, frame.self, "timeout"))
             thread.sleeps_on = thread.subject = frame.self
             thread.awaited = replace(
                 wait_on(view, frame.self, "file-lock", "release"),
                 timed=timeout is None or timeout >= 0,
-                timeout=timeout,
+                timeout=max(timeout or 0, 0) or None,
                 sharers=view.surroundings.family,
                 external=True,
             )

@@ -1,0 +1,39 @@
+"""Pasted and saved dumps -> Diagnosis."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from triage import catalogue as catalogues
+from triage.model import Diagnosis
+from triage.parse.limits import check_size
+from triage.parse.scanner import scan
+from triage.parse.snapshot import snapshot_of
+from triage.pipeline.diagnose import diagnose
+from triage.pipeline.inputs import Progress, read_inputs, require_content
+
+
+def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diagnosis:
+    """Diagnose the text of a dump. `catalogue` names TOML files of your own lock types.
+
+    Raises TriageError if the text has nothing to diagnose.
+    """
+    known = catalogues.load([Path(path) for path in catalogue])
+    check_size("The text", len(text), text.count("\n"))
+    snapshot = snapshot_of([scan([text], "the text", known.messages)])
+    require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace")
+    return diagnose(snapshot, known)
+
+
+def analyze_files(
+    files: Sequence[Path], catalogue: Sequence[Path], progress: Progress
+) -> Diagnosis:
+    """A lone saved diagnosis is reported as it was saved, unless a catalogue is added."""
+    known = catalogues.load(catalogue)
+    content = read_inputs(files, known, progress)
+    if isinstance(content, Diagnosis):
+        if content.groups and not catalogue:
+            return content
+        content = content.snapshot()
+    progress("Analysing")
+    return diagnose(content, known)
