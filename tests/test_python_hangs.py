@@ -5,12 +5,14 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from samples.hang import OF_OBJECTS, PROGRAMS, SAMPLES, command, running
 from tests.runtimes import PYTHONS, python
 from tests.support import blamed_frames, first, opening, report, triage
+from triage import analyze
 from triage.model import LONG_WAIT
 
 # For the other interpreters: what test_python_layouts.py does not show.
@@ -93,3 +95,23 @@ def test_objects_are_read_with_no_source_file(tmp_path):
     with running([sys.executable, copy, "locks"]) as process:
         copy.unlink()
         assert first(report("attach", process.pid)) == ("task-cycle", "proven")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "python-barrier",
+        "python-task-done",
+        "python-exit",
+        "process-join-first",
+        "process-killed-worker",
+    ],
+)
+def test_a_py_spy_paste_gives_the_same_rule_as_possible(name):
+    def claims(healthy):
+        with running(command(name, healthy=healthy)) as process:
+            py_spy = [Path(sys.executable).with_name("py-spy"), "dump", "--subprocesses", "--pid"]
+            text = subprocess.check_output([*py_spy, str(process.pid)], text=True)
+        return [(finding.rule, finding.confidence) for finding in analyze(text).findings]
+
+    assert (claims(False), claims(True)) == ([(SAMPLES[name].rule, "possible")], [])

@@ -151,6 +151,7 @@ def _process(sections: list[Section]) -> Process:
         command=next((section.command for section in sections if section.command), None),
         host=first.host,
         rank=first.rank,
+        parent=first.parent,
         complete=any(_shows_every_thread(section, drafts) for section in sections),
         owners=tuple(owner for section in sections for owner in section.owners),
     )

@@ -34,6 +34,7 @@ class Section:
     """One run of one tool on one process."""
 
     pid: int | None = None
+    parent: int | None = None
     command: str | None = None
     input: str | None = None
     host: str | None = None

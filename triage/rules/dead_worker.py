@@ -86,6 +86,13 @@ EXECUTOR = _python("""
 """)
 
 
+def _use_an_executor(site: str) -> str:
+    return (
+        f"in {site}, use concurrent.futures.ProcessPoolExecutor, which raises when "
+        "a worker dies or a result cannot be read; then mend what failed."
+    )
+
+
 def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     has_raised = any("raised" in death for death in case.deaths)
     has_cause = case.outcome.shape == "orphan" or has_raised
@@ -104,11 +111,7 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     )
     summary = f"{case.wait(waiter)}, and nobody {case.may('is')} left to end that wait: {fate}."
     if waiter.kind == "worker":
-        fix = (
-            f"in {site}, use concurrent.futures.ProcessPoolExecutor, which raises when "
-            "a worker dies or a result cannot be read; then mend what failed."
-        )
-        return Claim(summary, fix, EXECUTOR, waiter)
+        return Claim(summary, _use_an_executor(site), EXECUTOR, waiter)
     if waiter.kind == "barrier":
         fix = f"have a party that fails or leaves {site} early call abort() on the barrier."
         return Claim(summary, fix, BARRIER, waiter)
@@ -131,6 +134,14 @@ def explain(case: Case) -> Claim | None:
         return _of_object(case, waiter, waiter.awaited)
     # A reader that has the only write end of its queue's pipe has outlived every writer.
     last_writer = case.self_held and case.kinds == {"pipe-read"} and case.first.stack.has("fetch")
+    others = case.graph.scene_of(case.first).unlike
+    if case.first.stack.has("drains") and any(a.idle and a.stack.has("fetch") for a in others):
+        return None  # its worker is back at the queue
+    if case.kinds == {"worker"} and case.absence == "exited":
+        summary = (
+            f"{case.at()}, but every worker is idle: one {case.may('has')} died with its task."
+        )
+        return Claim(summary, _use_an_executor(case.site()), EXECUTOR)
     unanswered = case.outcome.shape == "orphan" and all(TRAITS[kind].owed for kind in case.kinds)
     if not (last_writer or unanswered):
         return None

@@ -7,6 +7,7 @@ the same wait is an `unanswered-wait` lead.
 Keep the state in a variable under the mutex, and wait in a loop that tests it.
 """
 
+from triage.analysis.actors import Actor
 from triage.kinds import TRAITS
 from triage.rules.case import Case
 from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
@@ -46,15 +47,18 @@ TELL_FIRST: Examples = {
 }
 
 
+def _joins_queue(actor: Actor) -> bool:
+    return actor.awaited.action == "task_done" if actor.awaited else actor.stack.has("drains")
+
+
 def _of_objects(case: Case) -> Claim | None:
-    waits = {actor: actor.awaited for actor in case.objects if actor.awaited}
-    if joiner := next((a for a, wait in waits.items() if wait.action == "task_done"), None):
+    if joiner := next(filter(_joins_queue, case.actors), None):
         candidates = (clue.actor for clue in case.graph.credible[case.graph.waits[joiner]])
         workers = [actor for actor in candidates if actor and actor.idle]
         where = case.site(workers[0]) if workers else "its worker"
         return Claim(
             f"{case.wait(joiner)}, but {where} waits for the next item, and {case.may('has')} "
-            "skipped that call for an earlier one.",
+            "skipped task_done for an earlier one.",
             f"in {where}, call task_done once for every item that it gets, on every path.",
             TASK_DONE,
         )

@@ -72,7 +72,8 @@ IN_A_LOOP: Examples = {
 
 def explain(case: Case) -> Claim | None:
     queues = [a for a in case.objects if a.awaited and a.awaited.type.startswith("multiprocessing")]
-    feeder = next((a for a in case.actors if a.kind == "pipe-write" and a in queues), None)
+    writers = (actor for actor in case.actors if actor.kind == "pipe-write")
+    feeder = next((a for a in writers if a in queues or a.stack.is_helper), None)
     if feeder and (joiner := case.waiter_of("child")):
         return Claim(
             f"{case.at(joiner)}, which cannot end until its full pipe has been read.",

@@ -20,6 +20,12 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 def _named_peers(resource: Resource, scene: Scene) -> Clues:
     reading, peers = resource.first.thread.reading, scene.peers_of(resource)
     all_seen = peers and all(peer and 0 < len(peer.unlike) == len(peer.rivals) for peer in peers)
+    if reading is None and (relatives := _relatives(resource, scene)):
+        reason = "its process is that one's " + ("child" if resource.kind == "child" else "parent")
+        yield from (Clue(resource, each.main, Strength.BUSY, reason) for each in relatives)
+        reason = "the dump does not show which process it waits for"
+        yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
+        return
     if not all_seen or (reading and reading.external):
         reason = "a process that was not captured can end it"
         yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
@@ -29,6 +35,15 @@ def _named_peers(resource: Resource, scene: Scene) -> Clues:
         yield from _threads_of(peer, resource, scene, reason)
         if handled := _handler_reason(peer, resource, scene):
             yield Clue(resource, None, Strength.PAUSED, handled, absence="unseen")
+
+
+def _relatives(resource: Resource, scene: Scene) -> list[Scene]:
+    """In a dump of a family. A child's queue mostly goes to its parent."""
+    process = scene.process
+    parent = scene.by_pid.get((process.host, process.parent)) if process.parent else None
+    if resource.kind == "child":
+        return [child for child in scene.children if not child.main.idle]
+    return [parent] if parent and resource.kind == "pipe-write" else []
 
 
 def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> Clues:
@@ -84,5 +99,8 @@ def _workers(resource: Resource, scene: Scene) -> Clues:
         if is_worker and at_work and not actor.stack.has("fetch"):
             yield Clue(resource, actor, Strength.RELATED, "it is at work in a child process")
     if resource.kind == "worker":
+        if scene.children and all(child.main.stack.has("fetch") for child in scene.children):
+            reason = "every worker of the pool is idle, so none has the task"
+            yield Clue(resource, None, Strength.BUSY, reason, absence="exited")
         reason = "a worker process that is idle, or was not captured, may yet answer"
         yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")

@@ -26,6 +26,8 @@ def standing(actor: Actor) -> Strength:
     stack = actor.stack
     if actor.supervises:
         return Strength.JOINS
+    if actor.kind == "unknown" and stack.at_top and actor.frames[0].python:
+        return Strength.PAUSED  # Python frames hide a timer's `sleep`
     if actor.idle or (actor.sleeps and not stack.mid_task):
         # A main thread that sleeps is as likely to be in the middle of something as to be a timer.
         is_timer_or_loop = stack.at_top and not (actor.main and actor.sleeps)

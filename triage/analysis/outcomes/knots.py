@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Strength
+from triage.analysis.clues.scene import Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
@@ -94,8 +95,16 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     if first.kind == "unknown" or not TRAITS[first.kind].signalled:
         return first.kind == "gil-handoff" and nobody_moves
     unseen = any(clue.absence == "unseen" for clue in graph.credible[outcome.resources[0]])
+    # The tools that show Python frames alone leave out no thread but native ones.
+    unseen &= not (first.frames and first.frames[0].python and _is_all_at_rest(scene))
     unseen |= first.stack.has("request")  # the answer is to come from a server
     return not unseen and (TRAITS[first.kind].owed or nobody_moves)
+
+
+def _is_all_at_rest(scene: Scene) -> bool:
+    """A main thread and others, none of which is seen to work or to wait for input."""
+    others_act = any(actor.goes_on and not actor.sleeps for actor in scene.unlike)
+    return scene.main.main and len(scene.actors) > 1 and not others_act
 
 
 def _nobody_is_likely_to(resource: Resource, graph: Graph) -> bool:

@@ -11,6 +11,7 @@ from triage.parse.grammar import FrameGrammar
 _GRAMMAR = FrameGrammar("pyspy")
 
 _PROCESS = re.compile(r"Process (\d{1,10}): (.*)")
+_PARENT = re.compile(r"Parent Process (\d{1,10}): ")  # with --subprocesses
 # `Thread 15660 (active+gil): "MainThread"`; older versions show the pthread in hex
 _HEADER = re.compile(
     r"Thread (?:(0x[0-9A-Fa-f]{1,16}) |(\d{1,19}) )?\((idle|active)?\+?(gil)?\)(?:: \"(.*)\")?"
@@ -26,6 +27,8 @@ def _read(line: str, dump: Dump) -> bool:
         _begin_thread(found, dump)
     elif found := _PROCESS.match(line):
         dump.begin_process(int(found[1]), found[2])
+    elif found := _PARENT.match(line):
+        dump.section.parent = int(found[1])
     elif found := _NAME_ONLY.match(line):
         dump.begin_thread(Stack(name=found[1]))
     elif _PYTHON_FRAME.match(line):
@@ -74,6 +77,6 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
 
 FORMAT = Format(
     _read,
-    marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|Process \d+: "
+    marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
     rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ \({_PYTHON_PLACE}\)\s*$",
 )
