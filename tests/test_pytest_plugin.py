@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from samples.hang import extension
+from samples.hang import PROGRAMS, extension
 from tests.runtimes import old_pytest
 
 TESTS = """
@@ -54,6 +54,13 @@ def test_a_gil_deadlock_is_named(tmp_path, flags):
     (written,) = (tmp_path / "out").iterdir()
     assert written.suffix == ".html" and "test_hangs" in written.read_text()
     assert ("1 failed, 2 passed" in done.stdout) == bool(flags)
+
+
+def test_a_task_cycle_is_named_at_the_timeout(tmp_path):
+    body = "import asyncio, python_tasks; asyncio.run(python_tasks.locks())"
+    env = {**os.environ, "PYTHONPATH": str(PROGRAMS), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = run_pytest(tmp_path, body, "--triage-timeout=2", env=env)
+    assert "DEADLOCK (proven)  task-cycle" in done.stdout
 
 
 def test_a_slow_test_fails_at_the_timeout(tmp_path):

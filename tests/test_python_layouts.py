@@ -82,6 +82,7 @@ def test_objects_frames_and_tasks(version):
 
         assert value_of(heap, at["values"]) == VALUES
         assert list(heap.bases_of(heap.type_of(at["mixed"]))) == facts["bases"]
+        assert heap.is_a(at["mixed"], "collections.UserList")
         assert list(map(heap.text, heap.defaults_of(facts["function"]))) == ["a", "b"]
         assert view.frames.code(heap.code_of(facts["function"])).name == "with_defaults"
         queued = primitives.queued_items(heap, at["simple"], 99)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from samples.hang import SAMPLES, command, extension, running
+from samples.hang import OF_OBJECTS, SAMPLES, command, extension, running
 from tests.support import TRIAGE, first, is_gone, refusal, triage
 from triage.capture import procfs
 
@@ -76,13 +76,22 @@ def test_an_unprovable_one_is_caught_at_the_timeout():
     assert "still running after 3 s" in done.stderr and "once-recursion" in done.stderr
 
 
+@pytest.mark.parametrize("name", ["task-cycle", "process-killed-worker"])
+def test_a_hang_on_pythons_objects_is_named_at_the_timeout(name):
+    done = run(*command(name), flags=["--timeout", "3.5"])
+    assert done.returncode == 124
+    assert f"DEADLOCK ({SAMPLES[name].live})  {SAMPLES[name].rule}" in done.stderr
+
+
 def test_every_healthy_sample_survives():
     def outcome(arguments):
         with running([*TRIAGE, "run", "--", *arguments], settle=3) as wrapper:
             return wrapper.poll()
 
     names = [
-        name for name, sample in SAMPLES.items() if not (sample.crashes or sample.free_threaded)
+        name
+        for name, sample in SAMPLES.items()
+        if not (sample.crashes or sample.free_threaded or sample.file in OF_OBJECTS)
     ]
     with ThreadPoolExecutor(4) as pool:
         outcomes = pool.map(outcome, [command(name, "release", healthy=True) for name in names])

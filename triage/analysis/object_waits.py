@@ -15,14 +15,15 @@ def kind_of(awaited: Awaited, thread: Thread, stack: Stack) -> Kind:
     gives_back = any(use.action == awaited.action for use in uses)
     if awaited.kind == "semaphore":
         return "permit" if gives_back or stack.statement.action == "with" else "semaphore"
+    if stack.has("lends") and awaited.kind in ("item", "condition", "event", "future"):
+        return "permit"
     if awaited.kind not in ("item", "condition"):
         return awaited.kind
     site = stack.own[:1]
     borrows = any(stack.is_a(index, "named-permit") for index in site) and not stack.at_top
     in_pool = gives_back and any(stack.is_a(index, "named-pool") for index in site)
-    is_permit = borrows or in_pool or stack.has("lends")
     by_name = stack.call.kind if awaited.kind == "condition" else None
-    return "permit" if is_permit else "room" if by_name == "room" else awaited.kind
+    return "permit" if borrows or in_pool else "room" if by_name == "room" else awaited.kind
 
 
 def is_patient(awaited: Awaited) -> bool:
@@ -51,7 +52,8 @@ def is_parked(awaited: Awaited, stack: Stack, catalogue: Catalogue) -> bool:
 def is_idle(awaited: Awaited, kind: Kind, thread: Thread, stack: Stack) -> bool:
     """It waits for its next piece of work."""
     if not stack.unwrapped:
-        return kind in ("item", "event", "condition", "pipe-read") or stack.has("fetch")
+        serves = stack.has("fetch") or (stack.in_idle_pool and not stack.is_helper)
+        return serves or kind in ("item", "event", "condition", "pipe-read")
     in_stage = stack.in_destructor or stack.has("finalizing") or stack.signal_frame is not None
     blocks_loop = thread.task is None and stack.has("event-loop")
     if (holds_any(thread) and kind != "pipe-read") or in_stage or blocks_loop:

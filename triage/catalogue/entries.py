@@ -56,6 +56,7 @@ Role = Literal[
     "fetch",  # waits for a queue's next item
     "request",  # it has sent a request, and waits for the reply
     "lends",  # takes a connection or the like from a pool
+    "regex",  # it matches a regular expression
     "drains",  # it waits until every item of a queue has been called done
     "hides-tasks",  # runs tasks or greenlets that we cannot read
     "destructor",

@@ -25,6 +25,13 @@ EXAMPLES: Examples = {
 }
 
 
+ONE_WAY: Examples = {
+    "Python": r"""
+        re.match(r"\w+(?: \w+)*$", text)   # in place of r"(\w+ ?)+$"
+    """,
+}
+
+
 def explain(case: Case) -> Claim:
     actor = case.first
     # Frames inside the frozen ones come and go, so the loop is in the last that stays.
@@ -32,6 +39,14 @@ def explain(case: Case) -> Claim:
     edge = len(actor.frames) - frozen - 1 if frozen and not actor.stack.python else 0
     loop = next((index for index in actor.stack.work if index >= edge), actor.stack.place)
     site = phrases.function(actor, loop)
+    if actor.stack.has("regex"):
+        return Claim(
+            f"{case.who()} uses a core in a regular expression in {phrases.located(actor)}, and "
+            "has not left it. One that backtracks can take years on a short text.",
+            f"rewrite the pattern in {case.site()} so that no text matches it in two ways, as it "
+            "can under a repeat within a repeat.",
+            ONE_WAY,
+        )
     beneath = "" if site == case.site() else f", beneath {site}"
     return Claim(
         f"{case.who()} uses a core in {phrases.located(actor)}{beneath}, and has not left it. "

@@ -22,6 +22,9 @@ _WAITS_FOR_A_THREAD = (
     "child",
     "worker",
     "socket-read",
+    "pipe-read",
+    "event",
+    "item",
 )
 
 

@@ -15,7 +15,14 @@ from triage.kinds import LOCKS
 from triage.names import listed, place
 from triage.rules.case import Case
 from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import KNOTS, Claim, Rule, Tier
+from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+
+CLOSE_GENERATOR: Examples = {
+    "Python": """
+        with contextlib.closing(rows()) as cursor:   # or `async with contextlib.aclosing`
+            first = next(cursor)
+    """,
+}
 
 
 def _unheld(case: Case) -> Claim | None:
@@ -24,6 +31,15 @@ def _unheld(case: Case) -> Claim | None:
     is_shared = awaited and awaited.type.startswith(("multiprocessing", "manager"))
     if not awaited or case.kinds != {"python-lock"} or is_shared or case.deaths:
         return None
+    if awaited.signallers == ():  # no code calls `release`
+        return Claim(
+            f"{case.wait(case.first)}, which is locked although no thread or task is in code that "
+            "holds it: a generator that was left suspended inside `with` may have it, or a call of "
+            "acquire that nothing releases.",
+            f"close each generator that takes {case.wanted()} when its loop ends early, or have it "
+            "yield outside the lock; and pair each acquire with a release.",
+            CLOSE_GENERATOR,
+        )
     takers = listed(awaited.signallers or ()) or "each function that takes it"
     return Claim(
         f"{case.wait(case.first)}, which is locked although no thread or task is in code that "

@@ -6,6 +6,7 @@ the child fills another, stops them both. A reader also waits for ever if it kee
 Drain every pipe before waiting, and close the ends that you do not use.
 """
 
+from triage.kinds import LOCKS
 from triage.rules.case import Case
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
@@ -98,7 +99,7 @@ def explain(case: Case) -> Claim | None:
     if sum(actor.kind == "pipe-read" for actor in case.actors) > 1:
         fix = f"have one side write and flush before it reads, or close its end, in {case.sites()}."
         return Claim(summary, fix, WRITE_FIRST)
-    if reader := case.waiter_of("pipe-read"):
+    if (reader := case.waiter_of("pipe-read")) and case.kinds.isdisjoint(LOCKS):
         fix = f"flush and close every write end of the pipe before {case.site(reader)} reads it."
         return Claim(summary, fix, CLOSE, reader)
     return None

@@ -5,7 +5,7 @@ from triage.analysis.clues.clue import Clue
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS
 from triage.model import Basis, Column, LockUse, Step
-from triage.names import listed
+from triage.names import is_anonymous, listed
 from triage.rules import phrases
 from triage.rules.case import Case
 
@@ -15,6 +15,8 @@ _MOST_QUEUED = 200
 
 def columns(case: Case) -> tuple[Column, ...]:
     shown = list(case.actors[:_MOST_COLUMNS])
+    if case.objects:  # such a cycle runs through helper threads, which show none of the program
+        shown.sort(key=lambda actor: not actor.stack.work)
     if len(shown) == 1 and case.outcome.shape not in ("crash", "gil-held"):
         # Beside a lone cause goes one of those that it keeps waiting.
         waits, place = case.graph.waits, phrases.located(case.first)
@@ -150,6 +152,7 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
         text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
         return Step(text, _outermost_first({crash.frame, *own}, actor), "read")
     own = [i for i in stack.work if actor.frames[i].function and not stack.is_a(i, "glue")]
+    own = [index for index in own if not _repeats_caller(actor, index)]
     retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
     path = [index for index in own if index < retaken_from] or own[:_MOST_CALLS]
     told = told - {stack.place}
@@ -163,7 +166,7 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
     frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
     basis: Basis | None = None if resource is None else "read" if resource.read else "inferred"
     text, waited = case.doing(actor), phrases.duration(actor)
-    if frames and actor.frames[stack.own[0]].python:
+    if frames and stack.own[0] not in stack.work and actor.frames[stack.own[0]].python:
         frames.add(stack.own[0])  # a wrapper's line still shows what is waited on
     if actor.awaited and actor.awaited.state not in (None, "full", "empty"):
         text += f" ({actor.awaited.state})"
@@ -172,13 +175,21 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
     return Step(text, _outermost_first(frames or _library_frames(actor), actor), basis)
 
 
+def _repeats_caller(actor: Actor, index: int) -> bool:
+    """As a comprehension's frame does."""
+    frame = actor.frames[index]
+    is_inside = frame.python and is_anonymous(frame) and index + 1 in actor.stack.work
+    return is_inside and frame.line == actor.frames[index + 1].line
+
+
 def _library_frames(actor: Actor) -> set[int]:
     """For a stack with none of the program's code: the call that waits, and its caller."""
     stack = actor.stack
     if stack.place is not None:
         return {stack.place}
     named = [i for i, f in enumerate(actor.frames) if f.function and i >= stack.call.last]
-    return set(named[:2] or [0])
+    python = [index for index in named if actor.frames[index].python]
+    return set((python or named)[:2] or [0])
 
 
 def _outermost_first(indexes: set[int], actor: Actor) -> tuple[int, ...]:

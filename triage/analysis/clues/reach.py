@@ -30,6 +30,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
     ):
         reason = f"no other code has a reference to that {awaited.type}"
         yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence="never")
+    yield from _borrowers(resource, scene)
     for each in (scene, *scene.sharers_of(resource)):
         if each is None or each.unlisted_tasks:
             reason = f"a {'task' if each else 'process'} that was not read may have it"
@@ -80,6 +81,8 @@ def _is_free(actor: Actor, resource: Resource) -> bool:
     """What a waiter would do next cannot help it, but it shows who drains a full queue."""
     ours, theirs = resource.awaited, actor.awaited
     waits_too = ours and theirs and (ours.key, ours.action) == (theirs.key, theirs.action)
+    # Some pools give each of their waiters a future of its own.
+    waits_too = waits_too or (actor.stack is resource.first.stack and actor.stack.has("lends"))
     return not waits_too or actor.goes_on or resource.kind == "room" or _runs_loop(actor)
 
 
@@ -90,7 +93,8 @@ def _runs_loop(actor: Actor) -> bool:
 def _ability(resource: Resource, actor: Actor, use: ObjectUse) -> Clue:
     same = actor.awaited and actor.awaited.key == use.key
     # A worker that is back at the queue has no item to call done; nor has an idler a permit.
-    has_none = actor.idle and (same or (use.action == "release" and not actor.sleeps))
+    gives_back = use.action == "release" or resource.kind == "permit"
+    has_none = actor.idle and (same or (gives_back and not actor.sleeps))
     # Whoever starts the borrowers can reach their code, but has borrowed nothing.
     is_borrowed = resource.kind in ("permit", "python-lock")
     has_none |= is_borrowed and actor.kind in ("join", "task", "future", "child", "worker")
@@ -108,6 +112,18 @@ def _may_hear_of_it(actor: Actor, resource: Resource, awaited: Awaited) -> bool:
     task = resource.first.thread.task
     is_its_loop = task is not None and actor.thread.tid == task.loop
     return is_its_loop and awaited.in_package and resource.kind not in ("python-lock", "permit")
+
+
+def _borrowers(resource: Resource, scene: Scene) -> Iterator[Clue]:
+    """Whoever is in a call of the package whose pool is dry has one of its connections."""
+    if (index := resource.first.stack.find("lends")) is None:
+        return
+    installed, _, inside = (resource.first.frames[index].file or "").rpartition("-packages/")
+    package = f"{installed}-packages/{inside.partition('/')[0]}/"
+    for actor in (each for each in scene.rivals if not each.stack.has("lends")):
+        call = actor.frames[: actor.stack.site or 0]
+        if any((frame.file or "").startswith(package) for frame in call):
+            yield Clue(resource, actor, Strength.RELATED, f"it uses that pool in {actor.place}")
 
 
 def _cancellers(resource: Resource, scene: Scene) -> Iterator[Clue]:

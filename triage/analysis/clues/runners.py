@@ -37,7 +37,7 @@ def _of_parts(resource: Resource, awaited: Awaited, scene: Scene) -> Clues:
         is_whole &= bool(uses) and not has_idle_worker
         for actor, use in () if has_idle_worker or is_one_of_many else uses:
             found.append(_runner(resource, actor, use.role == "serves", use.frame))
-    is_bare = awaited.parts == (awaited.key,) and resource.kind == "future"
+    is_bare = awaited.parts == (awaited.key,) and awaited.kind == "future"
     if is_whole or (awaited.needs_all and found):
         yield from found
     elif found or not is_bare:

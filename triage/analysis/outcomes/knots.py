@@ -98,7 +98,8 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     # The tools that show Python frames alone leave out no thread but native ones.
     unseen &= not (first.frames and first.frames[0].python and _is_all_at_rest(scene))
     unseen |= first.stack.has("request")  # the answer is to come from a server
-    return not unseen and (TRAITS[first.kind].owed or nobody_moves)
+    is_borrowed = first.kind == "permit" and first.awaited is not None
+    return not unseen and (TRAITS[first.kind].owed or is_borrowed or nobody_moves)
 
 
 def _is_all_at_rest(scene: Scene) -> bool:

@@ -132,12 +132,17 @@ def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
     stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
     never_stops = stopping and all(target.stays_in_loop(joiner) for target in targets)
     wait_for_work = all(not t.goes_on and TRAITS[t.kind].signalled for t in targets)
-    is_cut_off = wait_for_work and not graph.waits[targets[0]].shared
+    is_cut_off = wait_for_work and not _gets_work(graph.waits[targets[0]], graph)
     if is_exiting(joiner) and (outcome := _never_told_to_stop(resource, joiner, graph)):
         return outcome
     if never_stops or (is_cut_off and joiner.main and graph.scene_of(joiner).is_closed):
         return Outcome("stall", "stall", (targets[0],), (resource,), (graph.best[resource][0],))
     return None
+
+
+def _gets_work(wait: Resource, graph: Graph) -> bool:
+    feeders = (clue.actor for clue in graph.credible[wait] if wait.awaited and clue.is_tie)
+    return wait.shared or any(actor and actor.goes_on for actor in feeders)
 
 
 def _never_told_to_stop(join: Resource, leaver: Actor, graph: Graph) -> Outcome | None:

@@ -1,4 +1,4 @@
-"""Python's signal handlers: the functions that are installed, and a frame that runs one."""
+"""Code that runs though no caller names it: signal handlers, and the standard library's hooks."""
 
 import struct
 from itertools import pairwise
@@ -8,6 +8,20 @@ from triage.capture.python.view import View
 
 _SIGNALS = 65  # Py_NSIG
 _UNUSED_RUN = 12  # the last real-time signals, which hardly any program handles
+_HOOKS = {
+    "sys": ("stdout", "stderr", "excepthook", "unraisablehook"),
+    "threading": ("excepthook",),
+    "logging": ("_handlerList",),
+    "warnings": ("showwarning",),
+}
+
+
+def hooks(view: View) -> list[int]:
+    """Any thread may run these, when it prints, logs, fails or frees an object."""
+    heap, module = view.heap, view.interpreter.module_globals
+    finalisers = heap.class_attributes(heap.as_type(module("weakref").get("finalize", 0)))
+    found = [module(name).get(hook, 0) for name, its_hooks in _HOOKS.items() for hook in its_hooks]
+    return [*found, finalisers.get("_registry", 0)]
 
 
 def installed_handlers(view: View) -> list[int] | None:

@@ -29,7 +29,7 @@ class Type(NamedTuple):
     dict_offset: int = 0
     members: tuple[tuple[str, int, int], ...] = ()  # name, T_* code, offset
     is_native: bool = True  # not made by a `class` statement
-    ancestry: frozenset[str] = frozenset()  # `names`, for looking one up
+    ancestry: frozenset[str] = frozenset()  # `names`, and those of its other bases
 
     @property
     def name(self) -> str:
@@ -143,7 +143,7 @@ class Heap:
         if not count:
             return ()
         if "tuple" in names:
-            return self.words(obj + self.header + (16 if self.version >= 14 else 8), count)
+            return self._tuple_items(obj, count)
         if "list" in names:
             return self.words(self.field(obj, 8), count)
         if "collections.deque" in names:
@@ -252,8 +252,18 @@ class Heap:
             module = module.partition(".")[0]  # packages move classes between their modules
         names = (f"{module}.{name}" if module else name, *filter(None, parent.names[:_MOST_BASES]))
         members = (*parent.members, *self._members(table))
+        ancestry = frozenset(names).union(*(each.ancestry for each in self._mixins(address)))
         details = size, flags, weak_list, base, namespace, dict_offset
-        return Type(address, names, *details, members, not module, frozenset(names))
+        return Type(address, names, *details, members, not module, ancestry)
+
+    def _mixins(self, address: int) -> list[Type]:
+        """Its bases, unless it has only one. The type of the tuple may not be known yet."""
+        bases = self.field(address, layouts.TYPE_BASES)
+        count = min(self.field(bases), _MOST_BASES)
+        return list(map(self.as_type, self._tuple_items(bases, count))) if count > 1 else []
+
+    def _tuple_items(self, obj: int, count: int) -> tuple[int, ...]:
+        return self.words(obj + self.header + (16 if self.version >= 14 else 8), count)
 
     def _module_in(self, namespace: int) -> str | None:
         return self.text(self._named(self.pairs(namespace)).get("__module__", 0))

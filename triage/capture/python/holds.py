@@ -67,9 +67,22 @@ def _of_frame(view: View, frame: PyFrame, depth: int) -> Iterator[Hold]:
     for manager, line, _ in frame.entered:
         yield from ((lock, role, line) for lock, role in _behind(view, manager, depth))
     if not view.is_standard(frame):
+        yield from _of_generators(view, frame, depth)
         for path, line, paired in view.sources.acquisitions(frame.code, frame.line):
             if lock := primitives.lock_behind(view.heap, evaluated(frame, path)):
                 yield lock, "took" if paired else "doubted", line
+
+
+def _of_generators(view: View, frame: PyFrame, depth: int) -> Iterator[Hold]:
+    """A generator that has yielded inside `with` holds on while the loop over it runs."""
+    if depth or not (loops := view.sources.loops_around(frame.code, frame.line)):
+        return
+    # Each loop and each `with` keeps a slot or two. Those above may be stale.
+    for slot in frame.stack[: 2 * (len(loops) + len(frame.entered))]:
+        inner = view.frames.of_generator(slot)
+        if inner and not view.heap.is_a(slot, "coroutine"):
+            for lock, role, _ in _of_frame(view, inner, depth + 1):
+                yield lock, "took" if role == "holds" else role, loops[0]
 
 
 def _behind(view: View, manager: int, depth: int) -> Iterator[tuple[int, ObjectRole]]:

@@ -91,7 +91,7 @@ IS_CELL = 0xC0  # CO_FAST_CELL | CO_FAST_FREE
 # PyTypeObject: tp_name, tp_basicsize, tp_flags, tp_weaklistoffset, tp_members, tp_base, tp_dict
 # and tp_dictoffset
 TYPE_FIELDS = "8xQq128xQ32xq24xQ8xQQ16xq"
-TYPE_MRO = 328  # tp_mro
+TYPE_BASES, TYPE_MRO = 320, 328  # tp_bases and tp_mro
 FUNCTION_CODE = 32  # PyFunctionObject.func_code; before 3.10 it comes first
 INLINE_VALUES, MANAGED_DICT, HEAP_TYPE, HAVE_GC = 1 << 2, 1 << 4, 1 << 9, 1 << 14  # Py_TPFLAGS_*
 IS_STR, IS_TYPE = 1 << 28, 1 << 31

@@ -150,18 +150,18 @@ class Look:
     def _pass_deadlines_on(self) -> None:
         """A task that is cancelled cancels what it awaits."""
         by_key = {seen.task.key: seen for seen in self.tasks.values() if seen.task}
-        pending = [
-            seen.awaited for seen in self.tasks.values() if seen.awaited and seen.awaited.timed
-        ]
+        pending = [(s, s.awaited) for s in self.tasks.values() if s.awaited and s.awaited.timed]
         while pending:
-            wait = pending.pop()
-            cancels = wait.kind == "task" and wait.type != "asyncio.wait"
+            parent, wait = pending.pop()
+            # asyncio.wait leaves that to its caller.
+            by_hand = any("cancel" in frame.code.names for frame in parent.frames[2:3])
+            cancels = wait.kind == "task" and (wait.type != "asyncio.wait" or by_hand)
             for child in filter(None, map(by_key.get, wait.parts if cancels else ())):
                 if child.reading:
                     child.reading = replace(child.reading, timed=True)
                 if child.awaited and not child.awaited.timed:
                     child.awaited = replace(child.awaited, timed=True, timeout=wait.timeout)
-                    pending.append(child.awaited)
+                    pending.append((child, child.awaited))
 
     def _is_private(self, seen: Sighting) -> bool:
         wait = seen.awaited

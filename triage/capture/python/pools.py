@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from triage.capture.python import primitives
-from triage.capture.python.futures import chained, is_pending, loop_of
+from triage.capture.python.futures import callbacks_of, chained, is_pending, loop_of
 from triage.capture.python.loops import Events, is_running
 from triage.capture.python.view import Sighting, View
 from triage.model import ObjectUse
@@ -41,9 +41,14 @@ class Pools:
         return found
 
     def backlog(self, thread: Sighting) -> list[int]:
-        """The work that is queued for a pool's thread."""
-        workers = (f for f in thread.frames if self._view.is_in(f, "futures/thread.py", "_worker"))
-        return [frame.variables.get("work_queue", 0) for frame in workers]
+        """What a pool's thread has yet to run: its future's callbacks, and the queued work."""
+        found: list[int] = []
+        for frame in thread.frames:
+            if self._view.is_in(frame, "futures/thread.py", "_worker"):
+                found.append(frame.variables.get("work_queue", 0))
+            elif self._view.is_in(frame, "futures/thread.py", "run"):
+                found += callbacks_of(self._heap, self._heap.get(frame.self, "future"))
+        return found
 
     def duty_for(self, future: int) -> Duty:
         view, heap = self._view, self._heap

@@ -253,7 +253,8 @@ class _Walk:
 
     def _visit_instance(self, obj: int, kind: Type, in_library: bool) -> None:
         heap, attributes = self._heap, self._heap.attributes(obj)
-        if heap.is_a(obj, *_THREADS) and not heap.is_a(obj, "threading.Timer"):
+        has_jobs = in_library and kind.name.startswith("concurrent.")
+        if heap.is_a(obj, *_THREADS) and not (has_jobs or heap.is_a(obj, "threading.Timer")):
             has_started = heap.get(obj, "_ident") or heap.get(obj, "_popen")
             self._learn(set() if has_started else {"run", "_target", "_args", "_kwargs"})
             self._by_name(attributes if not has_started else _without_job(attributes))
@@ -264,20 +265,19 @@ class _Walk:
         for value in (*held, *(each for pair in heap.pairs(obj, self._most + 1) for each in pair)):
             self.meet(value, None, in_library)
         self._visit_class(kind, in_library, is_called=False)
-        bases = map(heap.as_type, heap.bases_of(kind))
+        bases = list(map(heap.as_type, heap.bases_of(kind)))
         is_librarys = _is_standard(kind) or any(map(_drives_subclasses, bases))
         if not is_librarys or heap.is_a(obj, *_RECORDS):
             self._by_name(attributes)
         else:
             for name, value in attributes.items():
                 self.meet(value, name, not kind.is_native or in_library)
-        if kind.is_native and kind.flags & layouts.HAVE_GC and not is_plain:
-            # An iterator, a cell, a partial: any of its words may be an object.
-            count = min((kind.size - heap.header) // 8, _WORDS_SCANNED)
-            for word in heap.words(obj + heap.header, count)[
-                : 1 if "weakref" in kind.name else None
-            ]:
-                self.meet(word, None, in_library)
+        # An iterator, a cell, a partial: any word of its C struct may be an object.
+        native = next((each for each in bases if each.is_native), kind)
+        count = min((native.size - heap.header) // 8, _WORDS_SCANNED)
+        count = 0 if is_plain else 1 if "weakref" in native.name else count
+        for word in heap.words(obj + heap.header, count):
+            self.meet(word, None, in_library)
 
     def _use(self, usage: Usage, code: Code, globals_: int) -> None:
         self._signals |= usage.signals

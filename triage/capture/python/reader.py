@@ -10,7 +10,7 @@ from triage.capture.machine import Call
 from triage.capture.python import primitives
 from triage.capture.python.deaths import deaths
 from triage.capture.python.frames import PyFrame
-from triage.capture.python.handlers import installed_handlers
+from triage.capture.python.handlers import hooks, installed_handlers
 from triage.capture.python.holds import recorded_owner
 from triage.capture.python.interpreter import UnknownPythonError, interpreter_in
 from triage.capture.python.look import Look
@@ -18,7 +18,7 @@ from triage.capture.python.reach import Reached, reach
 from triage.capture.python.view import Sighting, Surroundings, View
 from triage.model import EXECUTOR, THIS_PROCESS, Frame, ObjectUse, Thread
 
-_STEPS_FOR_ONE, _STEPS_FOR_ALL = 2500, 30_000
+_STEPS_FOR_HOOKS, _STEPS_FOR_ONE, _STEPS_FOR_ALL = 800, 2500, 30_000
 _MOST_DEATHS = 4
 _BLOCKING_CALLS = ("read", "write", "wait4", "waitid")
 
@@ -110,6 +110,8 @@ class PythonReader:
             on_loops = [each for events in look.loops.values() for each in events.signal_handles]
             reached = follow([], [*handlers, *on_loops])
             self._result.handler_uses = tuple(reached.uses) if reached.is_whole else None
+        if not before:
+            self._add_hooks(view, look)
         self._add_recorded_owners(view, look)
         ended = deaths(view, [*self._objects, *look.listed[:_STEPS_FOR_ONE]])
         self._result.deaths = tuple(dict.fromkeys(ended))[:_MOST_DEATHS]
@@ -122,6 +124,12 @@ class PythonReader:
             }
             self._result.tasks = [_agreed(first.get(at), seen) for at, seen in last.tasks.items()]
         return self._result
+
+    def _add_hooks(self, view: View, look: Look) -> None:
+        reached = reach(view, [], hooks(view), _STEPS_FOR_HOOKS).uses
+        signals = [replace(use, role="may") for use in reached if use.action not in (None, "end")]
+        for thread in look.threads.values():
+            thread.uses += signals
 
     def _add_recorded_owners(self, view: View, look: Look) -> None:
         """A multiprocessing lock that was taken by `acquire` is known only to its own process."""

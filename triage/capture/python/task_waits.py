@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from triage.capture.python import primitives
 from triage.capture.python.frames import PyFrame
-from triage.capture.python.futures import failure_of, is_pending
+from triage.capture.python.futures import chained, failure_of, is_pending
 from triage.capture.python.loops import Events
 from triage.capture.python.object_waits import assigned, outermost_wait, timeout_of, wait_on
 from triage.capture.python.pools import Pools
@@ -31,6 +31,7 @@ def read_wait(view: View, task: TaskObject, seen: Sighting, events: Events, pool
     if awaited is None and (found := _on_primitive(view, future, library)):
         seen.subject, awaited = found
     if awaited is None:
+        seen.subject = future = _unshielded(view, future)
         duty = pools.duty_for(future)
         is_bare = duty.key == view.key(future)
         if is_bare and (reading := _from_outside(view, task, library, events)):
@@ -42,6 +43,13 @@ def read_wait(view: View, task: TaskObject, seen: Sighting, events: Events, pool
         awaited, timed=timed, timeout=timeout_of(view, library) if timed else None
     )
     seen.reading = Reading(awaited.kind)
+
+
+def _unshielded(view: View, future: int) -> int:
+    """The bare future behind `shield`, which is the one that some code must complete."""
+    heap = view.heap
+    inner = next(chained(heap, future, *primitives.LOOP_FUTURES), future)
+    return future if children_of(view, inner, [])[1] else inner
 
 
 def children_of(view: View, future: int, library: list[PyFrame]) -> tuple[str, list[int], bool]:

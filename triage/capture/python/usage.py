@@ -63,6 +63,7 @@ class Sources:
         self._path_of = path_of
         self._files: dict[str, _File] = {}
         self._scopes: dict[int, ast.AST | None] = {}
+        self._loops: dict[int, list[ast.For | ast.AsyncFor]] = {}
         self._usages: dict[object, Usage] = {}
 
     def usage(self, code: Code) -> Usage:
@@ -102,6 +103,14 @@ class Sources:
         scope = self._scope(code)
         nodes = _within(scope) if scope else ()
         return any(_has_no_count(node) and _covers(node, line) for node in nodes)
+
+    def loops_around(self, code: Code, line: int) -> list[int]:
+        """The lines of the `for` statements that have this one in their body, outermost first."""
+        if code.address not in self._loops:
+            nodes = _within(scope, nested=False) if (scope := self._scope(code)) else ()
+            self._loops[code.address] = [n for n in nodes if isinstance(n, ast.For | ast.AsyncFor)]
+        loops = (loop for loop in self._loops[code.address] if _covers(loop, line))
+        return sorted(loop.lineno for loop in loops if loop.body[0].lineno <= line)
 
     def signallers(self, codes: list[Code], action: Action, name: str | None) -> list[str] | None:
         """The functions in their files that do this to an object of that name, or of any name."""

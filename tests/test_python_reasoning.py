@@ -1,0 +1,261 @@
+"""What tells a Python hang from its look-alike."""
+
+import contextlib
+import re
+import sys
+import time
+from textwrap import dedent
+
+import pytest
+
+from samples.hang import running
+from tests.support import report
+from triage.model import LONG_WAIT
+
+PRELUDE = """
+import asyncio, functools, multiprocessing, queue, signal, threading, time, weakref
+from concurrent.futures import Future, ThreadPoolExecutor
+def started(work, *arguments):
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+print("ready", flush=True)
+"""
+HEALTHY = ("no-deadlock", None)
+
+# `{a || b}` is a in the hang and b in its near miss. Each has what the two must get.
+SCRIPTS = {
+    "a timer reaches only the methods that it names": (
+        """
+        class Job:
+            def __init__(self): self.done, self.seen = Future(), 0
+            def run(self): self.done.set_result(1)
+            def tick(self):
+                while True:
+                    time.sleep(0.3)
+                    if self.seen: {self.seen = 0 || self.run()}
+        job = Job()
+        started(job.tick)
+        job.done.result()
+        """,
+        ("deadlock", "dead-worker"),
+        ("inconclusive", "unanswered-wait"),
+    ),
+    "a timer that goes round explains a wait for work, but none for room": (
+        """
+        items = queue.Queue(1)
+        def tick():
+            while True:
+                time.sleep(0.3)
+                if time.time() < 0: items.put(items.get(timeout=1))
+        def main():
+            while True: {items.put(1) || items.get()}
+        started(tick)
+        main()
+        """,
+        ("inconclusive", "unanswered-wait"),
+        HEALTHY,
+    ),
+    "a joined worker is fed by a timer": (
+        """
+        items = queue.Queue()
+        def feed(): items.put(1)
+        def tick():
+            while True: time.sleep(600); {pass || feed()}
+        def work():
+            while True: items.get()
+        started(tick)
+        started(work).join()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
+    "a handler is asked what it can reach": (
+        """
+        done = Future()
+        def on_term(number, frame): {print(number) || done.set_result(0)}
+        signal.signal(signal.SIGTERM, on_term)
+        done.result()
+        """,
+        ("deadlock", "dead-worker"),
+        ("inconclusive", "unanswered-wait"),
+    ),
+    "a generator holds its lock while the loop over it runs": (
+        """
+        lock = threading.Lock()
+        def rows():
+            with lock: yield 1
+        def count():
+            with lock: pass
+        def export():
+            for row in {rows() || list(rows())}:
+                count()
+        export()
+        time.sleep(600)
+        """,
+        ("deadlock", "python-lock"),
+        HEALTHY,
+    ),
+    "a shielded future is the future itself": (
+        """
+        async def build(own, other):
+            own.set_result(await asyncio.shield(other))
+        async def main():
+            loop = asyncio.get_running_loop()
+            first, second = loop.create_future(), loop.create_future()
+            {pass || loop.call_later(600, second.set_result, 1)}
+            await asyncio.gather(build(first, second), build(second, first))
+        asyncio.run(main())
+        """,
+        ("deadlock", "task-cycle"),
+        HEALTHY,
+    ),
+    "a timeout around one task of a cycle ends it": (
+        """
+        async def take(one, other):
+            async with one:
+                await asyncio.sleep(0.05)
+                async with other: pass
+        async def main():
+            a, b = asyncio.Lock(), asyncio.Lock()
+            await asyncio.gather(take(a, b), asyncio.wait_for(take(b, a), {None || 50}))
+        asyncio.run(main())
+        """,
+        ("deadlock", "task-cycle"),
+        ("no-deadlock", "task-cycle"),
+    ),
+    "a parent that only has a dead child's lock is not its holder": (
+        """
+        import ctypes, os
+        lock, libc = multiprocessing.Lock(), ctypes.CDLL(None)
+        def hold():
+            with lock: {os._exit(1) || time.sleep(600)}
+        def want():
+            with lock: pass
+        def main():
+            multiprocessing.Process(target=hold).start()
+            time.sleep(0.3)
+            child = multiprocessing.Process(target=want)
+            child.start()
+            child.join()
+            libc.puts(lock)
+        main()
+        """,
+        ("deadlock", "dead-owner"),
+        ("no-deadlock", "slow-holder"),
+    ),
+    "references lead through weak dictionaries and caches": (
+        """
+        @functools.lru_cache
+        def registry(): return weakref.WeakValueDictionary()
+        def tick(find):
+            time.sleep(600)
+            for call in find().values(): call.set_result(1)
+        registry()[1] = reply = Future()
+        started(tick, {dict || registry})
+        reply.result()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
+    "a running future has yet to call back": (
+        """
+        replies = queue.Queue()
+        def answer(future): replies.put(1)
+        def ask(): replies.get()
+        ThreadPoolExecutor().submit(time.sleep, 600).add_done_callback({print || answer})
+        ask()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
+    "any thread may run a hook": (
+        """
+        failure = Future()
+        threading.excepthook = lambda error: {None || failure.set_result(error)}
+        started(lambda: time.sleep(600))
+        failure.result()
+        """,
+        ("deadlock", "dead-worker"),
+        ("inconclusive", "dead-worker"),
+    ),
+    "a task that gives up on a cycle cancels it": (
+        """
+        async def take(one, other):
+            async with one:
+                await asyncio.sleep(0.05)
+                async with other: pass
+        async def main():
+            a, b = asyncio.Lock(), asyncio.Lock()
+            tasks = [asyncio.create_task(take(a, b)), asyncio.create_task(take(b, a))]
+            await asyncio.wait(tasks, timeout=50)
+            for task in tasks: {print(task) || task.cancel()}
+        asyncio.run(main())
+        """,
+        ("deadlock", "task-cycle"),
+        ("no-deadlock", "task-cycle"),
+    ),
+    "uvloop's tasks are read": (
+        """
+        import uvloop
+        async def main():
+            async with (lock := asyncio.Lock()):
+                await {lock.acquire() || asyncio.Future()}
+        uvloop.run(main())
+        """,
+        ("deadlock", "task-cycle"),
+        HEALTHY,
+    ),
+    "a pool's connections are leaked, or in use": (
+        """
+        import httpx, socket
+        server = socket.create_server(("127.0.0.1", 0))
+        def serve():
+            client = server.accept()[0]
+            client.recv(999), client.send(b"HTTP/1.1 200 OK\\r\\nContent-Length: 9\\r\\n\\r\\n")
+            time.sleep(600)
+        async def fetch(client):
+            request = client.build_request("GET", "http://127.0.0.1:%d" % server.getsockname()[1])
+            return await client.send(request, stream={True || False})
+        async def main():
+            limits = httpx.Limits(max_connections=1)
+            async with httpx.AsyncClient(limits=limits, timeout=None, trust_env=False) as client:
+                await asyncio.gather(fetch(client), fetch(client), fetch(client))
+        started(serve)
+        asyncio.run(main())
+        """,
+        ("inconclusive", "pool-exhaustion"),
+        HEALTHY,
+    ),
+    "a manager's lock is judged in its clients": (
+        """
+        lock = multiprocessing.Manager().Lock()
+        def hold():
+            with lock:
+                waiter = started(want)
+                {waiter.join() || time.sleep(600)}
+        def want():
+            with lock: pass
+        hold()
+        """,
+        ("deadlock", "join-under-lock"),
+        ("no-deadlock", "slow-holder"),
+    ),
+}
+
+
+def opening_rule(found):
+    return found["verdict"], next((c["rule"] for c in found["findings"] + found["leads"]), None)
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["hit", "near miss"])
+def test_scripts(tmp_path, side):
+    with contextlib.ExitStack() as stack:
+        processes = {}
+        for count, (name, (script, *_)) in enumerate(SCRIPTS.items()):
+            text = re.sub(r"\{(.*) \|\| (.*)\}", lambda forms: forms[side + 1], dedent(script))
+            (path := tmp_path / f"app{count}.py").write_text(PRELUDE + text)
+            processes[name] = stack.enter_context(running([sys.executable, path], 0))
+        time.sleep(LONG_WAIT + 0.6)
+        found = {name: opening_rule(report("attach", each.pid)) for name, each in processes.items()}
+    assert found == {name: case[side + 1] for name, case in SCRIPTS.items()}
