@@ -227,6 +227,117 @@ SCRIPTS = {
         ("inconclusive", "pool-exhaustion"),
         HEALTHY,
     ),
+    "an operand, a named tuple's field and super() all lead to the future": (
+        """
+        import collections
+        Job = collections.namedtuple("Job", "reply")
+        def compute(): time.sleep(600)
+        class Base:
+            def answer(me, value): me.job.reply.set_result(value)
+        class Worker(Base):
+            def finish(me):
+                super().{__repr__ || answer}(compute())
+        def work(workers):
+            workers.pop().finish()
+        def direct(futures):
+            {compute() || futures.pop().set_result(compute())}
+        def main():
+            worker, second = Worker(), Future()
+            worker.job = Job(Future())
+            started(work, [worker]), started(direct, [second]), started(second.result)
+            worker.job.reply.result()
+        main()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
+    "a finaliser and a reader's finally are still to come": (
+        """
+        import os
+        class Lease:
+            def __init__(self, done): self.done = done
+            def {close || __del__}(self): self.done.set_result(1)
+        def use(lease): time.sleep(600)
+        def pump(done):
+            try:
+                while True: {time.sleep(600) || os.read(os.pipe()[0], 1)}
+            finally: done.set_result(1)
+        def main():
+            first, second = Future(), Future()
+            started(use, Lease(first)), started(pump, second), started(lambda: second.result())
+            first.result()
+        main()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
+    "a queue is polled after its producer has gone": (
+        """
+        def produce(items):
+            {int("x") || time.sleep(600)}
+            items.put(1)
+        def collect(items):
+            while True:
+                try: return items.get(timeout=0.5)
+                except queue.Empty: pass
+        started(produce, items := queue.Queue())
+        collect(items)
+        """,
+        ("inconclusive", "dead-worker"),
+        HEALTHY,
+    ),
+    "two workers share one end marker": (
+        """
+        def work(items):
+            while items.get(): pass
+        def main():
+            items = queue.Queue()
+            workers = [started(work, items) for _ in range({2 || 1})]
+            items.put(None)
+            for worker in workers: worker.join()
+        main()
+        time.sleep(600)
+        """,
+        ("deadlock", "lost-wakeup"),
+        HEALTHY,
+    ),
+    "a coroutine polls without awaiting": (
+        """
+        async def main():
+            while True:
+                time.sleep(0.05)
+                {pass || await asyncio.sleep(0)}
+        asyncio.run(main())
+        """,
+        ("inconclusive", "loop-blocked"),
+        HEALTHY,
+    ),
+    "a thread sets an asyncio.Event and the loop sleeps on": (
+        """
+        async def main():
+            loop, done = asyncio.get_running_loop(), asyncio.Event()
+            threading.Timer(0.1, lambda: {done.set() || loop.call_soon_threadsafe(done.set)}).start()
+            await done.wait()
+            await asyncio.sleep(600)
+        asyncio.run(main())
+        """,
+        ("inconclusive", "unanswered-wait"),
+        HEALTHY,
+    ),
+    "a reader keeps the dead child's end of the pipe": (
+        """
+        def main():
+            ours, theirs = multiprocessing.Pipe()
+            child = multiprocessing.Process(target=print)
+            child.start(), child.join()
+            {pass || theirs.close()}
+            try: ours.recv()
+            except EOFError: time.sleep(600)
+        main()
+        """,
+        ("deadlock", "dead-worker"),
+        HEALTHY,
+    ),
     "a manager's lock is judged in its clients": (
         """
         lock = multiprocessing.Manager().Lock()

@@ -179,6 +179,11 @@ class Awaited(Struct, frozen=True, gc=False):
     in_package: bool = False  # that function is an installed package's
     loss: str | None = None  # what is known to have become of whoever should end the wait
 
+    @property
+    def is_polled(self) -> bool:
+        """Such a wait mostly times out only to begin again."""
+        return self.timed and self.kind in ("event", "item")
+
 
 class ObjectUse(Struct, frozen=True, gc=False):
     """An actor's part in a Python object that some actor waits on."""

@@ -40,7 +40,7 @@ def is_parked(awaited: Awaited, stack: Stack, catalogue: Catalogue) -> bool:
     is_flag = awaited.kind in ("event", "condition") or is_bare_future
     unsignalled = awaited.private and awaited.signallers == ()
     if not is_flag:
-        return unsignalled and awaited.kind in ("item", "semaphore")
+        return unsignalled and awaited.kind in ("item", "semaphore") and not awaited.in_loop
     names = [Frame((awaited.name or "").rpartition(".")[2], python=True)]
     names += (stack.frames[index] for index in stack.own[:1])
     is_named = any("named-ending" in catalogue.meaning(each).roles for each in names[:1]) or any(

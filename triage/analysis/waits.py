@@ -63,8 +63,8 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
     unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
         traits = TRAITS[actor.kind]
-        polls_flag = actor.timed and actor.kind == "event"  # it wakes, but only to wait again
-        has_stayed = traits.owned or polls_flag or actor.motion is not Motion.MOVED
+        polls = actor.awaited and actor.awaited.is_polled and not actor.thread.task
+        has_stayed = traits.owned or polls or actor.motion is not Motion.MOVED
         if has_stayed and (awaited := actor.awaited):
             by_identity[awaited.key, awaited.action, actor.kind].append(actor)
         elif actor.kind == "loop":

@@ -92,7 +92,11 @@ class Framing:
             and not facts.task
             and reading.address == facts.reading.address
         ):
-            reading = replace(reading, kind=facts.reading.kind, owner=facts.reading.owner)
+            told = facts.reading
+            restless = reading.restless or told.restless
+            reading = replace(reading, kind=told.kind, owner=told.owner, restless=restless)
+        if reading and reading.restless and seen.has_moved:  # a new lock at the old one's address
+            reading = replace(reading, steady=False, restless=False)
         is_asleep = reading is not None and reading.kind not in (None, "gil")
         return replace(
             thread,

@@ -48,6 +48,17 @@ class Case:
         return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
 
     @cached_property
+    def joining_feeder(self) -> Actor | None:
+        """One that waits for the signalled actor to end, in a function that has signalled it."""
+        awaited = self.signalled.awaited if self.signalled else None
+        signallers = set(awaited.signallers or ()) if awaited else set()
+        for actor in self.outcome.queued[:_MOST_NAMED]:
+            names = {actor.name_at(index).rpartition(".")[2] for index in actor.stack.unwrapped}
+            if actor.kind in ("join", "task", "child") and names & signallers:
+                return actor
+        return None
+
+    @cached_property
     def deaths(self) -> list[str]:
         """What is known to have ended, in the processes of its actors."""
         waits = (a.awaited for a in (*self.actors, *self.outcome.queued[:_MOST_NAMED]) if a.awaited)

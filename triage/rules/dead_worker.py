@@ -103,6 +103,8 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
         return None
     if awaited.kind == "condition" and not case.deaths:
         return None
+    if awaited.kind in ("item", "pipe-read") and case.joining_feeder:
+        return None  # the feeder lives, and has sent too few end markers
     site = case.site(waiter)
     signallers = [name for name in awaited.signallers or () if name != site.rpartition(".")[2]]
     worker = " or ".join(signallers[:3]) or "the worker"

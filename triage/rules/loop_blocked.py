@@ -43,6 +43,14 @@ IN_A_THREAD: Examples = {
 }
 
 
+POLL: Examples = {
+    "Python": """
+        while not ready():
+            await asyncio.sleep(0.1)   # the other tasks run meanwhile
+    """,
+}
+
+
 def _of_asyncio(case: Case, loop: Actor) -> Claim:
     site, blocks = case.site(loop), f"{case.who(loop)} blocks its event loop in {case.site(loop)}"
     others = [actor for actor in case.actors if actor is not loop]
@@ -59,6 +67,8 @@ def _of_asyncio(case: Case, loop: Actor) -> Claim:
     summary = f"{blocks}: it {case.doing(loop)}, which {case.may('needs')} {need} to run."
     if loop.awaited and loop.awaited.type == "Future":
         return Claim(summary, f"in {site}, await the result, and make its callers await too.")
+    if loop.stack.call.kind == "sleep":
+        return Claim(summary, f"in {site}, await asyncio.sleep in place of time.sleep.", POLL)
     fix = f"run the blocking call in {site} with asyncio.to_thread, or await an async one."
     return Claim(summary, fix, IN_A_THREAD)
 

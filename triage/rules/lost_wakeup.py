@@ -62,6 +62,13 @@ def _of_objects(case: Case) -> Claim | None:
             f"in {where}, call task_done once for every item that it gets, on every path.",
             TASK_DONE,
         )
+    if (waiter := case.signalled) and (feeder := case.joining_feeder) and waiter.idle:
+        return Claim(
+            f"{case.wait(waiter)}, while {case.site(feeder)} waits for it to end and "
+            f"{case.may('has')} nothing more to send.",
+            f"in {case.site(feeder)}, send every worker an end marker of its own before the wait.",
+            TELL_FIRST,
+        )
     waiter, joiner = case.signalled, case.waiter_of("join", "task", "child")
     if waiter and joiner:
         return Claim(

@@ -193,6 +193,8 @@ def doing(graph: Graph, actor: Actor) -> str:
         verb = "awaits" if actor.kind == "task" and actor.awaited else "waits for"
         return f"{verb} {_with_preposition(actor, name)}{timeout}"
     if actor.kind == "loop" and not actor.thread.task:
+        if actor.stack.call.kind == "sleep":
+            return "polls with a blocking sleep"
         return "waits for a socket that its own event loop serves"
     if actor.kind in ("read-lock", "write-lock"):
         return f"waits to {actor.kind.removesuffix('-lock')}-lock {name}{timeout}"

@@ -8,6 +8,7 @@ Drain every pipe before waiting, and close the ends that you do not use.
 
 from triage.kinds import LOCKS
 from triage.rules.case import Case
+from triage.rules.dead_worker import CLOSE_OURS
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
@@ -81,6 +82,12 @@ def explain(case: Case) -> Claim | None:
             f"in {case.site(joiner)}, get everything that the child sends before joining it.",
             DRAIN_FIRST,
             joiner,
+        )
+    if case.self_held and case.first.awaited and case.first.awaited.type == "multiprocessing.Pipe":
+        return Claim(
+            f"{case.at()}, and only its own process {case.may('has')} the other end open.",
+            f"close this process's copy of the child's end before {case.site()} reads.",
+            CLOSE_OURS,
         )
     are_queues = all(a.awaited and a.awaited.type.endswith("Queue") for a in queues)
     if queues and not feeder and (are_queues or case.signalled):

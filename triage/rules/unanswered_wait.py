@@ -7,6 +7,7 @@ that is not shown, or much later.
 Find who should answer, and check that every path does.
 """
 
+from triage.analysis.outcomes.stalls import is_overlooked
 from triage.kinds import LOCKS
 from triage.names import listed
 from triage.rules import phrases
@@ -30,6 +31,11 @@ EXAMPLES: Examples = {
             raise TimeoutError("no answer")
     """,
 }
+FROM_A_THREAD: Examples = {
+    "Python": """
+        loop.call_soon_threadsafe(ready.set)   # asyncio's objects are not thread-safe
+    """,
+}
 CAPTURE: Examples = {
     "a shell": """
         triage attach PID
@@ -46,6 +52,13 @@ def explain(case: Case) -> Claim:
             "nothing is seen that would make it end.",
             f"tell {case.site()} to stop, and wake it, before {case.site(joiner)} waits for it.",
             STOPPING,
+        )
+    if is_overlooked(actor, case.graph.scene_of(actor)):
+        return Claim(
+            f"{case.who()} is ready to go on in {phrases.located(actor)}, but its event loop "
+            "sleeps: another thread has signalled it without waking the loop.",
+            f"signal {case.site()} from other threads through loop.call_soon_threadsafe.",
+            FROM_A_THREAD,
         )
     resource = case.graph.waits.get(actor)
     what = f"for {case.wanted()} " if resource and actor.kind != "unknown" else ""

@@ -53,6 +53,8 @@ def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> C
     exits = [] if _has_other_end_too(resource, scene) else [peer.leader]
     everyone = dict.fromkeys([*peer.rivals, *able, *exits])
     kept = [a for a in everyone if not (key and a.is_followed) or a in able or a in exits]
+    # A queue's feeder at rest has nothing to write until one of the others puts it.
+    kept = [a for a in kept if not (key and a.stack.is_helper and a.idle and not a.goes_on)]
     is_read = not any(actor.goes_on for actor in everyone if actor not in kept)
     for actor in kept:
         rests = actor.idle or actor.sleeps

@@ -14,6 +14,7 @@ from triage.kinds import SOCKETS, TRAITS
 
 _ORDER: list[Shape] = [
     "cycle",
+    "orphan",
     "leak",
     "contention",
     "stall",
@@ -72,6 +73,8 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
         if waiter.goes_on:
             return None
         return _of_join(resource, waiter, graph) if graph.best[resource] else stall
+    if _polls_in_vain(resource, waiter, graph):
+        return Outcome("orphan", "deadlock", (waiter,), (resource,))
     if waiter.idle:
         if resource.awaited and graph.credible[resource] and waiter.thread.followed:
             return None
@@ -93,6 +96,17 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
         return None
     worker = next((actor for actor in graph.releasers(resource) if actor.busy), None)
     return replace(stall, shape="computation", actors=(worker,)) if worker else stall
+
+
+def _polls_in_vain(resource: Resource, poller: Actor, graph: Graph) -> bool:
+    """The program waits in a loop, with a timeout, for what nobody is left to bring."""
+    awaited = poller.awaited
+    if not (awaited and awaited.is_polled and awaited.in_loop and poller.is_followed):
+        return False
+    scene = graph.scene_of(poller)
+    is_needed = poller is scene.leader or graph.holds_up_program([resource])
+    was_meant_to_come = bool(awaited.signallers or scene.process.deaths) and not poller.parked
+    return is_needed and was_meant_to_come and not graph.credible[resource]
 
 
 def _waits_for(actor: Actor, other: Actor, graph: Graph) -> bool:
@@ -202,6 +216,15 @@ def _has_leaked(idler: Actor, hold: Clue, waiter: Actor) -> bool:
     return hold.read and has_left and not shows_hold
 
 
+def is_overlooked(task: Actor, scene: Scene) -> bool:
+    """It is ready to run, but whoever made it so did not wake its loop."""
+    is_ready = task.kind == "sleep" and not task.timed
+    loop = scene.by_tid.get(task.thread.task.loop) if task.thread.task and is_ready else None
+    return bool(
+        loop and loop.kind == "io" and loop.motion is Motion.STILL and (loop.since or 0) > 1
+    )
+
+
 def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     """Of one that needs no other actor."""
     thread, stack, scene = actor.thread, actor.stack, graph.scene_of(actor)
@@ -219,6 +242,8 @@ def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
         if not (graph.best[wait] or _is_answered(wait, graph)):
             return Outcome("stall", "stall", (actor,))
     elif polls and scene.is_closed and not scene.main.goes_on:
+        return Outcome("stall", "stall", (actor,))
+    if is_overlooked(actor, scene):
         return Outcome("stall", "stall", (actor,))
     if actor.idle or actor.motion is Motion.MOVED:
         return None

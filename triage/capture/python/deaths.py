@@ -9,7 +9,7 @@ from triage.capture.python.tasks import coroutine_name
 from triage.capture.python.view import View
 
 
-def deaths(view: View, futures: Iterable[int]) -> Iterator[str]:
+def deaths(view: View, futures: Iterable[int], is_forked: bool) -> Iterator[str]:
     """The most telling first."""
     heap = view.heap
     for future in futures:
@@ -23,6 +23,8 @@ def deaths(view: View, futures: Iterable[int]) -> Iterator[str]:
         is_ours = not heap.get(process, "_parent_name") or heap.get(process, "_popen")
         if is_ours and (status := heap.integer(heap.get(process, "_popen.returncode"))):
             yield f"the process {heap.text(heap.get(process, '_name'))} {ending(status)}"
+    if is_forked:  # its parent's threads look as if they had ended
+        return
     threading = view.interpreter.module_globals("threading")
     active = {thread for _, thread in heap.pairs(threading.get("_active", 0))}
     for thread in view.weak_members(threading.get("_dangling", 0)):

@@ -43,6 +43,8 @@ _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _NAMED_WHEN_USED = (*_CONSTRUCTORS, "__enter__", "__aenter__", "__class__", "__dict__")
 _REFLECTION = {"getattr", "vars", "globals", "eval", "exec", "methodcaller", "attrgetter"}
 _ENDINGS = {"_exit", "kill", "killpg", "abort", "interrupt_main", "raise_signal", "execv", "alarm"}
+# The name of one of these stands for some other object.
+_STAND_INS = ("property", "_tuplegetter", "NoneType")
 _WORDS_SCANNED = 16
 
 
@@ -101,14 +103,26 @@ class _Walk:
             frame.code, frame.line, callee.code.short_name if callee else None
         )
         self._use(usage, frame.code, frame.globals)
+        implied = {"self", *(list(frame.variables)[:1] if "super" in usage.names else ())}
         for name, value in frame.variables.items():
-            if usage.variables is None or name in usage.variables or name == "self":
+            is_named = usage.variables is None or name in usage.variables or name in implied
+            if is_named or self._has_method(value, "__del__"):
                 self.meet(value, name, False)
-        iterators = (each for each in frame.stack if _is_iterator(self._heap.type_of(each)))
-        for value in (*(entered.manager for entered in frame.entered), *iterators):
+        operands = filter(self._may_be_operand, frame.stack)
+        for value in (*(entered.manager for entered in frame.entered), *operands):
             self.meet(value, None, False)
         for entered in frame.entered:
             self._bound[primitives.lock_behind(self._heap, entered.manager)].add("release")
+
+    def _may_be_operand(self, obj: int) -> bool:
+        """The stack also has stale slots. Of a function, those would bring back finished calls."""
+        kind = self._heap.type_of(obj)
+        is_instance = not (_is_standard(kind) or kind.is_native or kind.flags & layouts.IS_TYPE)
+        return is_instance or _is_iterator(kind) or bool(primitives.primitive_of(self._heap, obj))
+
+    def _has_method(self, obj: int, name: str) -> bool:
+        kind = self._heap.type_of(obj)
+        return not _is_standard(kind) and name in self._heap.class_attributes(kind)
 
     def finish(self) -> None:
         while self._pending and self.steps < self._most:
@@ -121,7 +135,7 @@ class _Walk:
         known = {
             name
             for obj, names in self._called.items()
-            if heap.type_of(obj).name not in ("property", "functools.cached_property", "NoneType")
+            if not (heap.type_of(obj).name.endswith(_STAND_INS) or self._has_method(obj, "__get__"))
             for name in names
         }
         known -= self._stored

@@ -27,6 +27,7 @@ _BLOCKING_CALLS = ("read", "write", "wait4", "waitid")
 class PythonThread:
     runs: list[list[Frame]]  # innermost first; each run belongs to one native evaluator frame
     facts: Thread  # all but its frames; those in its uses count Python frames only
+    has_moved: bool = False
 
 
 @dataclass
@@ -113,7 +114,8 @@ class PythonReader:
         if not before:
             self._add_hooks(view, look)
         self._add_recorded_owners(view, look)
-        ended = deaths(view, [*self._objects, *look.listed[:_STEPS_FOR_ONE]])
+        is_forked = any(view.since_fork(t.frames) != t.frames for t in look.threads.values())
+        ended = deaths(view, [*self._objects, *look.listed[:_STEPS_FOR_ONE]], is_forked)
         self._result.deaths = tuple(dict.fromkeys(ended))[:_MOST_DEATHS]
 
     def result(self) -> PythonProcess:
@@ -188,7 +190,7 @@ def _agreed(first: Sighting | None, last: Sighting) -> PythonThread:
     reached = (use for use in earlier if use.role in ("can", "may", "has"))
     awaited, reading = last.awaited, last.reading
     before = first.awaited if first else None
-    if awaited and before and before.key == awaited.key and (is_same or _polls_flag(last)):
+    if awaited and before and before.key == awaited.key and (is_same or _polls(last)):
         awaited = replace(awaited, private=awaited.private and before.private)
     else:
         awaited = None
@@ -203,14 +205,13 @@ def _agreed(first: Sighting | None, last: Sighting) -> PythonThread:
         uses=tuple(dict.fromkeys([*lasting, *doubted, *reached])),
         followed=last.followed and first is not None and first.followed,
     )
-    return PythonThread(_runs(last.frames), facts)
+    return PythonThread(_runs(last.frames), facts, first is not None and not is_same)
 
 
-def _polls_flag(seen: Sighting) -> bool:
+def _polls(seen: Sighting) -> bool:
     """As in `while not stop.wait(1)`, which sleeps on a new lock each time."""
-    return bool(
-        seen.awaited and seen.awaited.timed and seen.awaited.kind == "event" and not seen.task
-    )
+    wait = None if seen.task else seen.awaited
+    return wait is not None and (wait.is_polled or wait.kind == "file-lock")
 
 
 def _runs(frames: Iterable[PyFrame]) -> list[list[Frame]]:

@@ -23,21 +23,33 @@ _OWN_SEMAPHORES = {"wait": "_wait_semaphore", "notify": "_woken_count", "put": "
 
 
 def read_wait(view: View, thread: Sighting, call: Call | None, pools: Pools) -> None:
-    if call is None or not thread.frames or "importlib._bootstrap" in thread.frames[0].code.file:
+    if not thread.frames or "importlib._bootstrap" in thread.frames[0].code.file:
         return  # an import's lock is known by its frames
     library = view.library_call(thread.frames)
+    _polling_file(view, thread, thread.frames[len(library) :])
+    if call is None or thread.awaited:
+        return
     if futex := Futex.of(call):
         _asleep(view, thread, library, futex, pools)
     elif call.name in ("read", "write") and library:
         _at_connection(view, thread, library, call)
-    elif call.name in ("sleep", "select"):
-        _polling_file(view, thread)
+    elif call.name in ("sleep", "select") and _polls_in_callback(view, thread.frames):
+        thread.reading = Reading("loop", restless=True)
 
 
-def _polling_file(view: View, thread: Sighting) -> None:
-    """The package filelock sleeps between its tries."""
+def _polls_in_callback(view: View, frames: list[PyFrame]) -> bool:
+    """Nothing else on its event loop can run, and so bring what it polls for."""
+    callback = list(takewhile(lambda frame: not view.is_standard(frame), frames))
+    is_on_loop = any(
+        view.is_in(f, "asyncio/events.py", "_run") for f in frames[len(callback) :][:1]
+    )
+    return is_on_loop and any(view.sources.is_in_blocking_loop(f.code, f.line) for f in callback)
+
+
+def _polling_file(view: View, thread: Sighting, frames: list[PyFrame]) -> None:
+    """The package filelock sleeps between its tries, and a look may catch it at either."""
     heap = view.heap
-    for frame in takewhile(lambda each: "/filelock/" in each.code.file, thread.frames):
+    for frame in takewhile(lambda each: "/filelock/" in each.code.file, frames):
         if heap.is_a(frame.self, primitives.FILE_LOCK) and frame.code.short_name == "acquire":
             timeout = heap.number(frame.variables.get("timeout", 0))
             if timeout is None:

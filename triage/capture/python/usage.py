@@ -34,6 +34,7 @@ _LOOPS = (
     ast.While, ast.For, ast.AsyncFor, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 )  # fmt: skip
 _WITH = (ast.With, ast.AsyncWith)
+_SUSPENDS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield, ast.YieldFrom)
 _OF_WITH = ("__enter__", "__aenter__")
 
 
@@ -103,6 +104,12 @@ class Sources:
         scope = self._scope(code)
         nodes = _within(scope) if scope else ()
         return any(_has_no_count(node) and _covers(node, line) for node in nodes)
+
+    def is_in_blocking_loop(self, code: Code, line: int) -> bool:
+        """A `while` that neither awaits nor yields."""
+        nodes = _within(scope, nested=False) if (scope := self._scope(code)) else ()
+        loops = (node for node in nodes if isinstance(node, ast.While) and _covers(node, line))
+        return any(not any(isinstance(n, _SUSPENDS) for n in ast.walk(loop)) for loop in loops)
 
     def loops_around(self, code: Code, line: int) -> list[int]:
         """The lines of the `for` statements that have this one in their body, outermost first."""
@@ -249,7 +256,7 @@ def _ahead(scope: ast.AST, line: int, callee: str | None) -> Iterator[ast.AST]:
     pending = _body(scope)
     endless = [node for node in _within(scope, False) if _covers(node, line) and _is_endless(node)]
     if endless and not any(_catches_errors(node) for node in ast.walk(scope)):
-        pending = endless[:1]
+        pending = [endless[0], *_cleanup_after(endless[0], scope, line)]
     while pending:
         node = pending.pop()
         if _handles_interrupt(node) and not _covers(node, line):
@@ -265,6 +272,14 @@ def _ahead(scope: ast.AST, line: int, callee: str | None) -> Iterator[ast.AST]:
         else:
             yield node
             pending += ast.iter_child_nodes(node)
+
+
+def _cleanup_after(loop: ast.AST, scope: ast.AST, line: int) -> list[ast.AST]:
+    """A loop that reads may be meant to end by an exception. A timer's is not."""
+    if any(_called(node) == "sleep" for node in ast.walk(loop)):
+        return []
+    tries = (n for n in _within(scope, False) if isinstance(n, ast.Try) and _covers(n, line))
+    return [statement for each in tries for statement in each.finalbody]
 
 
 def _has_no_count(node: ast.AST) -> bool:
