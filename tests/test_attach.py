@@ -118,7 +118,7 @@ def test_a_stopped_process_gets_no_all_clear():
 
 
 def test_two_saved_captures_are_compared(tmp_path):
-    with running(command("leaked-lock")) as process:
+    with running(command("leaked-lock", "release")) as process:
         for name in ("a.json", "b.json"):
             triage("attach", process.pid, "-o", tmp_path / name)
     found = report(tmp_path / "a.json", tmp_path / "b.json")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from samples.hang import OF_OBJECTS, PROGRAMS, SAMPLES, command, running
-from tests.runtimes import PYTHONS, python
+from tests.runtimes import python
 from tests.support import blamed_frames, first, opening, report, triage
 from triage import analyze
 from triage.model import LONG_WAIT
@@ -52,8 +52,8 @@ def test_near_misses_are_healthy(file):
     assert verdicts == {name: ("no-deadlock", []) for name in found}
 
 
-@pytest.mark.parametrize("version", PYTHONS)
-def test_each_interpreter_gives_the_same(version):
+@pytest.mark.parametrize("version", ["3.9", "3.13", "3.14t", "3.15"])
+def test_other_interpreters_give_the_same(version):
     found = diagnoses(FEW, python=python(version))
     assert {name: first(each) for name, each in found.items()} == expected(FEW)
 

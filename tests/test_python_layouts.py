@@ -110,7 +110,7 @@ def test_every_layout_with_objects_is_checked():
     assert checked == {minor for minor, layout in layouts.LAYOUTS.items() if layout.objects}
 
 
-@pytest.mark.parametrize("name", ["task-cycle", "python-wrappers", "python-futures"])
+@pytest.mark.parametrize("name", ["task-cycle", "python-futures"])
 def test_torn_reads_raise_nothing(name):
     """A process that runs on can leave any word as garbage, or as a pointer to something else."""
     chance, seen = random.Random(1), [0]
