@@ -283,8 +283,18 @@ SAMPLES = {
     "process-join-first": Sample(
         "pipe-deadlock", "python_processes.py drain_late", "drain_late", dump=None
     ),
+    "process-forkserver": Sample(
+        "pipe-deadlock", "python_processes.py drain_late forkserver", "drain_late", dump=None
+    ),
     "process-killed-worker": Sample(
         "dead-worker", "python_processes.py killed_worker", "killed_worker", "likely", None
+    ),
+    "process-forkserver-pool": Sample(
+        "dead-worker",
+        "python_processes.py killed_worker forkserver",
+        "killed_worker",
+        "likely",
+        None,
     ),
     "process-killed-holder": Sample(
         "dead-owner", "python_processes.py killed_holder", "killed_holder", "likely", None

@@ -16,7 +16,7 @@ from triage import analyze
 from triage.model import LONG_WAIT
 
 # For the other interpreters: what test_python_layouts.py does not show.
-FEW = ["python-barrier", "python-signal", "python-exit", "task-thread-lock", "process-join-first"]
+FEW = ["python-barrier", "python-signal", "python-exit", "task-thread-lock", "process-forkserver"]
 
 
 def diagnoses(names, **options):
@@ -115,3 +115,16 @@ def test_a_py_spy_paste_gives_the_same_rule_as_possible(name):
         return [(finding.rule, finding.confidence) for finding in analyze(text).findings]
 
     assert (claims(False), claims(True)) == ([(SAMPLES[name].rule, "possible")], [])
+
+
+def test_a_sleep_through_select_and_sqlites_busy_wait(tmp_path):
+    """Python 3.9 sleeps in `select`, and conda-forge's SQLite has inlined its busy handler."""
+    script = (
+        "import sqlite3, threading, time\n"
+        "def insert(): sqlite3.connect('db', timeout=600).execute('begin immediate')\n"
+        "(db := sqlite3.connect('db')).execute('begin immediate')\n"
+        "threading.Thread(target=insert).start(), print('ready', flush=True), time.sleep(600)"
+    )
+    with running([python("3.9"), "-c", script], cwd=tmp_path) as process:
+        doing = {group["doing"] for group in report("attach", process.pid)["groups"]}
+    assert doing == {"sleeps", "waits for the lock on db"}

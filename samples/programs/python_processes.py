@@ -1,4 +1,4 @@
-"""Hangs across `multiprocessing` children: MODE [healthy]."""
+"""Hangs across `multiprocessing` children: MODE [forkserver] [healthy]."""
 
 import multiprocessing
 import os
@@ -9,6 +9,7 @@ import time
 
 HEALTHY = "healthy" in sys.argv
 forked, spawned = map(multiprocessing.get_context, ("fork", "spawn"))
+chosen = multiprocessing.get_context("forkserver" if "forkserver" in sys.argv else "fork")
 registry_lock = threading.Lock()
 
 
@@ -17,8 +18,8 @@ def extract(results):
 
 
 def drain_late():
-    results = forked.Queue()
-    child = forked.Process(target=extract, args=(results,))
+    results = chosen.Queue()
+    child = chosen.Process(target=extract, args=(results,))
     child.start()
     if HEALTHY:
         results.get()
@@ -31,7 +32,7 @@ def resize(image):
 
 
 def killed_worker():
-    with forked.Pool(2) as pool:
+    with chosen.Pool(2) as pool:
         pool.map(resize, range(4), chunksize=1)
 
 

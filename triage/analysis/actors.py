@@ -219,6 +219,8 @@ def _kind(reading: Reading, seen: Kind) -> Kind:
         return "running"
     if reading.owner is not None or read in ("gil", "file-lock") or TRAITS[read].across:
         return read
+    if read == "sleep" and reading.timed and seen == "io":  # `select` with no descriptors
+        return read
     if read in ("sleep", "io"):
         is_call = TRAITS[seen].ends_alone and seen != "running"
         if is_call or seen in ("parked", "worker", "file-lock", "stop-world"):

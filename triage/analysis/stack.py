@@ -49,7 +49,8 @@ class Stack:
         self.plain_call = CallReader(frames, self.meanings).call(asleep, trimmed)
         self.own = self._own_frames()
         self.native = tuple(index for index in self.own if not frames[index].python)
-        fork = self.find("forked-child") or len(frames)  # further out, the frames are the parent's
+        # Further out, the frames are the parent's or a launcher's.
+        fork = self.find("forked-child", "spawned-child") or len(frames)
         since_fork = tuple(index for index in self.own if index < fork)
         self.unwrapped = self._without_wrappers(since_fork, by_name=False)
         self.work = self._without_wrappers(self.unwrapped, by_name=True)

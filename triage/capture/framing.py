@@ -94,7 +94,9 @@ class Framing:
         ):
             told = facts.reading
             restless = reading.restless or told.restless
-            reading = replace(reading, kind=told.kind, owner=told.owner, restless=restless)
+            reading = replace(
+                reading, kind=told.kind, owner=told.owner, peers=told.peers, restless=restless
+            )
         if reading and reading.restless and seen.has_moved:  # a new lock at the old one's address
             reading = replace(reading, steady=False, restless=False)
         is_asleep = reading is not None and reading.kind not in (None, "gil")

@@ -36,6 +36,8 @@ def call_reading(target: Target, call: Call | None) -> Reading:
     if waits_for_file(call):
         return Reading("file-lock", external=True)
     sleeps = call.name in ("sleep", "pause") or (call.name == "restart" and call.arguments[0] < 16)
+    # With no descriptors: time.sleep up to Python 3.10.
+    sleeps |= call.name == "select" and not call.arguments[0] and not _has_no_timeout(call)
     return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
 
 

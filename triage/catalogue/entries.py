@@ -57,6 +57,7 @@ Role = Literal[
     "request",  # it has sent a request, and waits for the reply
     "lends",  # takes a connection or the like from a pool
     "regex",  # it matches a regular expression
+    "spawned-child",  # further out there is only the one-line script that began the process
     "drains",  # it waits until every item of a queue has been called done
     "hides-tasks",  # runs tasks or greenlets that we cannot read
     "destructor",

@@ -60,7 +60,9 @@ def _surroundings(
 
     @cache
     def children() -> dict[int, int]:
-        alive = filter(procfs.is_alive, procfs.children(live.pid))
+        alive = filter(
+            procfs.is_alive, procfs.with_descendants([live.pid])[1:]
+        )  # a forkserver's too
         return {int(procfs.status(c).get("NSpid", str(c)).split()[-1]): c for c in alive}
 
     return Surroundings(

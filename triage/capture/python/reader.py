@@ -79,7 +79,7 @@ class PythonReader:
             call = calls.get(key) if not seen.task else None
             is_blocked = seen.awaited or (call and call.name in _BLOCKING_CALLS)
             is_programs = not all(map(view.is_standard, view.since_fork(seen.frames)))
-            has_child = seen.task and seen.reading and seen.reading.peers
+            has_child = seen.reading and seen.reading.peers
             self.has_open_wait |= bool((is_blocked or has_child) and is_programs)
 
     def follow_references(self, allowance: Allowance) -> None:

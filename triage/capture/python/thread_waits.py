@@ -33,8 +33,21 @@ def read_wait(view: View, thread: Sighting, call: Call | None, pools: Pools) -> 
         _asleep(view, thread, library, futex, pools)
     elif call.name in ("read", "write") and library:
         _at_connection(view, thread, library, call)
+    elif child := _served_child(view, library):
+        thread.reading = Reading("child", peers=(child,))
     elif call.name in ("sleep", "select") and _polls_in_callback(view, thread.frames):
         thread.reading = Reading("loop", restless=True)
+
+
+def _served_child(view: View, library: list[PyFrame]) -> int | None:
+    """A forkserver's child is not ours to `wait` for, so `join` polls a pipe from the server."""
+    heap = view.heap
+    for frame in library:
+        if view.is_in(frame, "multiprocessing/popen_forkserver.py", "poll"):
+            has_timeout = heap.some(frame.variables.get("timeout", 0))
+            pid = heap.integer(heap.get(frame.self, "pid")) or 0
+            return None if has_timeout else view.surroundings.child(pid)
+    return None
 
 
 def _polls_in_callback(view: View, frames: list[PyFrame]) -> bool:
