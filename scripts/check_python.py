@@ -18,8 +18,12 @@ WORKLOAD = Path(__file__).parent / "workloads/busy_python.py"
 
 def check(python, mode):
     with running([python, WORKLOAD, mode]) as process:
-        verdicts = Counter(report("attach", process.pid)["verdict"] for _ in range(ATTACHES))
+        reports = [report("attach", process.pid) for _ in range(ATTACHES)]
         is_alive = process.poll() is None
+    verdicts = Counter(each["verdict"] for each in reports)
+    for each in reports:
+        if each["verdict"] == "deadlock":
+            print(each["findings"][0])
     print(f"{mode}: {dict(verdicts)}", flush=True)
     return is_alive and verdicts.keys() <= {"no-deadlock", "inconclusive"}
 

@@ -17,7 +17,7 @@ from triage.capture.memory import Memory
 from triage.capture.python import futures, holds, layouts, primitives, tasks
 from triage.capture.python.interpreter import interpreter_in
 from triage.capture.python.reader import Allowance, PythonReader
-from triage.capture.python.view import Surroundings, View
+from triage.capture.python.view import Sighting, Surroundings, View
 from triage.capture.readings import LiveProcess
 
 
@@ -103,6 +103,11 @@ def test_objects_frames_and_tasks(version):
         assert futures.callbacks_of(heap, at["pending"])[:2] == facts["callbacks"]
         assert [futures.is_pending(heap, at[f]) for f in ("pending", "failed")] == [True, False]
         assert futures.failure_of(heap, at["failed"]) == "KeyError"
+
+
+def test_a_new_task_at_an_old_ones_address_has_moved():
+    marks = [Sighting([], name, sleeps_on=0x1000).mark for name in ("Task-7", "Task-7", "Task-8")]
+    assert marks[0] == marks[1] != marks[2]
 
 
 def test_every_layout_with_objects_is_checked():

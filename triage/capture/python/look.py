@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from triage.capture.machine import Call
 from triage.capture.python import primitives, privacy, task_waits, tasks, thread_waits
 from triage.capture.python.frames import PyFrame
-from triage.capture.python.futures import callbacks_of
+from triage.capture.python.futures import callbacks_of, is_pending
 from triage.capture.python.handlers import runs_handler
 from triage.capture.python.holds import holds
 from triage.capture.python.loops import LOOP, Events, handles_of
@@ -168,8 +168,11 @@ class Look:
         is_local = wait and wait.key == self._view.key(seen.subject) and not wait.timed
         if not (wait and is_local and seen.sleeps_on) or set(wait.parts) - {wait.key}:
             return False
-        check = privacy.is_private_to_task if seen.task else privacy.is_private_to_thread
-        return check(self._heap, seen.sleeps_on, seen.frames)
+        if not seen.task:
+            return privacy.is_private_to_thread(self._heap, seen.sleeps_on, seen.frames)
+        # Whoever completed the future meanwhile has let go of it, too.
+        is_private = privacy.is_private_to_task(self._heap, seen.sleeps_on, seen.frames)
+        return is_private and is_pending(self._heap, seen.sleeps_on)
 
 
 class _Needs:

@@ -47,7 +47,9 @@ class Sighting:
 
     @cached_property
     def mark(self) -> int:
-        return hash((self.sleeps_on, *((f.address, f.code.address, f.unit) for f in self.frames)))
+        """A busy loop gives a new task the addresses of the last one, but seldom its name."""
+        places = ((frame.address, frame.code.address, frame.unit) for frame in self.frames)
+        return hash((self.name, self.sleeps_on, *places))
 
 
 class View:
