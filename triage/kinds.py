@@ -66,6 +66,7 @@ TRAITS: dict[Kind, Traits] = {
 }
 
 LOCKS = frozenset(kind for kind, traits in TRAITS.items() if traits.lock)
+JOINS: tuple[Kind, ...] = ("join", "task", "child")  # waits for another actor to end
 PIPES: tuple[Kind, ...] = ("pipe-read", "pipe-write")
 SOCKETS: tuple[Kind, ...] = ("socket-read", "socket-write")
 # A process has one of each, or one for each sub-interpreter.

@@ -54,6 +54,11 @@ ObjectRole = Literal[
 ]
 
 
+def local_part(key: str) -> str:
+    """An object's key without its process. A fork's copy of the object has the same."""
+    return key.rpartition(":")[2]
+
+
 class Frame(Struct, frozen=True, gc=False):
     """One frame as its tool printed it. `function` is demangled and has no parameter list."""
 
@@ -183,6 +188,10 @@ class Awaited(Struct, frozen=True, gc=False):
     def is_polled(self) -> bool:
         """Such a wait mostly times out only to begin again."""
         return self.timed and self.kind in ("event", "item")
+
+    @property
+    def is_multiprocessing(self) -> bool:
+        return self.type.startswith(("multiprocessing", "manager"))
 
 
 class ObjectUse(Struct, frozen=True, gc=False):

@@ -193,3 +193,8 @@ def capitalised(text: str) -> str:
 def printable(text: str) -> str:
     """Untrusted text with nothing in it that a terminal would act on."""
     return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def is_in_package(file: str | None) -> bool:
+    """Whether a Python file was installed, in site-packages or dist-packages."""
+    return "-packages/" in (file or "")

@@ -31,3 +31,7 @@ def source_lines(path: Path) -> list[str]:
     except (OSError, ValueError):
         pass
     return []
+
+
+def covers(node: ast.AST, line: int) -> bool:
+    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)

@@ -206,9 +206,6 @@ def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool
         return "mutex" if asks and call.kind == "spin" else call.kind, False, Motion.GLIMPSED
     kind = _kind(reading, call.kind)
     kind = "mutex" if asks and kind == "futex" else kind
-    # Up to 3.10, time.sleep is a `select` with no descriptors.
-    is_pythons_sleep = stack.python and reading.kind == "sleep" and reading.timed
-    kind = "sleep" if is_pythons_sleep and kind == "io" else kind
     if reading.restless:
         return kind, False, Motion.RESTLESS
     timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_POLLING)
@@ -221,6 +218,8 @@ def _kind(reading: Reading, seen: Kind) -> Kind:
     if read is None:
         return "running"
     if reading.owner is not None or read in ("gil", "file-lock") or TRAITS[read].across:
+        return read
+    if read == "sleep" and reading.timed and seen == "io":  # `select` with no descriptors
         return read
     if read in ("sleep", "io"):
         is_call = TRAITS[seen].ends_alone and seen != "running"

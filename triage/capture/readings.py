@@ -20,6 +20,7 @@ from triage.model import Process, Reading, Thread
 INTERVAL = 0.1  # seconds between the two readings
 _RETRIES = 4
 _WAKES, _WAKES_IN_ONE_CALL = 50, 400  # a second; a thread that waits for the GIL makes 200
+_CLOCKS = 16  # MAX_CLOCKS in linux/time.h
 _TRANSFERS = ("read", "write", "receive", "send")
 RUNNING = Reading(None, steady=False)
 # Handlers of these mostly report a crash, or do nothing.
@@ -35,10 +36,16 @@ def call_reading(target: Target, call: Call | None) -> Reading:
         return Reading("child", external=True)
     if waits_for_file(call):
         return Reading("file-lock", external=True)
-    sleeps = call.name in ("sleep", "pause") or (call.name == "restart" and call.arguments[0] < 16)
+    sleeps = call.name in ("sleep", "pause") or _is_restarted_sleep(target, call)
     # With no descriptors: time.sleep up to Python 3.10.
     sleeps |= call.name == "select" and not call.arguments[0] and not _has_no_timeout(call)
     return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
+
+
+def _is_restarted_sleep(target: Target, call: Call) -> bool:
+    """clock_nanosleep has a clock's id and a pointer where poll has its array and a number."""
+    has_clock = call.name == "restart" and call.arguments[0] < _CLOCKS
+    return has_clock and target.memory.mapping_at(call.arguments[2]) is not None
 
 
 def _has_no_timeout(call: Call) -> bool:

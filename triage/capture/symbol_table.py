@@ -76,6 +76,7 @@ def section_size(path: str, name: str) -> int:
     return section.size if (section := _sections(path).get(name)) else 0
 
 
+@lru_cache(maxsize=64)
 def _sections(path: str) -> dict[str, _Section]:
     """Unpacked here because loading pyelftools would add a tenth to an attach."""
     with suppress(IndexError, *_UNREADABLE), Path(path).open("rb") as file:

@@ -4,7 +4,7 @@ import ast
 from functools import lru_cache
 from pathlib import Path
 
-from triage.sourcefile import python_tree
+from triage.sourcefile import covers, python_tree
 
 
 def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
@@ -18,17 +18,13 @@ def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
             entered = []  # the blocks around a definition are not this frame's
         elif isinstance(node, ast.With) and line >= node.body[0].lineno > node.lineno:
             entered += [item.context_expr for item in node.items]
-        nodes += [child for child in ast.iter_child_nodes(node) if _covers(child, line)]
+        nodes += [child for child in ast.iter_child_nodes(node) if covers(child, line)]
     return tuple(
         ast.unparse(each)
         for each in entered
         if isinstance(each, ast.Attribute)
         or (isinstance(each, ast.Name) and each.id in module_names)
     )
-
-
-def _covers(node: ast.AST, line: int) -> bool:
-    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)
 
 
 @lru_cache(maxsize=64)

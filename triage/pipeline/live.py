@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,6 +56,7 @@ def diagnose_processes(
     return _diagnosis(analyse_live(found, chosen, known, stop, progress, children))
 
 
+@cache
 def _load_later_stages() -> None:
     from triage.parse.scanner import scan
     from triage.rules import all_rules

@@ -8,7 +8,7 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Duty
 from triage.analysis.outcomes.outcome import Outcome
 from triage.catalogue import Role
-from triage.kinds import LOCKS, Kind
+from triage.kinds import JOINS, LOCKS, Kind
 from triage.names import actors_counted, listed
 from triage.rules import phrases
 
@@ -43,7 +43,7 @@ class Case:
     @cached_property
     def signalled(self) -> Actor | None:
         """If the one wait that is not for a thread, task or child is on a Python object: whose."""
-        others = [actor for actor in self.actors if actor.kind not in ("join", "task", "child")]
+        others = [actor for actor in self.actors if actor.kind not in JOINS]
         is_one = len({(a.awaited.key, a.awaited.action) if a.awaited else a for a in others}) == 1
         return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
 
@@ -54,7 +54,7 @@ class Case:
         signallers = set(awaited.signallers or ()) if awaited else set()
         for actor in self.outcome.queued[:_MOST_NAMED]:
             names = {actor.name_at(index).rpartition(".")[2] for index in actor.stack.unwrapped}
-            if actor.kind in ("join", "task", "child") and names & signallers:
+            if actor.kind in JOINS and names & signallers:
                 return actor
         return None
 

@@ -27,7 +27,7 @@ def explain(case: Case) -> Claim | None:
         fate = f"and no thread is left that {'could' if case.sure else 'may'} unlock it"
     if (awaited := case.first.awaited) and case.deaths:
         fate = f"whose holder {case.may('has')} ended without releasing it: {case.deaths[0]}"
-    if awaited and awaited.type.startswith(("multiprocessing", "manager")):
+    if awaited and awaited.is_multiprocessing:
         return Claim(
             f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
             f"ask a process that may hold {case.wanted()} to stop, and join it, in place of "

@@ -11,6 +11,7 @@ from triage.analysis.actors import Actor
 from triage.kinds import TRAITS
 from triage.model import Awaited
 from triage.rules.case import Case
+from triage.rules.examples import CLOSE_OURS
 from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
@@ -75,10 +76,6 @@ SET_ALWAYS = _python("""
         load()
     finally:
         ready.set()   # also when it failed; the waiter then checks the outcome
-""")
-CLOSE_OURS = _python("""
-    child.start()
-    theirs.close()   # our copy of the child's end; recv then raises EOFError if it dies
 """)
 EXECUTOR = _python("""
     with concurrent.futures.ProcessPoolExecutor() as pool:   # in place of multiprocessing.Pool

@@ -71,3 +71,9 @@ SPAWN_INSTEAD_OF_FORK: Examples = {
         Command::new(env::current_exe()?).arg("worker").spawn()?;   // in place of fork
     """,
 }
+CLOSE_OURS: Examples = {
+    "Python": """
+        child.start()
+        theirs.close()   # our copy of the child's end; recv then raises EOFError if it dies
+    """,
+}

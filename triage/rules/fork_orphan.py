@@ -8,6 +8,7 @@ take the lock around the fork with `pthread_atfork`.
 """
 
 from triage.kinds import LOCKS
+from triage.names import is_in_package
 from triage.rules import phrases
 from triage.rules.case import Case
 from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
@@ -26,7 +27,7 @@ def explain(case: Case) -> Claim | None:
     if case.first.stack.python:
         actor = case.first
         python = [index for index in actor.stack.work if actor.frames[index].python]
-        own = [index for index in python if "-packages/" not in (actor.frames[index].file or "")]
+        own = [index for index in python if not is_in_package(actor.frames[index].file)]
         caller = phrases.function(actor, next(iter(own or python), None))
         waits = (
             case.doing() if actor.awaited or case.kinds <= LOCKS else "waits in a native library"

@@ -28,8 +28,7 @@ CLOSE_GENERATOR: Examples = {
 def _unheld(case: Case) -> Claim | None:
     """A Python lock that is locked, though no thread or task is inside code that holds it."""
     awaited = case.first.awaited
-    is_shared = awaited and awaited.type.startswith(("multiprocessing", "manager"))
-    if not awaited or case.kinds != {"python-lock"} or is_shared or case.deaths:
+    if not awaited or case.kinds != {"python-lock"} or awaited.is_multiprocessing or case.deaths:
         return None
     if awaited.signallers == ():  # no code calls `release`
         return Claim(

@@ -8,7 +8,7 @@ Keep the state in a variable under the mutex, and wait in a loop that tests it.
 """
 
 from triage.analysis.actors import Actor
-from triage.kinds import TRAITS
+from triage.kinds import JOINS, TRAITS
 from triage.rules.case import Case
 from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
@@ -69,7 +69,7 @@ def _of_objects(case: Case) -> Claim | None:
             f"in {case.site(feeder)}, send every worker an end marker of its own before the wait.",
             TELL_FIRST,
         )
-    waiter, joiner = case.signalled, case.waiter_of("join", "task", "child")
+    waiter, joiner = case.signalled, case.waiter_of(*JOINS)
     if waiter and joiner:
         return Claim(
             f"{case.wait(waiter)}, which {case.site(joiner)} {case.may('provides')} only after it "

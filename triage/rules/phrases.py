@@ -9,7 +9,7 @@ from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
-from triage.model import Awaited
+from triage.model import Awaited, local_part
 from triage.names import (
     base_name,
     counted,
@@ -156,7 +156,7 @@ def _reused_variables(graph: Graph) -> set[str | None]:
             and (awaited := resource.awaited)
             and "." not in (awaited.name or ".")
         ):
-            keys[_own_name(graph, resource)].add(awaited.key.rpartition(":")[2])
+            keys[_own_name(graph, resource)].add(local_part(awaited.key))
     return {name for name, locks in keys.items() if len(locks) > 1}
 
 

@@ -8,7 +8,7 @@ Drain every pipe before waiting, and close the ends that you do not use.
 
 from triage.kinds import LOCKS
 from triage.rules.case import Case
-from triage.rules.dead_worker import CLOSE_OURS
+from triage.rules.examples import CLOSE_OURS
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {

@@ -7,6 +7,7 @@ no other thread can run.
 Leave one queue of the ring unbounded, or have one stage keep what does not fit.
 """
 
+from triage.kinds import JOINS
 from triage.rules.case import Case
 from triage.rules.rule import Claim, Examples, Rule, Tier
 
@@ -38,7 +39,7 @@ def _of_objects(case: Case) -> Claim | None:
     actions = [actor.awaited.action for actor in case.objects if actor.awaited]
     others = {actor.kind for actor in case.actors if actor not in case.objects}
     is_of_queues = all(a.awaited and "Queue" in a.awaited.type for a in case.objects)
-    if not (is_of_queues and others <= {"join", "task", "child"}) or "pipe-write" in case.kinds:
+    if not (is_of_queues and others <= set(JOINS)) or "pipe-write" in case.kinds:
         return None
     if "get" in actions:
         return Claim(

@@ -5,7 +5,7 @@ from triage.analysis.clues.clue import Clue
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS
 from triage.model import Basis, Column, LockUse, Step
-from triage.names import is_anonymous, listed
+from triage.names import is_anonymous, is_in_package, listed
 from triage.rules import phrases
 from triage.rules.case import Case
 
@@ -160,7 +160,7 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
     python = [index for index in own if actor.frames[index].python]
     path += [
         *python[:1],
-        *[i for i in python if "-packages/" not in (actor.frames[i].file or "")][:1],
+        *[i for i in python if not is_in_package(actor.frames[i].file)][:1],
     ]
     # Frames further out than the last step's would break the order of events.
     frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}

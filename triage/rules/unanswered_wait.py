@@ -7,7 +7,6 @@ that is not shown, or much later.
 Find who should answer, and check that every path does.
 """
 
-from triage.analysis.outcomes.stalls import is_overlooked
 from triage.kinds import LOCKS
 from triage.names import listed
 from triage.rules import phrases
@@ -53,7 +52,7 @@ def explain(case: Case) -> Claim:
             f"tell {case.site()} to stop, and wake it, before {case.site(joiner)} waits for it.",
             STOPPING,
         )
-    if is_overlooked(actor, case.graph.scene_of(actor)):
+    if case.outcome.shape == "overlooked":
         return Claim(
             f"{case.who()} is ready to go on in {phrases.located(actor)}, but its event loop "
             "sleeps: another thread has signalled it without waking the loop.",
@@ -98,4 +97,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("unanswered-wait", Tier.LEAD, __doc__, EXAMPLES, explain, ("stall",))
+RULE = Rule("unanswered-wait", Tier.LEAD, __doc__, EXAMPLES, explain, ("stall", "overlooked"))

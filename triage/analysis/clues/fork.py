@@ -5,7 +5,7 @@ from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS, TRAITS
-from triage.model import EXECUTOR, SHARED
+from triage.model import EXECUTOR, SHARED, local_part
 from triage.names import base_name
 
 
@@ -36,13 +36,12 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 
 def _left_in_parent(resource: Resource, scene: Scene) -> Actor | None:
     """A thread of the parent that holds, signals or serves its own copy of the Python object."""
-    awaited, process = resource.awaited, scene.process
-    parent = scene.by_pid.get((process.host, process.parent))
+    awaited, process, parent = resource.awaited, scene.process, scene.parent
     if not (awaited and process.forked and parent):
         return None
     pools = (use.key for use in resource.first.thread.uses if use.key.startswith(EXECUTOR))
     keys = [awaited.key, *(pools if awaited.type == "Future" else ())]
-    copies = (f"{parent.process.pid}:{key.rpartition(':')[2]}" for key in keys)
+    copies = (f"{parent.process.pid}:{local_part(key)}" for key in keys)
     users = (pair for copy in copies for pair in parent.object_uses.get(copy, ()))
     is_lock = resource.kind in LOCKS
     return next((a for a, use in users if not a.main and (is_lock or use.role != "has")), None)
@@ -50,8 +49,7 @@ def _left_in_parent(resource: Resource, scene: Scene) -> Actor | None:
 
 def _library_left_behind(resource: Resource, scene: Scene) -> str | None:
     """The library that it waits in, if that library's own threads run only in the parent."""
-    process, waiter = scene.process, resource.first
-    parent = scene.by_pid.get((process.host, process.parent))
+    process, waiter, parent = scene.process, resource.first, scene.parent
     is_wake_up = TRAITS[resource.kind].signalled and not (resource.awaited or resource.shared)
     if not (process.forked and parent and waiter.main and is_wake_up):
         return None

@@ -39,11 +39,9 @@ def _named_peers(resource: Resource, scene: Scene) -> Clues:
 
 def _relatives(resource: Resource, scene: Scene) -> list[Scene]:
     """In a dump of a family. A child's queue mostly goes to its parent."""
-    process = scene.process
-    parent = scene.by_pid.get((process.host, process.parent)) if process.parent else None
     if resource.kind == "child":
         return [child for child in scene.children if not child.main.idle]
-    return [parent] if parent and resource.kind == "pipe-write" else []
+    return [scene.parent] if scene.parent and resource.kind == "pipe-write" else []
 
 
 def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> Clues:

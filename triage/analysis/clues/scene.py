@@ -39,6 +39,11 @@ class Scene:
     by_pid: "Mapping[tuple[str | None, int | None], Scene]"  # every process, by its host and pid
     children: "Sequence[Scene]"
 
+    @property
+    def parent(self) -> "Scene | None":
+        process = self.process
+        return self.by_pid.get((process.host, process.parent)) if process.parent else None
+
     @cached_property
     def resources(self) -> tuple[Resource, ...]:
         return tuple(dict.fromkeys(self.waits.values()))
@@ -129,13 +134,13 @@ class Scene:
     def peers_of(self, resource: Resource) -> "list[Scene | None]":
         """The processes that its reading names; None for one that was not captured."""
         reading = resource.first.thread.reading
-        return [
-            self.by_pid.get((self.process.host, pid)) for pid in (reading.peers if reading else ())
-        ]
+        return self._on_host(reading.peers if reading else ())
 
     def sharers_of(self, resource: Resource) -> "list[Scene | None]":
         """The other processes that have its Python object; None for one that was not captured."""
-        pids = resource.awaited.sharers if resource.awaited else ()
+        return self._on_host(resource.awaited.sharers if resource.awaited else ())
+
+    def _on_host(self, pids: Sequence[int]) -> "list[Scene | None]":
         return [self.by_pid.get((self.process.host, pid)) for pid in pids]
 
     def thread_of(self, tid: int | None, resource: Resource) -> Actor | None:

@@ -18,6 +18,7 @@ Shape = Literal[
     "crash",
     "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
     "stall",  # nothing is seen that would end the wait
+    "overlooked",  # a task is ready, but its event loop was not woken
     "contention",  # a lock whose holder can go on
     "silence",  # a wait for a socket, pipe, file or device
     "computation",  # it uses a core, beneath one call

@@ -17,6 +17,7 @@ _ORDER: list[Shape] = [
     "orphan",
     "leak",
     "contention",
+    "overlooked",
     "stall",
     "silence",
     "computation",
@@ -216,7 +217,7 @@ def _has_leaked(idler: Actor, hold: Clue, waiter: Actor) -> bool:
     return hold.read and has_left and not shows_hold
 
 
-def is_overlooked(task: Actor, scene: Scene) -> bool:
+def _is_overlooked(task: Actor, scene: Scene) -> bool:
     """It is ready to run, but whoever made it so did not wake its loop."""
     is_ready = task.kind == "sleep" and not task.timed
     loop = scene.by_tid.get(task.thread.task.loop) if task.thread.task and is_ready else None
@@ -243,8 +244,8 @@ def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
             return Outcome("stall", "stall", (actor,))
     elif polls and scene.is_closed and not scene.main.goes_on:
         return Outcome("stall", "stall", (actor,))
-    if is_overlooked(actor, scene):
-        return Outcome("stall", "stall", (actor,))
+    if _is_overlooked(actor, scene):
+        return Outcome("overlooked", "stall", (actor,))
     if actor.idle or actor.motion is Motion.MOVED:
         return None
     if actor.kind == "collective" and not ranks_work:

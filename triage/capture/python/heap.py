@@ -50,10 +50,11 @@ class Heap:
         self._kinds: dict[int, Type] = {}
         self._namespaces: dict[int, dict[str, int]] = {}
         self._attributes: dict[int, dict[str, int]] = {}
+        self._inherited: dict[int, dict[str, int]] = {}
 
     def forget(self) -> None:
         """Before another look. Types and identifiers stay as they are."""
-        self._kinds, self._namespaces, self._attributes = {}, {}, {}
+        self._kinds, self._namespaces, self._attributes, self._inherited = {}, {}, {}, {}
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.memory.read(address, 8), "little")
@@ -186,10 +187,11 @@ class Heap:
 
     def class_attributes(self, kind: Type) -> dict[str, int]:
         """With those that it inherits from other Python classes."""
-        found: dict[str, int] = {}
-        for each in map(self.as_type, reversed(self.bases_of(kind))):
-            found |= {} if each.is_native else self.namespace(each.namespace)
-        return found
+        if kind.address not in self._inherited:
+            found = self._inherited[kind.address] = {}
+            for each in map(self.as_type, reversed(self.bases_of(kind))):
+                found |= {} if each.is_native else self.namespace(each.namespace)
+        return self._inherited[kind.address]
 
     def bases_of(self, kind: Type) -> tuple[int, ...]:
         """Itself and all that it inherits from, in the order of their lookup."""

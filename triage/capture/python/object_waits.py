@@ -10,6 +10,7 @@ from triage.capture.python.naming import name_of
 from triage.capture.python.pools import Duty
 from triage.capture.python.view import Sighting, View
 from triage.model import Action, Awaited, WaitKind
+from triage.names import is_in_package
 from triage.sourcefile import source_line
 
 _MOST_PARTS, _MOST_SIGNALLERS = 200, 4
@@ -77,7 +78,7 @@ def in_context(view: View, sighting: Sighting, awaited: Awaited) -> Awaited:
         signallers=None if signallers is None else tuple(signallers[:_MOST_SIGNALLERS]),
         in_loop=any(view.sources.is_in_loop(each.code, each.line) for each in own[:3]),
         interruptible="KeyboardInterrupt" in site.code.names,
-        in_package="-packages/" in site.code.file,
+        in_package=is_in_package(site.code.file),
     )
 
 

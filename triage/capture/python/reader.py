@@ -16,7 +16,7 @@ from triage.capture.python.interpreter import UnknownPythonError, interpreter_in
 from triage.capture.python.look import Look
 from triage.capture.python.reach import Reached, reach
 from triage.capture.python.view import Sighting, Surroundings, View
-from triage.model import EXECUTOR, THIS_PROCESS, Frame, ObjectUse, Thread
+from triage.model import EXECUTOR, THIS_PROCESS, Frame, ObjectUse, Thread, local_part
 
 _STEPS_FOR_HOOKS, _STEPS_FOR_ONE, _STEPS_FOR_ALL = 800, 2500, 30_000
 _MOST_DEATHS = 4
@@ -122,9 +122,9 @@ class PythonReader:
         if self._looks:
             first, last = _by_key(self._looks[0]), self._looks[-1]
             self._result.threads = {
-                tid: _agreed(first.get(tid), seen) for tid, seen in last.threads.items()
+                tid: agreed(first.get(tid), seen) for tid, seen in last.threads.items()
             }
-            self._result.tasks = [_agreed(first.get(at), seen) for at, seen in last.tasks.items()]
+            self._result.tasks = [agreed(first.get(at), seen) for at, seen in last.tasks.items()]
         return self._result
 
     def _add_hooks(self, view: View, look: Look) -> None:
@@ -157,8 +157,7 @@ def keep_relevant(processes: Sequence[PythonProcess]) -> None:
     """Of all that an actor reaches, only what some actor waits on is worth saving."""
     everyone = [actor for each in processes for actor in (*each.threads.values(), *each.tasks)]
     waits = (actor.facts.awaits for actor in everyone if actor.facts.awaits)
-    # After a fork, an object has the same address in two processes.
-    wanted = {key.rpartition(":")[2] for wait in waits for key in (wait.key, *wait.parts)}
+    wanted = {local_part(key) for wait in waits for key in (wait.key, *wait.parts)}
 
     def relevant(uses: tuple[ObjectUse, ...]) -> tuple[ObjectUse, ...]:
         return tuple(
@@ -166,7 +165,7 @@ def keep_relevant(processes: Sequence[PythonProcess]) -> None:
             for use in uses
             if use.role not in ("can", "may", "has")
             or use.key.startswith(("pipe:", "socket:", EXECUTOR, THIS_PROCESS))
-            or use.key.rpartition(":")[2] in wanted
+            or local_part(use.key) in wanted
         )
 
     for actor in everyone:
@@ -179,10 +178,12 @@ def _by_key(look: Look) -> dict[int, Sighting]:
     return look.threads | look.tasks
 
 
-def _agreed(first: Sighting | None, last: Sighting) -> PythonThread:
+def agreed(first: Sighting | None, last: Sighting) -> PythonThread:
     """A wait or a hold counts if both looks saw it, and a reference if either did."""
     earlier = first.uses if first else []
     is_same = first is not None and first.mark == last.mark
+    if first and last.task:  # no kernel vouches for it, and addresses are soon used again
+        is_same &= _wait_of(first) == _wait_of(last)
     lasting = [
         use for use in last.uses if use.role not in ("holds", "took", "runs") or use in earlier
     ]
@@ -206,6 +207,10 @@ def _agreed(first: Sighting | None, last: Sighting) -> PythonThread:
         followed=last.followed and first is not None and first.followed,
     )
     return PythonThread(_runs(last.frames), facts, first is not None and not is_same)
+
+
+def _wait_of(task: Sighting) -> object:
+    return task.reading and task.reading.kind, task.awaited and task.awaited.key
 
 
 def _polls(seen: Sighting) -> bool:

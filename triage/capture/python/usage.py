@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from triage.capture.python.code import Code
 from triage.model import Action
-from triage.sourcefile import python_tree
+from triage.sourcefile import covers, python_tree
 
 VERBS: dict[str, tuple[Action, ...]] = {
     "release": ("release",),
@@ -103,12 +103,12 @@ class Sources:
         """One that goes on for as long as there is work."""
         scope = self._scope(code)
         nodes = _within(scope) if scope else ()
-        return any(_has_no_count(node) and _covers(node, line) for node in nodes)
+        return any(_has_no_count(node) and covers(node, line) for node in nodes)
 
     def is_in_blocking_loop(self, code: Code, line: int) -> bool:
         """A `while` that neither awaits nor yields."""
         nodes = _within(scope, nested=False) if (scope := self._scope(code)) else ()
-        loops = (node for node in nodes if isinstance(node, ast.While) and _covers(node, line))
+        loops = (node for node in nodes if isinstance(node, ast.While) and covers(node, line))
         return any(not any(isinstance(n, _SUSPENDS) for n in ast.walk(loop)) for loop in loops)
 
     def loops_around(self, code: Code, line: int) -> list[int]:
@@ -116,7 +116,7 @@ class Sources:
         if code.address not in self._loops:
             nodes = _within(scope, nested=False) if (scope := self._scope(code)) else ()
             self._loops[code.address] = [n for n in nodes if isinstance(n, ast.For | ast.AsyncFor)]
-        loops = (loop for loop in self._loops[code.address] if _covers(loop, line))
+        loops = (loop for loop in self._loops[code.address] if covers(loop, line))
         return sorted(loop.lineno for loop in loops if loop.body[0].lineno <= line)
 
     def signallers(self, codes: list[Code], action: Action, name: str | None) -> list[str] | None:
@@ -254,18 +254,18 @@ def _within(scope: ast.AST, nested: bool = True) -> Iterator[ast.AST]:
 def _ahead(scope: ast.AST, line: int, callee: str | None) -> Iterator[ast.AST]:
     """What only an exception or Ctrl-C would lead to is no way for the program to go on."""
     pending = _body(scope)
-    endless = [node for node in _within(scope, False) if _covers(node, line) and _is_endless(node)]
+    endless = [node for node in _within(scope, False) if covers(node, line) and _is_endless(node)]
     if endless and not any(_catches_errors(node) for node in ast.walk(scope)):
         pending = [endless[0], *_cleanup_after(endless[0], scope, line)]
     while pending:
         node = pending.pop()
-        if _handles_interrupt(node) and not _covers(node, line):
+        if _handles_interrupt(node) and not covers(node, line):
             continue
         is_behind = isinstance(node, ast.stmt) and (node.end_lineno or line) < line
-        is_under_way = isinstance(node, ast.Call) and _covers(node, line)
+        is_under_way = isinstance(node, ast.Call) and covers(node, line)
         if is_behind or (is_under_way and _called(node) == callee):
             continue
-        if getattr(node, "lineno", 0) > line or (isinstance(node, _LOOPS) and _covers(node, line)):
+        if getattr(node, "lineno", 0) > line or (isinstance(node, _LOOPS) and covers(node, line)):
             yield from ast.walk(node)
         elif isinstance(node, (*_WITH, ast.If)) and node.body[0].lineno <= line > node.lineno:
             pending += (*node.body, *getattr(node, "orelse", ()))
@@ -278,7 +278,7 @@ def _cleanup_after(loop: ast.AST, scope: ast.AST, line: int) -> list[ast.AST]:
     """A loop that reads may be meant to end by an exception. A timer's is not."""
     if any(_called(node) == "sleep" for node in ast.walk(loop)):
         return []
-    tries = (n for n in _within(scope, False) if isinstance(n, ast.Try) and _covers(n, line))
+    tries = (n for n in _within(scope, False) if isinstance(n, ast.Try) and covers(n, line))
     return [statement for each in tries for statement in each.finalbody]
 
 
@@ -311,10 +311,6 @@ def _body(scope: ast.AST) -> list[ast.AST]:
 def _called(call: ast.AST) -> str:
     function = getattr(call, "func", None)
     return getattr(function, "attr", None) or getattr(function, "id", "")
-
-
-def _covers(node: ast.AST, line: int) -> bool:
-    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)
 
 
 def _identifiers(nodes: list[ast.AST]) -> set[str]:
