@@ -14,12 +14,12 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
-from triage.capture import cpython
+from triage.capture import Concerned, cpython
 from triage.capture.debuggers import Debugger
 from triage.capture.framing import Framing
 from triage.capture.futex import Futex, Target
 from triage.capture.image import AT_PHDR, Image, Task, auxv_value, task_at
-from triage.capture.locks import Concerned, LockReader
+from triage.capture.locks import LockReader
 from triage.capture.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.memory import Mapping, Memory
 from triage.capture.python.reader import PythonProcess, read_still

@@ -6,32 +6,28 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triage.capture import obstacles, procfs
+from triage.capture import Concerned, obstacles, procfs
 from triage.capture.debuggers import Debugger
 from triage.capture.descriptors import Descriptors
-from triage.capture.framing import Framing
-from triage.capture.frozen import with_frozen_frames
 from triage.capture.image import Image
-from triage.capture.locks import Concerned, LockReader
 from triage.capture.memory import Mapping
-from triage.capture.pause import copy_threads
 from triage.capture.python.live import read_python
 from triage.capture.python.reader import PythonProcess
 from triage.capture.readings import LiveProcess
-from triage.capture.shared_locks import polled_file_reading
-from triage.capture.unwind import Unwinder
 from triage.capture.waited import seconds_asleep
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Process, Reading, Snapshot, Thread
-from triage.names import counted, listed
+from triage.model import LONG_WAIT, Process, Reading, Snapshot
+from triage.names import counted
 
 _WATCH_INTERVAL = 0.05
+_LIVE_FRAMES = "triage.capture.live_frames"
 
 
 class Watch(NamedTuple):
@@ -98,7 +94,10 @@ def capture(
             _keep_watching(processes, watch)
         descriptors = Descriptors()
         images = {live: image_of(live) for live in processes}
-        python = read_python(images, descriptors)
+        # The wait between two readings is the time to load what comes next.
+        python = read_python(images, descriptors, partial(import_module, _LIVE_FRAMES))
+        from triage.capture.live_frames import with_frames, with_polled_files
+
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [
             (live, process)
@@ -114,11 +113,11 @@ def capture(
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             may_stop = stop and live.pid not in outsiders
-            unwinder, objects = Unwinder(images[live], catalogue), python.get(live.pid)
-            process, locks = _with_frames(
-                live, process, objects or PythonProcess(), unwinder, debuggers, may_stop, warnings
+            objects = python.get(live.pid) or PythonProcess()
+            process, locks = with_frames(
+                live, process, objects, images[live], catalogue, debuggers, may_stop, warnings
             )
-            framed.append(_with_polled_files(process, catalogue, descriptors))
+            framed.append(with_polled_files(process, catalogue, descriptors))
             lock_readers.append(locks)
         unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
         framed[0] = replace(framed[0], unread=unread)
@@ -177,56 +176,6 @@ def _open(pids: Sequence[int], opened: ExitStack) -> tuple[list[LiveProcess], di
         except (FileNotFoundError, ProcessLookupError):
             problems[pid] = obstacles.no_such_process(pid)
     return processes, problems
-
-
-def _with_frames(
-    live: LiveProcess,
-    process: Process,
-    python: PythonProcess,
-    unwinder: Unwinder,
-    debuggers: Sequence[Debugger],
-    stop: bool,
-    warnings: list[str],
-) -> tuple[Process, LockReader]:
-    copies = copy_threads(live, stop)
-    if copies.refused and not any(task.exact for task in copies.tasks.values()):
-        warnings.append(obstacles.refusal_to_stop(live.pid))
-    image, catalogue = unwinder.image, unwinder.catalogue
-    unwound = unwinder.unwind(copies.tasks.values(), debuggers)
-    warnings += unwound.warnings
-    warnings += filter(None, [python.warning])
-    unread = list(filter(None, [python.unread]))
-    ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
-    source_path = partial(procfs.path_within, live.folder)
-    framing = Framing(image, catalogue, source_path, ours)
-    threads = framing.threads(process.threads, copies.tasks, unwound.frames, python)
-    if unseen := [str(t.tid) for t in threads if stop and t.reading and not (t.frames or t.task)]:
-        which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
-        warnings.append(obstacles.left_running(which))
-        unread += [f"the stack of {which}"] * any(t.is_busy for t in threads if not t.frames)
-    framed = replace(
-        process,
-        unread=(*process.unread, *unread),
-        threads=with_frozen_frames(threads, copies.tasks, image, unwinder, catalogue),
-        tools=tuple(filter(None, [unwound.tool])),
-        deaths=python.deaths,
-        handler_uses=python.handler_uses,
-        pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
-    )
-    return framed, LockReader(unwinder, copies.tasks, catalogue, source_path)
-
-
-def _with_polled_files(process: Process, catalogue: Catalogue, descriptors: Descriptors) -> Process:
-    def with_file(thread: Thread) -> Thread:
-        sleeps = thread.reading and thread.reading.kind == "sleep" and not thread.awaits
-        meanings = map(catalogue.meaning, thread.frames if sleeps else ())
-        if not (thread.reading and any(meaning.waits == "file-lock" for meaning in meanings)):
-            return thread
-        return replace(
-            thread, reading=polled_file_reading(thread.reading, process.pid or 0, descriptors)
-        )
-
-    return replace(process, threads=tuple(map(with_file, process.threads)))
 
 
 def image_of(live: LiveProcess) -> Image:

@@ -20,7 +20,6 @@ from triage.sourcefile import source_line
 _MOST_FRAMES = 100
 
 # The ids of the threads whose locks are worth reading, which takes a debugger's start.
-Concerned = Callable[[Snapshot], Collection[int]]
 
 
 @dataclass(frozen=True)

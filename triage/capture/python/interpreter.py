@@ -1,6 +1,7 @@
 """Finds CPython in a process, and lists its threads."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -57,7 +58,8 @@ class Interpreter:
         return self.heap.attributes(self.module(name))
 
     def module(self, name: str) -> int:
-        return self._imported.get(name, 0)
+        alike = self._imported.get(len(name), ())
+        return next((module for key, module in alike if self.heap.identifier(key) == name), 0)
 
     def is_standard(self, file: str) -> bool:
         """Whether this source file is the standard library's."""
@@ -86,14 +88,17 @@ class Interpreter:
         return ()
 
     @cached_property
-    def _imported(self) -> dict[str, int]:
-        """sys.modules, with no offset: the globals of builtins.__spec__'s methods have `sys`."""
-        heap = self.heap
+    def _imported(self) -> dict[int, list[tuple[int, int]]]:
+        """sys.modules by the length of each name, since reading thousands of names is slow."""
+        heap, by_length = self.heap, defaultdict(list)
+        # This needs no offset: the globals of builtins.__spec__'s methods have `sys`.
         builtins = heap.namespace(self._any_globals).get("__builtins__", 0)
         spec = (heap.namespace(builtins) or heap.attributes(builtins)).get("__spec__", 0)
         method = heap.namespace(heap.type_of(spec).namespace).get("__init__", 0)
         system = heap.namespace(heap.member(method, "__globals__")).get("sys", 0)
-        return heap.namespace(heap.get(system, "modules"))
+        for key, module in heap.pairs(heap.get(system, "modules")):
+            by_length[heap.field(key)].append((key, module))
+        return by_length
 
     @cached_property
     def _standard_folder(self) -> str:

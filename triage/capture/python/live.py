@@ -18,7 +18,7 @@ _MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of so
 
 
 def read_python(
-    images: Mapping[LiveProcess, Image], descriptors: Descriptors
+    images: Mapping[LiveProcess, Image], descriptors: Descriptors, meanwhile: Callable[[], object]
 ) -> dict[int, PythonProcess]:
     """A thread that did not run from the first reading to the second has held what we saw."""
     family, sharing = tuple(live.pid for live in images), cache(_shared_files)
@@ -29,7 +29,9 @@ def read_python(
     }
     began, follows = time.monotonic(), False
     for is_second in (False, True) if readers else ():
-        time.sleep(max(0, began + INTERVAL - time.monotonic()) if is_second else 0)
+        if is_second:
+            meanwhile()
+            time.sleep(max(0, began + INTERVAL - time.monotonic()))
         for live, reader in readers.items():
             reader.look(live.calls_now())
         follows = follows if is_second else any(r.has_open_wait for r in readers.values())
