@@ -76,6 +76,7 @@ class Frame(Struct, frozen=True, gc=False):
     source: str | None = None
     within: tuple[str, ...] = ()  # of a Python frame: the `with` blocks that it has entered
     retries: bool = False  # its line is in a loop that tries a lock until it gets it
+    number: int | None = None  # as the dump printed it; a gap shows that frames were left out
 
 
 class RepeatedFrames(Sequence[Frame]):
