@@ -13,13 +13,11 @@ from triage.capture.locks.statements import Statement, early_exit, statements_be
 from triage.capture.unwind import Unwinder
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS
-from triage.model import Frame, LockState, LockUse, Process, Snapshot, Thread
+from triage.model import Frame, LockState, LockUse, Process, Thread
 from triage.names import is_anonymous
 from triage.sourcefile import source_line
 
 _MOST_FRAMES = 100
-
-# The ids of the threads whose locks are worth reading, which takes a debugger's start.
 
 
 @dataclass(frozen=True)
