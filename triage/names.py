@@ -12,6 +12,9 @@ _INLINE_NAMESPACE = re.compile(
     r"(?<=::)(?:__1|__cxx11|__ndk1|_V2|lts_\d+|debian\d+|\{impl#\d+\})::"
 )
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
+# Most names have nothing for those to remove.
+_BARE = re.compile(r"(?!GI_|libc_)[^\W_]\w*+(?:::(?!_|lts_|debian)\w++)*+")
+_MOST_NAMES = 1 << 18
 _PROSE = re.compile(
     r"(?:threads?|tasks?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
 )
@@ -38,10 +41,10 @@ def without_templates(function: str, marker: str = "") -> str:
     return "".join(kept) + ("" if depth else function[start:])
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=_MOST_NAMES)
 def bare_name(function: str) -> str:
     """The spelling that all tools and builds share: `__GI___libc_read` -> `read`."""
-    if function == "_start":  # programs have a `start` of their own
+    if function == "_start" or _BARE.fullmatch(function):  # programs have a `start` of their own
         return function
     impl = _RUST_IMPL.match(function)
     name = (impl[1] if impl else "") + without_templates(function)
@@ -54,14 +57,17 @@ def is_anonymous(frame: Frame) -> bool:
     return _enclosing(frame.function or "", frame.python) is not None
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=_MOST_NAMES)
 def _enclosing(function: str, python: bool) -> str | None:
     """Of a lambda: the function that it was written in, as far as its name says."""
     name = function if python else bare_name(function)
+    if _BARE.fullmatch(name):
+        return None
     found = _ANONYMOUS.search(name[:2000])
     return None if found is None else name[: found.start()]
 
 
+@lru_cache(maxsize=_MOST_NAMES)
 def class_and_method(function: str, python: bool) -> tuple[str, str]:
     """`ns::Queue<int>::pop` -> `ns::Queue`, `pop`. A lambda has neither."""
     if _enclosing(function, python) is not None:
@@ -70,13 +76,18 @@ def class_and_method(function: str, python: bool) -> tuple[str, str]:
     return scope, method
 
 
-def words_of(function: str, python: bool) -> tuple[set[str], set[str]]:
+def words_of(function: str, python: bool) -> tuple[frozenset[str], frozenset[str]]:
     """The first and last words of its own name; and all words of that and of its class."""
     scope, method = class_and_method(function, python)
-    own = [word.lower() for word in _WORD.findall(method[:200])]
-    innermost = re.split(r"::|\.", scope)[-1][:200]
-    of_class = _WORD.findall(innermost) if innermost[:1].isupper() else []
-    return {*own[:1], *own[-1:]}, {*own, *map(str.lower, of_class)}
+    ends, words = _words_in(method)
+    innermost = scope.rpartition("::")[2].rpartition(".")[2]
+    return ends, words | _words_in(innermost)[1] if innermost[:1].isupper() else words
+
+
+@lru_cache(maxsize=1 << 12)
+def _words_in(name: str) -> tuple[frozenset[str], frozenset[str]]:
+    words = [word.lower() for word in _WORD.findall(name[:200])]
+    return frozenset(words[:1] + words[-1:]), frozenset(words)
 
 
 def last_name(expression: str) -> str:

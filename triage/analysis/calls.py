@@ -119,6 +119,8 @@ class CallReader:
         timed_condition = call.kind == "condition" and call.timed and not frames[call.last].python
         if timed_condition and by_interpreter and "releases-gil" not in last:
             return replace(call, kind="gil", timed=False)  # take_gil, in a stripped build
+        if call.kind == "semaphore" and beyond and frames[beyond[0]].python:
+            call = replace(call, kind="python-wait")  # the interpreter's own frames were left out
         if call.kind == "python-wait":
             if "keeps-gil" in last and caller == call.last + 1 and "releases-gil" not in roles:
                 # Up to 3.1 the GIL itself is such a lock.

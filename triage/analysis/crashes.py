@@ -23,7 +23,7 @@ def crash_of(actor: Actor) -> Crash | None:
     stack, signal = actor.stack, actor.thread.signal or ""
     handler = stack.signal_frame
     frame = 0 if handler is None else min(handler + 1, len(actor.frames) - 1)
-    if signal.startswith(_FAULTS):
+    if signal.startswith(_FAULTS) or signal.endswith("Sanitizer)"):
         return Crash(signal, "signal", frame)
     if (abort := stack.find("abort")) is not None:
         return Crash("an abort", "signal" if signal else "frames", abort)

@@ -37,6 +37,9 @@ class Meaning:
     over: WaitKind | None = None
 
 
+_RUNTIME = Meaning(runtime=True)
+
+
 class Catalogue:
     def __init__(self, entries: list[Entry], messages: dict[str, Role]) -> None:
         self.messages = messages
@@ -52,21 +55,22 @@ class Catalogue:
         self._reentrant = {e.holds for e in entries if e.holds and "reentrant" in e.roles}
         self._loaders = {e.holds for e in entries if e.holds and "loader" in e.roles}
         self._meanings: dict[object, Meaning] = {}
-        self._shared: dict[Meaning, Meaning] = {}
+        self._words = frozenset(word for e in entries for word in (*e.verbs, *e.nouns))
+        self._merged = cache(self._merge)
 
     def meaning(self, frame: Frame) -> Meaning:
         key = frame.function, frame.module, frame.file, frame.python, frame.inlined
-        if key not in self._meanings:
-            meaning = _merged(self._matching(frame))
+        if (meaning := self._meanings.get(key)) is None:
+            meaning = self._by_entries(frame)
             # The standard library's inlined functions may be printed without their namespace.
             inlined = frame.inlined and "::" not in bare_name(frame.function or "")
             if inlined and "standard-source" in meaning.roles and not meaning.runtime:
-                meaning = Meaning(runtime=True)
+                meaning = _RUNTIME
             if frame.python and not meaning.runtime and _PYTHONS_OWN.search(frame.file or ""):
                 roles = frozenset(role for role in meaning.roles if not role.startswith("named-"))
                 meaning = replace(meaning, runtime=True, roles=roles)
-            self._meanings[key] = self._shared.setdefault(meaning, meaning)
-        return self._meanings[key]
+            self._meanings[key] = meaning
+        return meaning
 
     def messages_with(self, role: Role, lines: Iterable[str]) -> list[str]:
         texts = [text for text, its_role in self.messages.items() if its_role == role]
@@ -78,20 +82,28 @@ class Catalogue:
     def is_loader_lock(self, lock: str | None) -> bool:
         return lock in self._loaders
 
-    def _matching(self, frame: Frame) -> list[Entry]:
+    def _by_entries(self, frame: Frame) -> Meaning:
         function = frame.function or ""
         name = function.rpartition(".")[2].lstrip("_") if frame.python else bare_name(function)
         index = self._python if frame.python else self._native
-        numbers = index.names(name) & index.modules(base_name(frame.module or ""))
-        numbers &= index.paths("/" + (frame.file or ""))
         verbs, nouns = words_of(function, frame.python)
-        entries = (self._entries[number] for number in sorted(numbers))
-        return [
+        matches = index.names(name), index.places(frame.module, frame.file)
+        return self._merged(*matches, verbs & self._words, nouns & self._words)
+
+    def _merge(
+        self,
+        by_name: frozenset[int],
+        by_place: frozenset[int],
+        verbs: frozenset[str],
+        nouns: frozenset[str],
+    ) -> Meaning:
+        entries = (self._entries[number] for number in sorted(by_name & by_place))
+        return _merged(
             entry
             for entry in entries
             if not (entry.verbs and verbs.isdisjoint(entry.verbs))
             and not (entry.nouns and nouns.isdisjoint(entry.nouns))
-        ]
+        )
 
 
 class _Index:
@@ -99,10 +111,12 @@ class _Index:
 
     def __init__(self, entries: list[tuple[int, Entry]]) -> None:
         self.names = Globs({n: list(map(bare_name, e.match)) for n, e in entries}).matching
-        self.modules = cache(Globs({n: e.module for n, e in entries}).matching)
-        self.paths = cache(
-            Globs({n: [f"*/{p}" for p in e.python or e.file] for n, e in entries}).matching
-        )
+        self._modules = cache(Globs({n: e.module for n, e in entries}).matching)
+        self._paths = Globs({n: [f"*/{p}" for p in e.python or e.file] for n, e in entries})
+        self.places = cache(self._places)
+
+    def _places(self, module: str | None, file: str | None) -> frozenset[int]:
+        return self._modules(base_name(module or "")) & self._paths.matching("/" + (file or ""))
 
 
 def load(extra: Iterable[Path] = ()) -> Catalogue:

@@ -146,23 +146,30 @@ def _line_of(error: str, text: str) -> str:
     return ""
 
 
+_START = 3  # characters
+
+
 class Globs:
     """Numbered lists of patterns, with `*` as the only wildcard. An empty list matches anything."""
 
     def __init__(self, patterns: Mapping[int, Sequence[str]]) -> None:
-        self._always = {number for number, globs in patterns.items() if not globs}
+        self._always = frozenset(number for number, globs in patterns.items() if not globs)
         self._exact: dict[str, set[int]] = {}
-        self._wild: list[tuple[str, list[str], int]] = []
+        # By how they begin, or under "" if that is too short to tell.
+        self._wild: dict[str, list[tuple[str, list[str], int]]] = {"": []}
         for number, globs in patterns.items():
             for glob in globs:
                 if len(parts := glob.split("*")) == 1:
                     self._exact.setdefault(glob, set()).add(number)
                 else:
-                    self._wild.append((max(parts, key=len), parts, number))
+                    start = parts[0][:_START] if len(parts[0]) >= _START else ""
+                    self._wild.setdefault(start, []).append((max(parts, key=len), parts, number))
 
-    def matching(self, text: str) -> set[int]:
-        wild = {n for longest, parts, n in self._wild if longest in text and _fits(parts, text)}
-        return wild.union(self._always, self._exact.get(text, ()))
+    def matching(self, text: str) -> frozenset[int]:
+        globs = self._wild.get(text[:_START], []) + self._wild[""]
+        found = [n for longest, parts, n in globs if longest in text and _fits(parts, text)]
+        found += self._exact.get(text, ())
+        return self._always.union(found) if found else self._always
 
 
 def _fits(parts: list[str], text: str) -> bool:

@@ -30,6 +30,7 @@ class _Threads:
     by_tid: dict[int | None, _Draft] = field(default_factory=dict)
     by_pthread: dict[int | None, _Draft] = field(default_factory=dict)
     by_number: dict[int | None, _Draft] = field(default_factory=dict)
+    by_stack: dict[Stack, _Draft] = field(default_factory=dict)
     by_top: dict[object, list[_Draft]] = field(default_factory=dict)
 
     def add_headed(self, stack: Stack, section: Section) -> None:
@@ -39,7 +40,7 @@ class _Threads:
         else:
             _absorb(draft, stack, section)
         self.by_tid[stack.tid] = self.by_pthread[stack.pthread] = draft
-        self.by_number[stack.number] = draft
+        self.by_number[stack.number] = self.by_stack[stack] = draft
 
     def add_bare(self, stacks: list[tuple[Stack, Section]]) -> None:
         """A stack with no header may be a second printing of another."""
@@ -47,7 +48,9 @@ class _Threads:
             self.by_top.setdefault(_top(draft.native), []).append(draft)
         for stack, section in stacks:
             frames = _frames(stack)
-            selected = stack.selected and self._named(stack.selected)
+            if self._is_echo(stack):
+                continue
+            selected = stack.selected and self.by_stack.get(stack.selected)
             alike = self.by_top.setdefault(_top(frames), [])
             repeated = next((d for d in alike[:50] if _repeats(d, stack, section)), None)
             if selected and (_is_python(frames) or _one_begins_other(selected.native, frames)):
@@ -58,6 +61,13 @@ class _Threads:
                 _absorb(self.drafts[0], stack, section)
             else:
                 alike.append(self._new(stack, section))
+
+    def _is_echo(self, stack: Stack) -> bool:
+        """`frame 3` in a gdb script prints that frame again, with no prompt to say so."""
+        if len(stack.frames) > 1 or not (level := stack.last_number):
+            return False
+        known = (draft.native[level : level + 1] for draft in self.drafts[-1000:])
+        return any(_one_begins_other(stack.frames, each) for each in known if each)
 
     def _named(self, stack: Stack) -> _Draft | None:
         if stack.tid is not None and stack.tid in self.by_tid:
@@ -137,7 +147,9 @@ def _merged(sections: list[Section]) -> list[_Draft]:
             elif stack.frames:
                 bare.append((stack, section))
     threads.add_bare(bare)
-    return [draft for draft in threads.drafts if draft.stack.tid or draft.native or draft.python]
+    return [
+        d for d in threads.drafts if d.stack.tid or d.native or d.python or d.stack.is_frameless
+    ]
 
 
 def _process(sections: list[Section]) -> Process:

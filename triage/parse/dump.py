@@ -1,10 +1,12 @@
 """What the format readers write to: stacks, in the order printed, in sections of one process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from triage.model import Frame, LockUse, PrintedOwner
 
@@ -25,6 +27,12 @@ class Stack(Struct, eq=False):
     repeated: Sequence[Frame] | None = None  # stands for `frames`
     last_number: int | None = None
     top_missing: bool = False
+    has_gaps: bool = False  # its frame numbers skip some
+    is_double_spaced: bool = False
+    is_frameless: bool = False  # its tool says that it has no frames to show
+    gdb_level: int = -1  # of py-bt's last frame
+    pc: int | None = None  # of its first frame, if that was printed apart from the rest
+    tool: str | None = None  # that printed its frames
     prompts: int = 0  # how many debugger prompts came before it
     selected: "Stack | None" = None  # the debugger's current thread, for a bare `bt`
 
@@ -57,6 +65,7 @@ class Dump:
         self.sections = [self.section]
         self.stack: Stack | None = None
         self.selected: Stack | None = None
+        self.current: Stack | None = None  # the thread in which faulthandler ran
         self.unreadable: list[str] = []
         self.prompts = 0
         self.command = ""  # the last one typed at a debugger's prompt
@@ -66,7 +75,11 @@ class Dump:
         self.after_gap = False  # a blank line came before it
         self.echo_indent: int | None = None  # of a frame whose source line may come next
         self.console = ""  # the unfinished line of an MI console stream
-        self.branch_depth: int | None = 0  # in a call tree; None once the first branch has ended
+        self.after_text = False  # a line of no format came before it
+        self.state: Enum | None = None  # of the reader that last had more than one
+        self.branch: list[tuple[int, int]] = []  # in a call tree: each node's indent and samples
+        self.copies = 0  # threads that were only counted
+        self.foreign: str | None = None  # advice, for a language whose dumps we do not read
 
     def begin_process(self, pid: int | None = None, command: str | None = None) -> None:
         if self.section.stacks or self.section.pid not in (None, pid):
@@ -91,17 +104,39 @@ class Dump:
     def add_frame(self, tool: str, frame: Frame, number: int | None = None) -> None:
         """Add to the open stack, or begin another where the numbering starts again."""
         stack = self.stack
-        if stack is None or (
-            number is not None
-            and stack.frames
-            and (stack.last_number is None or number <= stack.last_number)
-        ):
+        if stack is None or (number is not None and not self._goes_on(stack, number)):
             stack = self.begin_thread(Stack(headed=False, selected=self.selected))
         if not stack.frames:
             self.section.tools[tool] = None
-            stack.top_missing = bool(number)
+            stack.top_missing, stack.tool = bool(number), tool
+        elif number is not None and stack.last_number is not None:
+            stack.has_gaps |= abs(number - stack.last_number) > 1
+            if number < stack.last_number:
+                stack.outermost_first, stack.top_missing = True, bool(number)
         stack.last_number = number
-        stack.frames.append(frame)
+        stack.frames.append(frame if number is None else replace(frame, number=number))
+
+    def _goes_on(self, stack: Stack, number: int) -> bool:
+        if not stack.frames or stack.last_number is None:
+            return not stack.frames
+        if stack.outermost_first:
+            return number < stack.last_number
+        is_adjacent = not (self.after_gap or self.after_text)
+        counts_down = is_adjacent and len(stack.frames) == 1 and number == stack.last_number - 1
+        return number > stack.last_number or counts_down
+
+    def add_unnumbered(self, tool: str, frame: Frame, text_parts: bool = True) -> Stack:
+        """With no numbers, stacks are parted by a blank line or, if `text_parts`, by any text."""
+        stack = self.stack
+        if stack and len(stack.frames) == 1:
+            stack.is_double_spaced = self.after_gap
+        if stack and stack.frames:
+            is_parted = self.after_gap and not stack.is_double_spaced
+            is_another = stack.last_number is not None or stack.tool != tool
+            stack = None if is_parted or is_another or (text_parts and self.after_text) else stack
+        stack = stack or self.begin_thread(Stack(headed=False, selected=self.selected))
+        self.add_frame(tool, frame)
+        return stack
 
     def prompt(self, command: str) -> None:
         self.prompts += 1
@@ -116,3 +151,7 @@ class Format:
     read: Callable[[str, Dump], bool]  # takes one whole line; True if it was this format's
     marker: str  # a regex for how its lines begin, distinctive enough to find behind a prefix
     start: str = "(?!)"  # the same, for lines that are only recognised with nothing before them
+    # How it is found in a long log: text that is quick to search for, and a regex that begins with
+    # it. Some line in every few dozen of a dump must match.
+    cues: Mapping[str, str] = field(default_factory=dict)
+    hash_turn: int | None = None  # if it has lines that begin with `#`: when it gets to try them

@@ -10,6 +10,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from triage.cache import cache_folder
 from triage.model import Frame
 from triage.names import without_templates
+from triage.parse.skeleton import ARGUMENTS, skeleton_of, stand_in, template
 from triage.parse.symbols import demangled, tidied
 
 # The wheel holds the grammars inside the package; a checkout holds them beside it.
@@ -34,22 +35,35 @@ class _Shape(NamedTuple):
     arguments: slice | None = None  # counted from both ends, so it fits any values
 
 
+class _Parts(NamedTuple):
+    """As the text spells them."""
+
+    symbol: str
+    file: str
+    line: str
+    module: str
+    inlined: bool
+    arguments: slice | None
+
+
 class FrameGrammar:
     def __init__(self, name: str) -> None:
         self._name = name
         self._shapes: dict[tuple[str, str] | str, _Shape] = {}
+        self._skeletons: dict[object, _Parts | None] = {}
 
     def frame(self, text: str, address: int | None = None, python: bool = False) -> Frame | None:
-        """`plain_frame`, without parsing again what differs only in its argument values."""
+        """`plain_frame`, without parsing again what differs only in its words or its values."""
         first, last = text.find("="), text.rfind(")")
         key = (text[:first], text[last:]) if 0 < first < last else text
         shape = self._shapes.get(key) or self._shapes.get(text)
         if shape is None:
-            shape = self._shape(text)
+            shape = self._by_skeleton(text) or self._shape(text)
             if shape is None:
                 return None
             if len(self._shapes) >= _MOST_SHAPES:
                 self._shapes.clear()
+                self._skeletons.clear()
             span = shape.arguments
             fits_any = span and span.start <= first and span.stop == last - len(text)
             self._shapes[key if fits_any else text] = shape
@@ -62,29 +76,59 @@ class FrameGrammar:
     def _shape(self, text: str) -> _Shape | None:
         return self._parsed(text) or self._salvaged(text)
 
-    def _parsed(self, text: str) -> _Shape | None:
-        tree = _tree(self._name, text)
-        if tree is None:
+    def _by_skeleton(self, text: str) -> _Shape | None:
+        if (skeleton := skeleton_of(text)) is None:
             return None
-        function = file = line = module = arguments = None
-        inlined = False
-        for node in tree.children:
-            if isinstance(node, Tree) and node.data == "symbol":
-                function = _function(node, text)
-            elif isinstance(node, Tree):
-                start, end = _span(node)
-                arguments = slice(start, end - len(text))
-            elif node.type == "FILE":
-                file = node.value.strip()
-            elif node.type == "MODULE":
-                module = node.value.strip()
-            elif node.type == "LINE":
-                digits = node.value.lstrip(":").partition(":")[0]
-                line = int(digits) or None if digits.isdecimal() and len(digits) < 10 else None
-            inlined = inlined or (isinstance(node, Token) and "inlined" in node.value[:12])
+        key, pieces, arguments = skeleton
+        if key not in self._skeletons:
+            self._skeletons[key] = self._templates(stand_in(pieces), arguments is not None)
+        if (parts := self._skeletons[key]) is None:
+            return None
+        symbol, file, line, module, inlined, _ = parts
+        return _Shape(
+            _named(symbol.format(*pieces)),
+            file.format(*pieces) or None,
+            _line_number(line.format(*pieces)),
+            (module and module.format(*pieces)) or None,
+            inlined,
+            arguments,
+        )
+
+    def _templates(self, text: str, has_arguments: bool) -> _Parts | None:
+        """None unless the grammar finds the arguments just where the skeleton took them out."""
+        parts = self._parts(text)
+        if parts is None or "=" in parts.symbol:
+            return None
+        if (parts.arguments and text[parts.arguments]) != (ARGUMENTS if has_arguments else None):
+            return None
+        symbol, file, line, module = map(template, parts[:4])
+        return _Parts(symbol, file, line, module, parts.inlined, None)
+
+    def _parsed(self, text: str) -> _Shape | None:
+        if (parts := self._parts(text)) is None:
+            return None
+        function = _named(parts.symbol)
         if function and "=" in function and _ARGUMENTS_START.search(function):
             return None  # lldb has put the arguments inside the name
-        return _Shape(function, file, line, module, inlined, arguments)
+        line, file, module = _line_number(parts.line), parts.file or None, parts.module or None
+        return _Shape(function, file, line, module, parts.inlined, parts.arguments)
+
+    def _parts(self, text: str) -> _Parts | None:
+        if (tree := _tree(self._name, text)) is None:
+            return None
+        symbol, arguments, tokens = "", None, dict[str, str]()
+        for node in tree.children:
+            if isinstance(node, Token):
+                is_inlined = node.type in ("INLINED", "INLINED_FLAG", "FLAG") and "inlined" in node
+                tokens["inlined" if is_inlined else node.type] = node.value.strip()
+            elif node.data == "symbol":
+                symbol = _function(node, text)
+            else:
+                start, end = _span(node)
+                arguments = slice(start, end - len(text))
+        file, module = tokens.get("FILE", ""), tokens.get("MODULE", "")
+        line = tokens.get("LINE", "").lstrip(":").partition(":")[0]
+        return _Parts(symbol, file, line, module, "inlined" in tokens, arguments)
 
     def _salvaged(self, text: str) -> _Shape | None:
         """The name and location of a frame that was cut short or damaged in its arguments."""
@@ -108,8 +152,18 @@ class FrameGrammar:
 def function_name(symbol: str) -> str | None:
     """The function in a raw symbol: `_ZN5Queue3popEv` -> `Queue::pop`."""
     symbol = demangled(symbol)
+    if symbol.isidentifier():
+        return tidied(symbol)
     tree = _tree("symbol", symbol)
-    return _function(tree, symbol) if tree else tidied(symbol)
+    return _named(_function(tree, symbol)) if tree else tidied(symbol)
+
+
+def _named(symbol: str) -> str | None:
+    return function_name(symbol) if demangled(symbol) != symbol else tidied(symbol)
+
+
+def _line_number(digits: str) -> int | None:
+    return int(digits) or None if digits.isdecimal() and len(digits) < 10 else None
 
 
 def fits_grammar(grammar: str, text: str) -> bool:
@@ -155,7 +209,7 @@ def _span(node: Tree[Token] | Token) -> tuple[int, int]:
     return first.start_pos or 0, last.end_pos or 0
 
 
-def _function(symbol: Tree[Token], text: str) -> str | None:
+def _function(symbol: Tree[Token], text: str) -> str:
     """The symbol less its return type, parameter list and qualifiers."""
     parts = [text[slice(*_span(node))] for node in symbol.children]
     for index in reversed(range(1, len(parts))):
@@ -164,11 +218,10 @@ def _function(symbol: Tree[Token], text: str) -> str | None:
             parts = parts[:index]
             break
     else:
-        whole = "".join(parts).strip()
-        return function_name(whole) if demangled(whole) != whole else tidied(whole)
+        return "".join(parts).strip()
     for index in reversed(range(len(parts) - 1)):
         after = parts[index + 1]
         if parts[index].isspace() and after not in _QUALIFIERS and not after.startswith("["):
             parts = parts[index + 1 :]
             break
-    return tidied("".join(parts).strip())
+    return "".join(parts).strip()

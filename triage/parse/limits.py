@@ -9,6 +9,7 @@ MOST_BYTES = 256 << 20
 MOST_LINES = 4_000_000
 LONGEST_LINE = 8 << 20
 DEEPEST_NESTING = 20_000
+MOST_COPIES = 100_000
 
 _NOT_BRACKETS = re.compile(r"[^<>(){}]+")
 _ADVICE = "Cut it down to the backtraces, or capture fewer frames: thread apply all bt 200"
@@ -19,6 +20,12 @@ def check_size(name: str, size: int, lines: int = 0) -> None:
         raise TriageError(f"{name} is over the size limit of {MOST_BYTES >> 20} MiB. {_ADVICE}")
     if lines > MOST_LINES:
         raise TriageError(f"{name} is over the limit of {MOST_LINES:,} lines. {_ADVICE}")
+
+
+def check_copies(count: int) -> None:
+    """One short line of a summary can stand for any number of threads or ranks."""
+    if count > MOST_COPIES:
+        raise TriageError(f"The counts in this summary are over the limit of {MOST_COPIES:,}.")
 
 
 def check_lines(name: str, text: str) -> None:

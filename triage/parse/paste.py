@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from triage.parse.dump import Dump
+from triage.parse.limits import check_copies
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[(-+]?[0-~])")
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\ufeff\ufffd]")
@@ -20,10 +21,17 @@ _NOISE = re.compile(
     r"|Backtrace stopped|[\w$]+ = |\[?\.\.\.?\]?$|[$%] "
 )
 _FENCE = re.compile(r"(?:```+|~~~)\w*$")
-_DEBUGGER_FRAME = re.compile(r"# ?\d|(?:\* )?frame #|(?:\* +)?\d+\s+(?:0x|Thread|LWP|process)")
-_ENDS_IN_LOCATION = re.compile(r"(?: at .{1,400}:\d+(?: \[\w+\])?| from \S+| \+ \d+)$")
+_DEBUGGER_FRAME = re.compile(
+    r"# ?\d++(?! Frame 0x| +pc )|(?:\* )?frame #|0x\w+ in "
+    r"|(?:\* +)?\d+\s+(?:0x|Thread|LWP|process|in )"
+)
+_ENDS_IN_LOCATION = re.compile(
+    r"(?: at .{1,400}:\d+(?: \[\w+\])?| from \S+| \+ \d+| \S+\.\w+:\d+(?::\d+)?|\+0x\w+\))$"
+)
 _SECOND_FRAME = re.compile(r"(?<=  )(?=#\d+ +(?:0x[0-9a-f]+ |<signal|[\w:~]+ \(\w*[=)]))")
 _RANK = re.compile(r"\[(?:rank ?|default)(\d{1,7})\]|\[\d+,(\d{1,7})\]<std")
+# People sum up like ranks: `ranks 0-3,7:`, or by their kind of parallelism, as in `DP0,3:`.
+_RANKS = re.compile(r"\s*(?i:ranks?|[dtpe]p) ?((?:\d{1,7}[,-] ?){0,999}\d{1,7}):\s*$")
 _NUMBER_LABEL = re.compile(r"\s*(?:(\d{1,7}):|\[(\d{1,7})\])\s")
 _HOST_LABEL = re.compile(r"([a-z][\w.-]*\d[\w.-]*):\s+$")
 _PREFIX_PART = re.compile(r"(\d+)|(\s+)|.")
@@ -32,7 +40,7 @@ _PLAIN_BYTES = bytes([9, 10, *range(32, 127)])
 _LONGEST_PREFIX = 240
 _MOST_JOINS = 300
 
-Label = int | str | None  # a rank, a host, or neither
+Label = tuple[int, ...] | str | None  # ranks, a host, or neither
 
 
 def scrubbed(text: str) -> str:
@@ -63,6 +71,7 @@ class _Stream:
         self.raw = ""  # the last physical line
         self.cut_by_pager = False
         self.gap = False
+        self.hangs = False  # a person wrote its label, maybe before its first line only
 
 
 class Paste:
@@ -111,7 +120,8 @@ class Paste:
             starts, indent, text = True, found.start(), raw[found.start() :]
             self._prefix = _pattern_like(raw[:indent])
             self._stream_of(raw[:indent]).margin = indent
-        if starts or learned:
+        hangs_under_label = stream.hangs and indent >= stream.margin and raw[:indent].isspace()
+        if (starts or learned) and not hangs_under_label:
             stream = self._stream_of(raw[:indent])
         if starts:
             stream.margin = min(stream.margin, indent)
@@ -164,11 +174,14 @@ class Paste:
         if prefix.strip():
             numbered = self._numbers_are_ranks and _NUMBER_LABEL.match(prefix)
             if rank := _RANK.search(prefix) or numbered:
-                label = int(rank[1] or rank[2])
+                label = (int(rank[1] or rank[2]),)
+            elif ranks := _RANKS.match(prefix):
+                label = _ranks_in(ranks[1])
             elif host := _HOST_LABEL.match(prefix):
                 label = host[1]
         if label not in self._streams:
             self._streams[label] = _Stream()
+            self._streams[label].hangs = _RANKS.match(prefix) is not None
         return self._streams[label]
 
     def _wrap_width(self, sample: list[str]) -> int:
@@ -187,6 +200,16 @@ class Paste:
                 cut += not ends
         several = sum(len(line) == width for line in sample) > 1
         return width if width >= 40 and several and cut > whole else -1
+
+
+@lru_cache(maxsize=256)
+def _ranks_in(text: str) -> tuple[int, ...]:
+    """`0-2,5` -> 0, 1, 2, 5"""
+    runs = [
+        range(int(ends[0]), int(ends[-1]) + 1) for ends in (r.split("-") for r in text.split(","))
+    ]
+    check_copies(sum(map(len, runs)))
+    return tuple(dict.fromkeys(chain(*runs)))
 
 
 def _joint(stream: _Stream, text: str, indent: int) -> str | None:

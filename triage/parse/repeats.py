@@ -64,7 +64,7 @@ class StackCache:
         self._stencils: dict[int, list[_Stencil]] = {}
         self._section: Section | None = None
         self._held: str | None = None
-        self._credit = 2000  # remembering costs time, so it stops in a dump that never repeats
+        self._credit = 300  # remembering costs time, so it stops in a dump that never repeats
 
     def feed(self, text: str) -> None:
         """Feed whole lines. The last block may go on in the next text, so it is held back."""

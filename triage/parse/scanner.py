@@ -3,15 +3,16 @@
 import importlib
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 
-from triage.parse import formats
+from triage.parse import formats, ips
 from triage.parse.dump import Dump, Format, Section
-from triage.parse.limits import LONGEST_LINE, check_lines
-from triage.parse.paste import Paste, scrubbed
+from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
+from triage.parse.paste import Label, Paste, scrubbed
 from triage.parse.repeats import StackCache
 
 _SAMPLE_LINES, _SAMPLE_SIZE = 3000, 1 << 18
@@ -23,6 +24,7 @@ class Scan:
     sections: list[Section] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    foreign: str | None = None  # says which other language's dump it holds, and what reads that
 
     @property
     def has_frames(self) -> bool:
@@ -40,46 +42,84 @@ def scan(
 ) -> Scan:
     """Read a text, cut anywhere. Other lines that hold one of `phrases` are kept as messages."""
     result = Scan()
-    readers = [each.read for each in _formats()]
-    notable = re.compile("|".join(map(re.escape, phrases)) or "(?!)")
+    # Colour codes would hide the landmarks of the shortcuts, which scrub only what is new to them.
+    chunks: Iterator[str] = (scrubbed(c) if "\x1b" in c else c for c in _whole_lines(pieces, name))
+    first = next(chunks)
+    if (start := ips.report_start(first)) is not None:
+        dumps: Mapping[Label, Dump] = {
+            None: ips.read_report(scrubbed("\n".join([first[start:], *chunks])), name)
+        }
+    else:
+        chunks = chain([first], chunks)
+        if shortcut and len(first) > _SAMPLE_SIZE // 2:
+            chunks = _sifted(chunks, phrases)
+        dumps = _read(chunks, _LineReader(phrases, result.messages), shortcut)
 
-    def read(line: str, dump: Dump) -> None:
-        for index, reader in enumerate(readers):
-            if reader(line, dump):
-                if index:  # formats take distinct lines, so the order only affects speed
-                    readers.insert(0, readers.pop(index))
-                if line[0] == "#":
-                    return
-                break
-        else:
-            formats.read_other_line(line, dump)
-        if found := notable.search(line, 0, 4096):
-            result.messages.append(line[max(0, found.start() - 200) : found.end() + 300])
+    named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
+    check_copies(sum(len(k) * len(d.sections) for k, d in dumps.items() if isinstance(k, tuple)))
+    for label, dump in dumps.items():
+        result.unreadable += dump.unreadable
+        result.foreign = result.foreign or (dump.foreign and f"{name} holds {dump.foreign}")
+        host = label if isinstance(label, str) else None
+        for rank in label if isinstance(label, tuple) else [named_rank and int(named_rank[1])]:
+            result.sections += (replace(s, input=name, host=host, rank=rank) for s in dump.sections)
+    return result
 
-    chunks = _whole_lines(pieces, name)
+
+def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
+    """The first is again large enough to survey."""
+    from triage.parse.sift import Sieve
+
+    cues = [cue for each in _formats() for cue in each.cues.items()]
+    kept = Sieve([*cues, *((phrase, re.escape(phrase)) for phrase in phrases)]).sifted(chunks)
+    first, size = [], 0
+    for chunk in kept:
+        first.append(chunk)
+        if (size := size + len(chunk)) > _SAMPLE_SIZE // 2:
+            break
+    return chain(["\n".join(first)], kept)
+
+
+def _read(chunks: Iterator[str], reader: "_LineReader", shortcut: bool) -> Mapping[Label, Dump]:
     first = scrubbed(next(chunks))
     paste = Paste(
         first.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES],
         marker="|".join(each.marker for each in _formats()),
         start="|".join(each.start for each in _formats()),
-        read=read,
+        read=reader.read,
     )
     stacks = StackCache(paste)
     feed = stacks.feed if shortcut and paste.width < 0 else stacks.feed_plainly
     for chunk in chain([first], chunks):
-        # The shortcut scrubs only what it has not seen, but colour codes would hide its landmarks.
-        feed(scrubbed(chunk) if "\x1b" in chunk else chunk)
+        feed(chunk)
     stacks.finish()
+    return paste.dumps
 
-    named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
-    for label, dump in paste.dumps.items():
-        result.unreadable += dump.unreadable
-        for section in dump.sections:
-            section.input = name
-            section.host = label if isinstance(label, str) else None
-            section.rank = label if isinstance(label, int) else named_rank and int(named_rank[1])
-            result.sections.append(section)
-    return result
+
+class _LineReader:
+    def __init__(self, phrases: Iterable[str], messages: list[str]) -> None:
+        self._notable = re.compile("|".join(map(re.escape, phrases)) or "(?!)")
+        self._messages = messages
+        self._readers = [each.read for each in _formats()]
+        hashed = (each for each in _formats() if each.hash_turn is not None)
+        self._of_hash = [each.read for each in sorted(hashed, key=attrgetter("hash_turn"))]
+
+    def read(self, line: str, dump: Dump) -> None:
+        is_hashed = line[0] == "#"
+        readers = self._of_hash if is_hashed else self._readers
+        for reader in readers:
+            if reader(line, dump):
+                dump.after_text = False
+                if is_hashed:
+                    return
+                if reader is not readers[0]:  # they take distinct lines, so order is only speed
+                    readers.remove(reader)
+                    readers.insert(0, reader)
+                break
+        else:
+            formats.read_other_line(line, dump)
+        if found := self._notable.search(line, 0, 4096):
+            self._messages.append(line[max(0, found.start() - 200) : found.end() + 300])
 
 
 def _whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:

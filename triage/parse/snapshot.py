@@ -1,12 +1,14 @@
 """The scans of several texts -> one Snapshot."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
 
-from triage.model import Snapshot
+from triage.model import Frame, Process, Snapshot, ThreadRef
+from triage.names import listed, thread_label
 from triage.parse.assemble import assemble
 from triage.parse.scanner import Scan
 
-_MOST_SHOWN = 20
+_MOST_SHOWN, _MOST_GAPS = 20, 3
 
 
 def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
@@ -15,9 +17,33 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         whole.sections += each.sections
         whole.messages += each.messages
         whole.unreadable += each.unreadable
+        whole.foreign = whole.foreign or each.foreign
+    processes = assemble(whole.sections)
+    stacks = (stack for section in whole.sections for stack in section.stacks)
+    gaps = _gaps(processes) if any(s.has_gaps or s.top_missing for s in stacks) else []
     return Snapshot(
-        processes=assemble(whole.sections),
+        processes=processes,
         messages=tuple(dict.fromkeys(whole.messages))[:_MOST_SHOWN],
         unreadable=tuple(whole.unreadable[:_MOST_SHOWN]),
         unreadable_count=len(whole.unreadable),
+        warnings=(*([f"{whole.foreign}."] if whole.foreign else []), *gaps),
     )
+
+
+def _gaps(processes: Sequence[Process]) -> list[str]:
+    lacking = (
+        f"{thread_label(processes, ThreadRef(index, count))} lacks {skipped}"
+        for index, process in enumerate(processes)
+        for count, thread in enumerate(process.threads)
+        if (skipped := _skipped(getattr(thread.frames, "like", thread.frames)))
+    )
+    first = list(islice(lacking, _MOST_GAPS + 1))
+    others = "; so do others" * (len(first) > _MOST_GAPS)
+    return [f"The dump skips frames: {'; '.join(first[:_MOST_GAPS])}{others}."] if first else []
+
+
+def _skipped(frames: Sequence[Frame]) -> str:
+    """`#2-4 and #9`"""
+    numbers = [frame.number for frame in frames if frame.number is not None]
+    gaps = ((a + 1, b - 1) for a, b in pairwise([-1, *numbers]) if b > a + 1)
+    return listed([f"#{low}" if low == high else f"#{low}-{high}" for low, high in gaps])

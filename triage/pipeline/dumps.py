@@ -11,6 +11,7 @@ from triage.parse.scanner import scan
 from triage.parse.snapshot import snapshot_of
 from triage.pipeline.diagnose import diagnose
 from triage.pipeline.inputs import Progress, read_inputs, require_content
+from triage.pipeline.upright import upright
 
 
 def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diagnosis:
@@ -20,8 +21,9 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     """
     known = catalogues.load([Path(path) for path in catalogue])
     check_size("The text", len(text), text.count("\n"))
-    snapshot = snapshot_of([scan([text], "the text", known.messages)])
-    require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace")
+    scans = [scan([text], "the text", known.messages)]
+    snapshot = upright(snapshot_of(scans), known)
+    require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace", scans)
     return diagnose(snapshot, known)
 
 

@@ -21,6 +21,7 @@ from triage.parse.compare import merged
 from triage.parse.limits import MOST_BYTES, check_size
 from triage.parse.scanner import Scan, scan
 from triage.parse.snapshot import snapshot_of
+from triage.pipeline.upright import upright
 from triage.report.saved import load_saved
 
 Progress = Callable[[str], None]
@@ -72,22 +73,24 @@ def read_inputs(
 
     if len(saved) == 1 and not scans:
         return saved[0]
-    snapshot = snapshot_of(scans)
+    snapshot = upright(snapshot_of(scans), catalogue)
     processes = (*merged(p for each in saved for p in each.processes), *snapshot.processes)
-    require_content(processes or snapshot.messages, empty[0] if empty else "There is no backtrace")
+    reason = empty[0] if empty else "There is no backtrace"
+    require_content(processes or snapshot.messages, reason, scans)
     warnings = [f"{reason}." for reason in empty[:10] if len(files) > 1]
     return Snapshot(
         processes,
         (*(message for each in saved for message in each.messages), *snapshot.messages),
         snapshot.unreadable,
         snapshot.unreadable_count,
-        (*(warning for each in saved for warning in each.warnings), *warnings),
+        (*(warning for each in saved for warning in each.warnings), *snapshot.warnings, *warnings),
     )
 
 
-def require_content(content: object, reason: str) -> None:
+def require_content(content: object, reason: str, scans: Sequence[Scan]) -> None:
     if not content:
-        raise TriageError(f"Nothing to diagnose: {reason}. {CAPTURE_HINT}")
+        foreign = next((f"{each.foreign}." for each in scans if each.foreign), None)
+        raise TriageError(f"Nothing to diagnose: {foreign or f'{reason}. {CAPTURE_HINT}'}")
 
 
 @contextmanager

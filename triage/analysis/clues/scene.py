@@ -15,6 +15,8 @@ from triage.parse.values import arguments
 
 MOST_RIVALS = 12  # of one sort, so that the work grows with the threads and not with their square
 _A_CROWD = 1000
+# offsetof(struct pthread, tid) on x86-64. gdb may print that field's address as the thread joined.
+_TID_FIELD = 0x2D0
 _BRINGS_WORK = (
     "running",
     "io",
@@ -150,7 +152,9 @@ class Scene:
 
     def joined_by(self, resource: Resource) -> Actor | None:
         """The thread that a join names."""
-        return self.by_pthread.get(resource.pthread or 0) or self.by_tid.get(resource.tid or 0)
+        pthread = resource.pthread or 0
+        by_pthread = self.by_pthread.get(pthread) or self.by_pthread.get(pthread - _TID_FIELD)
+        return by_pthread or self.by_tid.get(resource.tid or 0)
 
     @cached_property
     def _places(self) -> dict[tuple[str, object], list[Place]]:

@@ -60,7 +60,8 @@ def _importance(outcome: Outcome) -> tuple[object, ...]:
     symptom = outcome.shape == "contention" and outcome.resources[0].kind == "gil"
     waiting = sum(not actor.idle and actor.kind != "unknown" for actor in outcome.queued)
     rank = _ORDER.index("computation" if symptom else outcome.shape)
-    return outcome.harmless, rank, symptom, -waiting, not first.stack.mid_task, not first.main
+    says_little = not first.frames, not first.stack.mid_task, not first.main
+    return outcome.harmless, rank, symptom, -waiting, says_little
 
 
 def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome | None:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
+from msgspec import structs
+
 from triage.errors import TriageError
 from triage.model import Frame
 
@@ -91,4 +93,10 @@ def parsed(output: str) -> Stacks:
     from triage.parse.scanner import scan
 
     sections = scan([output], "the debugger's output").sections
-    return {s.tid: s.frames for section in sections for s in section.stacks if s.tid and s.frames}
+    stacks = (stack for section in sections for stack in section.stacks)
+    # We add and drop frames, after which the debugger's numbers would mislead.
+    return {
+        stack.tid: [structs.replace(frame, number=None) for frame in stack.frames]
+        for stack in stacks
+        if stack.tid and stack.frames
+    }

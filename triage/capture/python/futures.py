@@ -25,7 +25,7 @@ def failure_of(heap: Heap, future: int) -> str | None:
     """The type of the exception that it ended with. Its text may hold secrets."""
     is_native = heap.is_a(future, _NATIVE)
     at = layouts.FUTURE_EXCEPTION
-    error = heap.field(future, at) if is_native else heap.get(future, "_exception")
+    error = heap.some(heap.field(future, at)) if is_native else heap.get(future, "_exception")
     return heap.type_of(error).name.rpartition(".")[2] or None
 
 

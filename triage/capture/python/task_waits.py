@@ -21,7 +21,9 @@ def read_wait(view: View, task: TaskObject, seen: Sighting, events: Events, pool
     heap, future = view.heap, task.waiter
     library = [f for f in view.library_call(task.frames) if f.code.short_name != "__await__"]
     seen.sleeps_on = seen.subject = future
-    if not future or not is_pending(heap, future):
+    # In a busy loop the future may be gone, and its memory in other use, by the time we read it.
+    is_future = heap.is_a(future, *primitives.LOOP_FUTURES) or heap.get(future, "_loop")
+    if not (is_future and is_pending(heap, future)):
         seen.reading = _READY
         return
     if library and library[0].code.short_name == "sleep":

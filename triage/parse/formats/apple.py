@@ -4,8 +4,9 @@ import re
 
 from msgspec.structs import replace
 
+from triage.parse.call_tree import State, add_node, begin_tree
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import number
+from triage.parse.formats import ADDRESS_CUE, number
 from triage.parse.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("apple")
@@ -16,19 +17,21 @@ _FRAME = re.compile(
 )
 _HEADER = re.compile(r"Thread (\d{1,9})(?:( Crashed):|:|( name:)| Queue ?:)")
 # `+   2570 start  (in dyld) + 13  [0x7fff5c5d]`: a tree of sample counts, outermost first
-_NODE = re.compile(r"[+!:| ]*+(\d{1,9}) (?=.{1,4000}?\s\(in )")
-_ROOT = re.compile(r"\d+ Thread_(\d{1,19})(?:: (.*))?")
+_NODE = re.compile(r"[+!:| ]*+(\d{1,9}) (?=.{1,4000}?\s\(in |\?\?\?\s\s|\S+  \[0x)")
+_ROOT = re.compile(r"(\d{1,9}) Thread_(\d{1,19})(?:: (.*))?")
 _TREE_END = re.compile(r"Total number in stack|Sort by top of stack|Binary Images:")
-_PROCESS = re.compile(r"Process:\s+(.*) \[(\d{1,10})\]")
+_PROCESS = re.compile(
+    r"Process:\s+(.*) \[(\d{1,10})\]|Analysis of sampling (.*) \(pid (\d{1,10})\)"
+)
 _EXCEPTION = re.compile(r"Exception Type:\s+(\w+)(?: \((SIG\w+)\))?")
 
 
 def _read(line: str, dump: Dump) -> bool:
     if found := _ROOT.match(line):
-        dump.begin_thread(Stack(tid=int(found[1]), name=found[2], outermost_first=True))
-        dump.branch_depth = 0
+        begin_tree(dump, Stack(tid=int(found[2]), name=found[3]), int(found[1]))
     elif found := _NODE.match(line):
-        _read_node(line[found.end() :], dump.indent + found.start(1), dump)
+        frame = _GRAMMAR.frame(line[found.end() :])
+        add_node(dump, frame, dump.indent + found.start(1), int(found[1]))
     elif found := _FRAME.match(line):
         frame = _GRAMMAR.frame(line[found.end() :], number(found[3] and "0x" + found[3]))
         if frame is None:
@@ -39,27 +42,17 @@ def _read(line: str, dump: Dump) -> bool:
         signal = (dump.signal or "EXC_CRASH") if found[2] else None
         dump.begin_thread(Stack(int(found[1]), signal=signal))
     elif found := _PROCESS.match(line):
-        dump.begin_process(int(found[2]), found[1])
+        dump.begin_process(int(found[2] or found[4]), found[1] or found[3])
+        dump.state = None
+    elif line == "Call graph:":
+        dump.state = None
     elif found := _EXCEPTION.match(line):
         dump.signal = found[2] or found[1]
     elif _TREE_END.match(line):
-        dump.branch_depth = None
+        dump.state = State.REST
     else:
         return False
     return True
-
-
-def _read_node(text: str, depth: int, dump: Dump) -> None:
-    """Keep the first branch, which has the most samples. A second one shows that it moved."""
-    if dump.branch_depth is None:
-        return
-    stack = dump.stack or dump.begin_thread(Stack(headed=False, outermost_first=True))
-    if depth <= dump.branch_depth:
-        stack.activity = "running"
-        dump.branch_depth = None
-    elif frame := _GRAMMAR.frame(text):
-        dump.branch_depth = depth
-        dump.add_frame("macos", frame)
 
 
 FORMAT = Format(
@@ -67,4 +60,5 @@ FORMAT = Format(
     marker=r"\d+ Thread_\d|Thread \d+(?: Crashed:|:$|:: | name:| Queue ?:)"
     r"|\d+ +[^\s#]\S* +\t? *0x[0-9a-f]{8,} (?!in )",
     start=r"[+!:| ]*+\d+ \S.{0,999}?  \(in |\d+\s+\S+ \+ \d+\s*$",
+    cues={"(in ": r"\(in [^()\n]+\) (?:\+| load| \[)", **ADDRESS_CUE},
 )

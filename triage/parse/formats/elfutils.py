@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
+from triage.parse.formats import ADDRESS_CUE
 from triage.parse.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("elfutils")
 
 # `#1  0x00007f5c Queue::pop()`. With -a, `- 1` marks a return address.
 _FRAME = re.compile(r"# ?(\d{1,9})\s+0x([0-9a-f]{1,16})(?:\s++(?:- 1\s+)?(?!in\b|\[PAC\])|$)")
+_AS_GDB_PRINTS = re.compile(r" \((?:\w+=|\)(?:$| from ))| at \S+:\d+$| from \S+$")
 _SOURCE = re.compile(r"([^\s:]+[./]\w+):(\d{1,9})(?::\d+)?$")  # under its frame, with -s
 _HEADER = re.compile(r"(?:TID|Stack trace of thread) (\d{1,10}):")
 _PROCESS = re.compile(r"PID (\d{1,10}) - (?:process|core)|(?:PID:|Process) (\d{1,10}) \((.*?)\)")
@@ -20,7 +22,7 @@ _SIGNAL = re.compile(r"Signal: \d+ \((\w+)\)")
 
 def _read(line: str, dump: Dump) -> bool:
     stack = dump.stack
-    if found := _FRAME.match(line):
+    if (found := _FRAME.match(line)) and not _AS_GDB_PRINTS.search(line):
         address = int(found[2], 16)
         frame = _GRAMMAR.frame(line[found.end() :], address) or Frame(address=address)
         if stack and stack.frames and stack.last_number == int(found[1]) - 1:
@@ -48,4 +50,6 @@ def _read(line: str, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=r"(?:TID|Stack trace of thread) \d+:|PID \d+ - [pc]|Process \d+ \(.{1,99}\) of user",
+    cues=ADDRESS_CUE,
+    hash_turn=1,
 )

@@ -1,27 +1,36 @@
 """gdb's `bt`, `bt full`, `thread apply all bt` and `info threads`; pstack and gstack wrap gdb."""
 
 import re
+from collections.abc import Callable
+from enum import Enum, auto
 
 from msgspec.structs import replace
 
 from triage.model import Frame, PrintedOwner
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import number
+from triage.parse.formats import ADDRESS_CUE, number
 from triage.parse.grammar import FrameGrammar
 from triage.parse.guards import read_local
 
 _GRAMMAR = FrameGrammar("gdb")
 _SIGNAL_FRAME = Frame(signal=True)
 
-# `#3  0x00007f25 in f (x=1) at a.c:2`, or without the address. eu-stack has no `in`.
-_FRAME = re.compile(
-    r"# ?(\d{1,9})(?:\s+(?:0x([0-9a-f]{1,16})\s+(?:\[PAC\]\s+)?in\b\s*|(?!\s|0x))|$)"
+# `#3  0x00007f25 in f (x=1) at a.c:2`, also without the address or the `in`
+_ADDRESS = r"0x(?P<address>[0-9a-f]{1,16})\s+(?:\[PAC\]\s+)?"
+_FRAME = re.compile(rf"# ?(?P<number>\d{{1,9}})(?:\s++(?:{_ADDRESS})?(?:in\b\s*)?|$)")
+# The same after Markdown took the `#`
+_FRAME_WITHOUT_HASH = re.compile(
+    rf"(?P<number>\d{{1,9}})\s+(?:{_ADDRESS}in\b\s*|in (?=\S.{{0,2000}}? \((?:\w+=|\)))"
+    r"|(?=<signal handler|[\w:~<(].{0,2000}\) at \S+:\d+$))"
 )
-# The same after Markdown took the `#`. With no number either, it may be gdb's stop banner.
-_BARE_FRAME = re.compile(
-    r"(?:(\d{1,9})\s+)?0x([0-9a-f]{1,16}) in\b\s*"
-    r"|(\d{1,9})\s+(?=<signal handler|[\w:~<(].{0,2000}\) at \S+:\d+$)"
+_UNNUMBERED = re.compile(r"(?P<address>0x[0-9a-f]{1,16}) in\b\s*")
+_UNNUMBERED_INLINED = re.compile(r"(?P<address>)(?=[\w:~]\S{0,999} \(.{0,2000}\) at \S+:\d+$)")
+_ARGUMENTS_OR_PLACE = re.compile(
+    r"\((?:[\w$#@.]+=|\)|\.\.\.\))| at \S+:\d+$| (?:at|from) \S+\.\w+$|\S \S+\.\w+:[\d:]+$"
 )
+_NAME_ALONE = re.compile(r"[\w:~.@?]+(?:[<(].*[>)](?: const)?)?")
+_LIBRARY = re.compile(r"\.so[.\d]*$")
+_ANY_LINE = re.compile("")
 # `Thread 0x7f25 (LWP 8541) "python"`, `LWP 8541` or `process 8541`
 _TARGET = (
     r"(?:Thread (0x[0-9a-f]{1,16}|\d{1,20})(?: \(LWP (\d{1,10})\)|[.\w]*(?: of process \d+)?)"
@@ -45,47 +54,158 @@ _ATTACHED = re.compile(r"Attaching to (?:program: .*, )?process (\d{1,10})")
 _DETACHED = re.compile(r"(?:\[Inferior \d+ \(|Detaching from program: .*, )process (\d{1,10})")
 _PROMPT = re.compile(r"\((?:cuda-)?gdb\)\s*(.*)")
 _ALL_THREADS = re.compile(r"(?:t|thr|thread) a\w* a\w* |i\w* th\w*$")
+_SELECTS_FRAME = re.compile(r"(?:f|fr|fra|fram|frame|up|do|dow|down)(?: (?!a)|$)")
 _OWNER = re.compile(r"\b__owner = ([1-9]\d{0,9})\b")
 _BARE_NUMBER = re.compile(r"\$\d+ = ([1-9]\d{0,9})$")
 _OLD_SIGNAL_NUMBERS = {"4": "SIGILL", "6": "SIGABRT", "8": "SIGFPE", "11": "SIGSEGV"}
 
 
+class State(Enum):
+    """What gdb is printing. A paste may begin or be cut anywhere, so most lines fit every state."""
+
+    SESSION = auto()  # `Attaching to process 8541`
+    STACK = auto()  # `#3  0x00007f25 in f (x=1) at a.c:2`, and beneath it `guard = {...}`
+    ECHO = auto()  # after `(gdb) frame 3`, that frame once more
+    VALUE = auto()  # after `(gdb) p mutex`: `$1 = {__data = {__lock = 2, __owner = 8542, ...`
+
+
+Found = re.Match[str]
+
+
 def _read(line: str, dump: Dump) -> bool:
-    if line[0] == "#":
-        found = _FRAME.match(line)
-        if found:
-            _read_frame(line, found.end(), int(found[1]), found[2], dump)
-        return found is not None
-    if found := _HEADER.match(line):
-        dump.begin_thread(_stack(*found.groups()))
-        dump.section.numbered_down = True
-    elif found := _ROW.match(line):
-        _read_row(line, found, dump)
-    elif found := _BARE_FRAME.match(line):
-        _read_bare_frame(line, found, dump)
-    elif found := _PROMPT.match(line):
-        dump.prompt(found[1])
-        dump.section.lists_all |= _ALL_THREADS.match(found[1]) is not None
-    elif found := _SELECTED.match(line):
-        dump.selected = dump.begin_thread(_stack(*found.groups()))
-        dump.selected.signal = dump.selected.signal or dump.signal
-        dump.signal = dump.stack = None
-    elif found := _ANNOUNCED.match(line):
-        (dump.section.announced.add if found[1] else dump.section.announced.discard)(int(found[2]))
-    elif found := _SIGNAL.match(line):
-        dump.signal = _OLD_SIGNAL_NUMBERS.get(found[2], found[2])
-        dump.signalled, dump.stack = number(found[1]) or 1, None
-    elif found := _ATTACHED.match(line):
-        dump.begin_process(int(found[1]))
-    elif found := _DETACHED.match(line):
-        dump.section.pid = int(found[1])
-        dump.begin_process()
-    elif dump.command.startswith("p") and (owner := _printed_owner(line, dump)):
-        dump.section.owners.append(owner)
+    if found := _FRAME.match(line):  # nearly every line of a large dump
+        dump.state = _frame(found, dump)
+        return True
+    for pattern, read in (*_IN_ANY_STATE, *_ONLY_IN.get(dump.state, ())):
+        if (found := pattern.match(line)) and (state := read(found, dump)):
+            dump.state = state
+            return True
+    return False
+
+
+def _frame(found: Found, dump: Dump) -> State:
+    count, address, text = int(found["number"]), found["address"], found.string[found.end() :]
+    follows = dump.stack is not None and dump.stack.last_number == count - 1
+    if address:
+        frame = _GRAMMAR.frame(text, int(address, 16)) or Frame(address=int(address, 16))
+    elif "signal handler called" in text[:30] or (follows and not text):
+        frame = _SIGNAL_FRAME  # Markdown takes it for a tag, which leaves the number alone
+    elif _is_call(text, follows) and (named := _GRAMMAR.frame(text)):
+        frame = named
+        if follows and not found.string[: found.end()].rstrip().endswith("in"):
+            _mark_inlined(dump)
     else:
-        stack = dump.stack
-        return bool(stack and stack.frames and read_local(line, len(stack.frames) - 1, stack.locks))
-    return True
+        dump.unreadable.append(found.string[:200])
+        return State.STACK
+    if dump.state is State.ECHO:
+        dump.begin_thread(Stack(headed=False, incidental=True))
+    dump.add_frame("gdb", _with_library(frame), count)
+    if dump.state is State.ECHO:
+        dump.stack = None
+    elif dump.signal and dump.stack and not dump.stack.headed:
+        dump.stack.signal, dump.signal = dump.signal, None
+    return State.STACK
+
+
+def _is_call(text: str, follows: bool) -> bool:
+    """With no address, `#2 ...` could as well be an item of a list in prose."""
+    if _ARGUMENTS_OR_PLACE.search(text, 0, 1 << 15):
+        return True
+    is_name = _NAME_ALONE.fullmatch(text) is not None
+    return (follows and (is_name or "(" in text)) or (is_name and ("_" in text or "::" in text))
+
+
+def _mark_inlined(dump: Dump) -> None:
+    """gdb leaves out the address where the frame above was inlined."""
+    frames = dump.stack.frames if dump.stack else []
+    if frames and not frames[-1].signal:
+        frames[-1] = replace(frames[-1], inlined=True)
+
+
+def _with_library(frame: Frame) -> Frame:
+    """With a frame filter loaded, gdb says `at` for `from`."""
+    is_library = frame.line is None and frame.file and _LIBRARY.search(frame.file)
+    return replace(frame, file=None, module=frame.file) if is_library else frame
+
+
+def _unnumbered_frame(found: Found, dump: Dump) -> State | None:
+    address = number(found["address"])
+    if address is None and (dump.stack is None or dump.stack.last_number is not None):
+        return None
+    frame = _GRAMMAR.frame(found.string[found.end() :], address) or Frame(address=address)
+    stack = dump.add_unnumbered("gdb", _with_library(frame), text_parts=False)
+    # One alone is the banner that gdb prints when the program stops.
+    stack.incidental = not stack.headed and len(stack.frames) == 1
+    return State.STACK
+
+
+def _header(found: Found, dump: Dump) -> State:
+    dump.begin_thread(_stack(*found.groups()))
+    dump.section.numbered_down = True
+    return State.STACK
+
+
+def _row(found: Found, dump: Dump) -> State:
+    """Of `info threads`."""
+    stack = dump.begin_thread(_stack(*found.groups()[1:6]))
+    address = found[7] and re.fullmatch("[0-9a-f]+", found[7])
+    text = found.string[found.end() :]
+    if frame := _GRAMMAR.frame(text, int(address[0], 16) if address else None):
+        dump.add_frame("gdb", _with_library(frame), 0)
+    dump.section.lists_all = True
+    dump.stack = None
+    if found[1]:
+        dump.selected = stack
+    return State.SESSION
+
+
+def _prompt(found: Found, dump: Dump) -> State:
+    dump.prompt(command := found[1])
+    dump.section.lists_all |= _ALL_THREADS.match(command) is not None
+    if _SELECTS_FRAME.match(command):
+        return State.ECHO
+    return State.VALUE if command.startswith("p") else State.SESSION
+
+
+def _selected(found: Found, dump: Dump) -> State:
+    dump.selected = dump.begin_thread(_stack(*found.groups()))
+    dump.selected.signal = dump.selected.signal or dump.signal
+    dump.signal = dump.stack = None
+    return State.SESSION
+
+
+def _announced(found: Found, dump: Dump) -> State:
+    (dump.section.announced.add if found[1] else dump.section.announced.discard)(int(found[2]))
+    return State.SESSION
+
+
+def _signal(found: Found, dump: Dump) -> State:
+    dump.signal = _OLD_SIGNAL_NUMBERS.get(found[2], found[2])
+    dump.signalled, dump.stack = number(found[1]) or 1, None
+    return State.SESSION
+
+
+def _attached(found: Found, dump: Dump) -> State:
+    dump.begin_process(int(found[1]))
+    return State.SESSION
+
+
+def _detached(found: Found, dump: Dump) -> State:
+    dump.section.pid = int(found[1])
+    dump.begin_process()
+    return State.SESSION
+
+
+def _local(found: Found, dump: Dump) -> State | None:
+    line, stack = found.string, dump.stack
+    is_guard = stack and stack.frames and read_local(line, len(stack.frames) - 1, stack.locks)
+    return State.STACK if is_guard else None
+
+
+def _value(found: Found, dump: Dump) -> State | None:
+    if owner := _printed_owner(found.string, dump):
+        dump.section.owners.append(owner)
+    return State.VALUE if owner else None
 
 
 def _printed_owner(line: str, dump: Dump) -> PrintedOwner | None:
@@ -105,53 +225,23 @@ def _stack(*fields: str | None) -> Stack:
     return Stack(number(count), number(lwp or plain_lwp), number(pthread), name or None)
 
 
-def _read_frame(line: str, start: int, count: int, address: str | None, dump: Dump) -> None:
-    text = line[start:]
-    frame: Frame | None
-    if address:
-        frame = _GRAMMAR.frame(text, int(address, 16)) or Frame(address=int(address, 16))
-    elif not text:  # Markdown takes `<signal handler called>` for a tag
-        follows = dump.stack is not None and dump.stack.last_number == count - 1
-        frame = _SIGNAL_FRAME if follows else None
-    elif "signal handler called" in text[:30]:
-        frame = _SIGNAL_FRAME
-    else:
-        frame = _GRAMMAR.frame(text) if "(" in text else None
-        if frame and count:  # gdb leaves out the address where the frame above was inlined
-            _mark_inlined(dump, count)
-    if frame is None:
-        dump.unreadable.append(line[:200])
-        return
-    dump.add_frame("gdb", frame, count)
-    if dump.signal and dump.stack and not dump.stack.headed:
-        dump.stack.signal, dump.signal = dump.signal, None
-
-
-def _mark_inlined(dump: Dump, count: int) -> None:
-    stack = dump.stack
-    if stack and stack.frames and stack.last_number == count - 1 and not stack.frames[-1].signal:
-        stack.frames[-1] = replace(stack.frames[-1], inlined=True)
-
-
-def _read_bare_frame(line: str, found: re.Match[str], dump: Dump) -> None:
-    count = number(found[1] or found[3])
-    if count is not None:
-        _read_frame(line, found.end(), count, found[2], dump)
-    elif frame := _GRAMMAR.frame(line[found.end() :], int(found[2], 16)):
-        if dump.stack is None or dump.stack.last_number is not None:
-            dump.begin_thread(Stack(headed=False, incidental=True))
-        dump.add_frame("gdb", frame)
-
-
-def _read_row(line: str, found: re.Match[str], dump: Dump) -> None:
-    stack = dump.begin_thread(_stack(*found.groups()[1:6]))
-    address = found[7] and re.fullmatch("[0-9a-f]+", found[7])
-    if frame := _GRAMMAR.frame(line[found.end() :], int(address[0], 16) if address else None):
-        dump.add_frame("gdb", frame, 0)
-    dump.section.lists_all = True
-    dump.stack = None
-    if found[1]:
-        dump.selected = stack
+Transition = tuple[re.Pattern[str], Callable[[Found, Dump], State | None]]
+_IN_ANY_STATE: list[Transition] = [
+    (_HEADER, _header),
+    (_ROW, _row),
+    (_FRAME_WITHOUT_HASH, _frame),
+    (_UNNUMBERED, _unnumbered_frame),
+    (_PROMPT, _prompt),
+    (_SELECTED, _selected),
+    (_ANNOUNCED, _announced),
+    (_SIGNAL, _signal),
+    (_ATTACHED, _attached),
+    (_DETACHED, _detached),
+]
+_ONLY_IN: dict[Enum | None, list[Transition]] = {
+    State.STACK: [(_UNNUMBERED_INLINED, _unnumbered_frame), (_ANY_LINE, _local)],
+    State.VALUE: [(_ANY_LINE, _value)],
+}
 
 
 def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
@@ -165,10 +255,18 @@ def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
 
 FORMAT = Format(
     _read,
-    marker=r"# ?\d+\s+(?:0x[0-9a-f]{4}|<signal|[\w:~<(]\S{0,300} \((?:\w+=|\)))"
+    marker=r"# ?\d+\s+(?:0x[0-9a-f]{4}|<signal"
+    r"|(?:in )?[\w:~<(]\S{0,300} (?:\((?:\w+=|\))|at \S+:\d))"
     r"|Thread [\d.]+ \((?:Thread|LWP|process) |(?:\* +)?\d+ +(?:Thread \w+ \()?LWP \d"
     r"|\(gdb\) |\[(?:New LWP|New Thread|Inferior|Switching to|Current thread is) "
     r'|(?:Thread \d+ "[^"]*"|Program) (?:received|terminated with) signal|Attaching to pro',
-    start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|[\w:]+ \(\w*[=)])"
+    start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|(?:in )?[\w:.]+ \(\w*[=)])"
     r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread 0x|process \d)",
+    cues={
+        "#": r"# ?\d+\s+(?:0x|<signal|(?:in )?[\w:~<]\S* (?:\(|at |from ))",
+        "LWP ": r"LWP \d",
+        " = ": r" = (?:\{|0x|<optimized|\d+\n)",  # locals, and printed values
+        **ADDRESS_CUE,
+    },
+    hash_turn=2,
 )

@@ -49,4 +49,5 @@ FORMAT = Format(
     _read,
     marker=r"(?:\* )?(?:frame #\d+:|thread #\d+[,:])|\(lldb\) |Process \d+ (?:stopped|detached)",
     start=r"(?:\* )?thread #\d+$",
+    cues={"#": r"#\d+: 0x"},
 )

@@ -14,12 +14,16 @@ _PROCESS = re.compile(r"Process (\d{1,10}): (.*)")
 _PARENT = re.compile(r"Parent Process (\d{1,10}): ")  # with --subprocesses
 # `Thread 15660 (active+gil): "MainThread"`; older versions show the pthread in hex
 _HEADER = re.compile(
-    r"Thread (?:(0x[0-9A-Fa-f]{1,16}) |(\d{1,19}) )?\((idle|active)?\+?(gil)?\)(?:: \"(.*)\")?"
+    r"Thread(?: (0x[0-9A-Fa-f]{1,16})| (\d{1,19}))?"
+    r'(?: \((idle|active)?\+?(gil)?\)|(?=: "[^"]*"$))(?:: "(.*)")?'
 )
 _NAME_ONLY = re.compile(r"(MainThread|Thread-\d+(?: \(.*\))?):$")
-_PYTHON_PLACE = r"(?:[^()]{1,500}\.py[xi]?|<[^()]{1,99}>):\d+"
-_PYTHON_FRAME = re.compile(rf"[\w.<>]+ \({_PYTHON_PLACE}\)$")
-_NATIVE_FRAME = re.compile(r" \((?:[^\s()]+\.\w+:\d+|[^\s()]+\.so[.\d]*|python[\d.]*t?|\?)\)$")
+_PYTHON_FILE = r"(?:[^()]{1,500}\.py[xi]?|<[^()]{1,99}>)"
+_PYTHON_FRAME = re.compile(rf"[\w.<>]+ +\({_PYTHON_FILE}:\d+\)$")
+# People drop the line, or the whole place. Outside a stack that could be prose.
+_SHORT_FRAME = re.compile(rf"(?:\.\.\. )?[\w.<>]+ +\({_PYTHON_FILE}\)$|[A-Z]\w+\.[a-z_]\w*$")
+_LIBRARY = r"[^()]+\.(?:so[.\d]*|dylib|(?i:dll|pyd|exe))"
+_NATIVE_FRAME = re.compile(rf" \((?:[^\s()]+\.\w+:\d+|{_LIBRARY}|python[\d.]*t?|\?)\)$")
 
 
 def _read(line: str, dump: Dump) -> bool:
@@ -37,11 +41,18 @@ def _read(line: str, dump: Dump) -> bool:
         if stack is None or ended or stack.last_number is not None:
             dump.begin_thread(Stack(headed=False))
         _add_frame(line, dump, python=True)
+    elif _is_in_stack(dump) and _SHORT_FRAME.match(line):
+        _add_frame(line.removeprefix("... "), dump, python=True)
     elif dump.stack and dump.stack.activity and _is_native_frame(line):
         _add_frame(line, dump, python=False)
     else:
         return False
     return True
+
+
+def _is_in_stack(dump: Dump) -> bool:
+    stack = dump.stack
+    return bool(stack and stack.tool == "py-spy" and not (dump.after_text or dump.after_gap))
 
 
 def _is_native_frame(line: str) -> bool:
@@ -54,10 +65,13 @@ def _begin_thread(found: re.Match[str], dump: Dump) -> None:
     stack = Stack(
         tid=number(tid), pthread=number(pthread), name=name, gil=(gil and "holds") or None
     )
-    stack.activity = "asleep" if state == "idle" else "running"
+    stack.tool = "py-spy"
+    if "(" in found[0].partition(":")[0]:
+        stack.activity = "asleep" if state == "idle" else "running"
     previous = dump.stack
     if name == "MainThread":
-        if dump.section.main_thread not in (None, (tid, pthread)):
+        is_same = (tid or pthread) and dump.section.main_thread == (tid, pthread)
+        if dump.section.main_thread and not is_same:
             dump.begin_process()
         dump.section.main_thread = tid, pthread
     if previous and previous.activity and not previous.frames and name == previous.name:
@@ -71,6 +85,8 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
     if frame is None:
         dump.unreadable.append(line[:200])
         return
+    if python and frame.module:
+        frame = replace(frame, file=frame.module, module=None)
     address = re.match(r"0x[0-9a-f]{1,16}\b", line)
     dump.add_frame("py-spy", replace(frame, address=number(address[0])) if address else frame)
 
@@ -78,5 +94,7 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
 FORMAT = Format(
     _read,
     marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
-    rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ \({_PYTHON_PLACE}\)\s*$",
+    rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ +\({_PYTHON_FILE}:\d+\)\s*$"
+    r'|Thread(?: \w+)?: "[^"]*"$',
+    cues={".py": r"\.pyx?(?::\d+)?\)", ".so": r"\.so[.\d]*\)"},
 )

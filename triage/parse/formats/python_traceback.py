@@ -4,9 +4,10 @@ import re
 
 from msgspec.structs import replace
 
+from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar
+from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.grammar import FrameGrammar, function_name
 
 _GRAMMAR = FrameGrammar("traceback")
 
@@ -15,6 +16,12 @@ _PYSTACK = re.compile(r"Traceback for thread (\d{1,19}) (?:\((.*)\) )?\[([^\]]*)
 _FAULTHANDLER = re.compile(
     r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16}))?(?: \[(.*)\])?|Stack)"
     r" \(most recent call first\)"
+)
+_NO_FRAMES = ("<no Python frame>", "<tstate is freed>", "<freed thread state>")
+_C_STACK = "Current thread's C stack trace"
+# From 3.14: `Binary file "/lib/libc.so.6", at read+0x4d [0x7f25]`
+_C_FRAME = re.compile(
+    r"""Binary file (?:"([^"]*)"|'<unknown>')(?:, at (\S*)[+-]0x\w+)? \[(0x[0-9a-f]{1,16})\]"""
 )
 _PYTEST_TIMEOUT = re.compile(r"~* ?Stack of (.*?)(?: \((\d{1,20})\))? ~+$")
 _TRACEBACK = re.compile(r"(?:Traceback|Stack) \(most recent call (first|last)\)")
@@ -40,7 +47,14 @@ def _read(line: str, dump: Dump) -> bool:
     elif found := _FAULTHANDLER.match(line):
         stack = dump.begin_thread(Stack(pthread=number(found[2]), name=found[3]))
         if found[1] != "Thread":
-            stack.signal, dump.signal = dump.signal, None
+            stack.signal, dump.signal, dump.current = dump.signal, None, stack
+    elif line.startswith(_C_STACK):
+        dump.begin_thread(Stack(headed=False, selected=dump.current))
+    elif found := _C_FRAME.match(line):
+        function = function_name(found[2]) if found[2] else None
+        dump.add_unnumbered("faulthandler", Frame(function, number(found[3]), module=found[1]))
+    elif stack and line.startswith(_NO_FRAMES):
+        stack.is_frameless = True
     elif found := _PYTEST_TIMEOUT.match(line):
         dump.begin_thread(Stack(pthread=number(found[2]), name=found[1], outermost_first=True))
     elif found := _TRACEBACK.match(line):
@@ -67,7 +81,7 @@ def _read_frame(text: str, language: str | None, dump: Dump) -> None:
         return
     if frame.file in ("???", frame.module):
         frame = replace(frame, file=None)
-    if dump.stack is None or dump.stack.last_number is not None:
+    if dump.stack is None or dump.stack.tool not in (None, "python", "pystack"):
         faulthandler = re.search(r"line \d+ in ", text) is not None
         bare = not faulthandler and not language
         dump.begin_thread(Stack(headed=False, outermost_first=not faulthandler, incidental=bare))
@@ -78,6 +92,7 @@ def _read_frame(text: str, language: str | None, dump: Dump) -> None:
 FORMAT = Format(
     _read,
     marker=r'(?:\((?:C|Python)\) )?File "|Traceback (?:for thread \d|\(most recent call)'
-    r"|(?:Current thread|Thread) 0x[0-9a-f]+ (?:\[.{0,99}\] )?\(most|Fatal Python error: "
-    r"|(?<!~)~+ Stack of ",
+    r"|(?:Current thread|Thread) (?:0x[0-9a-f]+ )?(?:\[.{0,99}\] )?\(most|Fatal Python error: "
+    rf"|(?<!~)~+ Stack of |{_C_STACK}|Binary file \S.*\[0x|<no Python frame>",
+    cues={'File "': r'File "[^"\n]*", line', **ADDRESS_CUE},
 )

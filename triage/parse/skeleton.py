@@ -1,0 +1,48 @@
+"""A frame's text without its words. Frames with one skeleton parse alike, so lark parses one.
+
+`ns::f (n=3) at a.c:7` has the skeleton of `g (p=0x0) at b.h:12`.
+"""
+
+import re
+from collections.abc import Sequence
+
+ARGUMENTS = "_=0"  # stands for all of a frame's arguments
+
+# Any word that a grammar, or the reading of its tree, tells from others.
+_KEYWORDS = (
+    "at|from|in|operator|const|volatile|noexcept|inlined|opt|artificial|null|load|address|File"
+    "|line|None"
+)
+_WORD = re.compile(rf"\b(?:(?!(?:{_KEYWORDS})\b)([A-Za-z_]\w*+(?:::(?!operator)\w++)*+)|(\d++)\b)")
+_CALL = re.compile(r"([^=]*\()\w+=[^()]*+(\)[^()=]*+)")
+_STAND_IN = re.compile(r"\bQ(\d+)Q\b|\b7(\d{6})\b")
+_LONGEST = 2000
+
+Pieces = Sequence[str | None]  # in turns: what lies between; a word or None; a number or None
+
+
+def skeleton_of(text: str) -> tuple[object, Pieces, slice | None] | None:
+    """A key for it, its pieces, and where its arguments are. None if those are not plain."""
+    arguments = None
+    if len(text) > _LONGEST:
+        return None
+    if "=" in text:
+        if not (call := _CALL.fullmatch(text)):
+            return None
+        arguments = slice(call.end(1), call.start(2) - len(text))
+        text = f"{call[1]}={call[2]}"
+    pieces = _WORD.split(text)
+    return (*pieces[::3], *map(bool, pieces[1::3])), pieces, arguments
+
+
+def stand_in(pieces: Pieces) -> str:
+    """A text with that skeleton, each of whose words says which piece it stands for."""
+    forms = ("{1}", "Q{0}Q", "7{0:06}")
+    words = (forms[at % 3].format(at, piece) for at, piece in enumerate(pieces) if piece)
+    return "".join(words).replace("=", ARGUMENTS)
+
+
+def template(part: str) -> str:
+    """From a part of a stand-in, a format string that takes the pieces of any such text."""
+    escaped = part.replace("{", "{{").replace("}", "}}")
+    return _STAND_IN.sub(lambda found: f"{{{int(found[1] or found[2])}}}", escaped)
