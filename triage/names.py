@@ -13,7 +13,7 @@ _INLINE_NAMESPACE = re.compile(
 )
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 # Most names have nothing for those to remove.
-_BARE = re.compile(r"(?!GI_|libc_)[^\W_]\w*+(?:::(?!_|lts_|debian)\w++)*+")
+_BARE = re.compile(r"(?!GI_|libc_)[A-Za-z]\w*+(?:::(?!_|lts_|debian)\w++)*+", re.ASCII)
 _MOST_NAMES = 1 << 18
 _PROSE = re.compile(
     r"(?:threads?|tasks?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
@@ -70,24 +70,14 @@ def _enclosing(function: str, python: bool) -> str | None:
 @lru_cache(maxsize=_MOST_NAMES)
 def class_and_method(function: str, python: bool) -> tuple[str, str]:
     """`ns::Queue<int>::pop` -> `ns::Queue`, `pop`. A lambda has neither."""
-    if _enclosing(function, python) is not None:
-        return "", ""
-    scope, _, method = function.rpartition(".") if python else bare_name(function).rpartition("::")
-    return scope, method
+    name = function if python else bare_name(function)
+    scope, _, method = name.rpartition("." if python else "::")
+    is_plain = method.isidentifier() and scope.replace("::", "").isidentifier()
+    return (scope, method) if is_plain or _enclosing(function, python) is None else ("", "")
 
 
-def words_of(function: str, python: bool) -> tuple[frozenset[str], frozenset[str]]:
-    """The first and last words of its own name; and all words of that and of its class."""
-    scope, method = class_and_method(function, python)
-    ends, words = _words_in(method)
-    innermost = scope.rpartition("::")[2].rpartition(".")[2]
-    return ends, words | _words_in(innermost)[1] if innermost[:1].isupper() else words
-
-
-@lru_cache(maxsize=1 << 12)
-def _words_in(name: str) -> tuple[frozenset[str], frozenset[str]]:
-    words = [word.lower() for word in _WORD.findall(name[:200])]
-    return frozenset(words[:1] + words[-1:]), frozenset(words)
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name[:200])]
 
 
 def last_name(expression: str) -> str:
@@ -107,6 +97,8 @@ def short_function(frame: Frame, limit: int = 70) -> str:
     name = frame.function
     if frame.python:
         return _short_python(name, limit)
+    if len(name) <= limit and _BARE.fullmatch(name):
+        return name
     if (outer := _enclosing(name, False)) is not None:
         outer = outer.replace("(anonymous namespace)::", "")
         return f"lambda in {shorten(outer, max(8, limit - 10))}" if outer else "lambda"

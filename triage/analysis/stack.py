@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 
 from triage.analysis.calls import NEAR, Call, CallReader
 from triage.catalogue import Catalogue, Role
@@ -25,6 +26,7 @@ _NAMED_WAITS: dict[Role, Kind] = {
     "named-room": "room",
     "named-permit": "permit",
 }
+_ROLES, _IS_PYTHON = attrgetter("roles"), attrgetter("python")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 
 
@@ -41,10 +43,13 @@ class Stack:
     ) -> None:
         self.frames = frames
         self.meanings = meanings_of(frames, catalogue)
-        self.roles: frozenset[Role] = frozenset().union(*(m.roles for m in self.meanings))
-        signals = (i for i, f in enumerate(frames) if f.signal or self.is_a(i, "signal"))
+        self.roles: frozenset[Role] = frozenset().union(*map(_ROLES, self.meanings))
+        is_named = self.has("signal")
+        signals = (
+            i for i, f in enumerate(frames) if f.signal or (is_named and self.is_a(i, "signal"))
+        )
         self.signal_frame = next(signals, None)
-        self.python = any(frame.python for frame in frames)
+        self.python = any(map(_IS_PYTHON, frames))
         self.interpreted = self.python or "interpreter" in self.roles
         self.plain_call = CallReader(frames, self.meanings).call(asleep, trimmed)
         self.own = self._own_frames()
@@ -54,7 +59,9 @@ class Stack:
         since_fork = tuple(index for index in self.own if index < fork)
         self.unwrapped = self._without_wrappers(since_fork, by_name=False)
         self.work = self._without_wrappers(self.unwrapped, by_name=True)
-        self.in_destructor = any(self.is_a(index, "destructor") for index in self.unwrapped)
+        self.in_destructor = self.has("destructor") and any(
+            self.is_a(index, "destructor") for index in self.unwrapped
+        )
         self.site = self.work[0] if self.work else None  # the program's function that waits
         # Where ties are looked for, and whether a name was needed to find that frame.
         self.sites = dict.fromkeys(self.work[:1], True) | dict.fromkeys(self.unwrapped[:1], False)
@@ -191,8 +198,9 @@ class Stack:
     def _own_frames(self) -> tuple[int, ...]:
         own: list[int] = []
         for index in range(self.plain_call.last + 1, len(self.frames)):
+            frame = self.frames[index]
             inlined_into_glue = not own and self.is_a(index, "glue")
-            junk = self.frames[index].signal or self.frames[index].address == 0
+            junk = frame.signal or frame.address == 0
             if (inlined_into_glue or not self.meanings[index].runtime) and not junk:
                 own.append(index)
         return tuple(own)

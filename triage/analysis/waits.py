@@ -24,6 +24,7 @@ class Resource(Struct, frozen=True, eq=False):
     library_lock: str | None = None  # its name in the catalogue
     tid: int | None = None  # of a join: the thread, if the wait names it
     pthread: int | None = None
+    in_shared_memory: bool = False  # as the arguments of the wait show
 
     @property
     def first(self) -> Actor:
@@ -48,13 +49,13 @@ class Resource(Struct, frozen=True, eq=False):
     @property
     def shared(self) -> bool:
         """Another process may have it, or may end the wait."""
-        actor, reading = self.first, self.first.thread.reading
+        reading = self.first.thread.reading
         if self.awaited and self.kind not in PIPES:
             return self.awaited.external
         if reading or self.kind in ("join", "file-lock"):
             is_unread_file = self.kind == "file-lock" and not (reading and reading.peers)
             return is_unread_file or bool(reading and reading.external)
-        return any(each.number == _SHARED_FUTEX for each in wait_arguments(actor, "private"))
+        return self.in_shared_memory
 
 
 def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Resource]:
@@ -111,7 +112,8 @@ def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
     address, symbol = _located(first)
     by_symbol = symbol and catalogue.meaning(Frame(symbol.partition("+")[0])).takes
     library_lock = (by_symbol or first.stack.wanted_lock) if first.kind in LOCKS else None
-    return Resource(first.kind, waiters, address, symbol, library_lock)
+    is_shared = any(each.number == _SHARED_FUTEX for each in wait_arguments(first, "private"))
+    return Resource(first.kind, waiters, address, symbol, library_lock, in_shared_memory=is_shared)
 
 
 def _joined(actor: Actor) -> tuple[int | None, int | None]:

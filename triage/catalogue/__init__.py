@@ -13,7 +13,7 @@ import msgspec
 from triage.cache import cache_folder
 from triage.catalogue.entries import CatalogueFile, Entry, Globs, Role, read_entries
 from triage.model import Frame, WaitKind
-from triage.names import bare_name, base_name, words_of
+from triage.names import bare_name, base_name, class_and_method, words_in
 
 __all__ = ["Catalogue", "Meaning", "Role", "load"]
 
@@ -57,6 +57,7 @@ class Catalogue:
         self._meanings: dict[object, Meaning] = {}
         self._words = frozenset(word for e in entries for word in (*e.verbs, *e.nouns))
         self._merged = cache(self._merge)
+        self._of_method, self._of_class = cache(self._method_words), cache(self._class_words)
 
     def meaning(self, frame: Frame) -> Meaning:
         key = frame.function, frame.module, frame.file, frame.python, frame.inlined
@@ -86,17 +87,28 @@ class Catalogue:
         function = frame.function or ""
         name = function.rpartition(".")[2].lstrip("_") if frame.python else bare_name(function)
         index = self._python if frame.python else self._native
-        verbs, nouns = words_of(function, frame.python)
+        scope, method = class_and_method(function, frame.python)
         matches = index.names(name), index.places(frame.module, frame.file)
-        return self._merged(*matches, verbs & self._words, nouns & self._words)
+        return self._merged(*matches, *self._of_method(method), self._of_class(scope))
+
+    def _method_words(self, method: str) -> tuple[frozenset[str], frozenset[str]]:
+        """Those that some entry has: of its first and last words, and of all."""
+        words = words_in(method)
+        return self._words.intersection(words[:1] + words[-1:]), self._words.intersection(words)
+
+    def _class_words(self, scope: str) -> frozenset[str]:
+        innermost = scope.rpartition("::")[2].rpartition(".")[2]
+        return self._words.intersection(words_in(innermost) if innermost[:1].isupper() else ())
 
     def _merge(
         self,
         by_name: frozenset[int],
         by_place: frozenset[int],
         verbs: frozenset[str],
-        nouns: frozenset[str],
+        of_method: frozenset[str],
+        of_class: frozenset[str],
     ) -> Meaning:
+        nouns = of_method | of_class
         entries = (self._entries[number] for number in sorted(by_name & by_place))
         return _merged(
             entry
@@ -116,7 +128,13 @@ class _Index:
         self.places = cache(self._places)
 
     def _places(self, module: str | None, file: str | None) -> frozenset[int]:
-        return self._modules(base_name(module or "")) & self._paths.matching("/" + (file or ""))
+        matches = self._modules(base_name(module or "")), self._paths.matching("/" + (file or ""))
+        return _common(*matches)
+
+
+@cache  # the same object each time, since equal sets are slow to compare
+def _common(first: frozenset[int], second: frozenset[int]) -> frozenset[int]:
+    return first & second
 
 
 def load(extra: Iterable[Path] = ()) -> Catalogue:

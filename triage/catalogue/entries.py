@@ -146,7 +146,8 @@ def _line_of(error: str, text: str) -> str:
     return ""
 
 
-_START = 3  # characters
+_KEY = 3  # characters
+_Glob = tuple[str, list[str], int]  # its longest part, all its parts, and its number
 
 
 class Globs:
@@ -155,20 +156,30 @@ class Globs:
     def __init__(self, patterns: Mapping[int, Sequence[str]]) -> None:
         self._always = frozenset(number for number, globs in patterns.items() if not globs)
         self._exact: dict[str, set[int]] = {}
-        # By how they begin, or under "" if that is too short to tell.
-        self._wild: dict[str, list[tuple[str, list[str], int]]] = {"": []}
+        # Each is kept by how it begins, or else by how it ends, so that few need be tried.
+        self._by_start: dict[str, list[_Glob]] = {}
+        self._by_end: dict[str, list[_Glob]] = {}
+        self._others: list[_Glob] = []
         for number, globs in patterns.items():
             for glob in globs:
                 if len(parts := glob.split("*")) == 1:
                     self._exact.setdefault(glob, set()).add(number)
                 else:
-                    start = parts[0][:_START] if len(parts[0]) >= _START else ""
-                    self._wild.setdefault(start, []).append((max(parts, key=len), parts, number))
+                    self._like(parts).append((max(parts, key=len), parts, number))
+
+    def _like(self, parts: list[str]) -> list[_Glob]:
+        if len(parts[0]) >= _KEY:
+            return self._by_start.setdefault(parts[0][:_KEY], [])
+        if len(parts[-1]) >= _KEY:
+            return self._by_end.setdefault(parts[-1][-_KEY:], [])
+        return self._others
 
     def matching(self, text: str) -> frozenset[int]:
-        globs = self._wild.get(text[:_START], []) + self._wild[""]
-        found = [n for longest, parts, n in globs if longest in text and _fits(parts, text)]
-        found += self._exact.get(text, ())
+        found = [*self._exact.get(text, ())]
+        for globs in self._by_start.get(text[:_KEY]), self._by_end.get(text[-_KEY:]), self._others:
+            for longest, parts, number in globs or ():
+                if longest in text and _fits(parts, text):
+                    found.append(number)
         return self._always.union(found) if found else self._always
 
 

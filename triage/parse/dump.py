@@ -1,6 +1,6 @@
 """What the format readers write to: stacks, in the order printed, in sections of one process."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
@@ -151,7 +151,7 @@ class Format:
     read: Callable[[str, Dump], bool]  # takes one whole line; True if it was this format's
     marker: str  # a regex for how its lines begin, distinctive enough to find behind a prefix
     start: str = "(?!)"  # the same, for lines that are only recognised with nothing before them
-    # How it is found in a long log: text that is quick to search for, and a regex that begins with
-    # it. Some line in every few dozen of a dump must match.
-    cues: Mapping[str, str] = field(default_factory=dict)
+    # For long runs of frames: the one in a line from this column on, if it is of the usual sort.
+    usual_frame: Callable[[str, int], Frame | None] | None = None
+    tool: str = ""  # as it adds its frames
     hash_turn: int | None = None  # if it has lines that begin with `#`: when it gets to try them

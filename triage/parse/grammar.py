@@ -1,8 +1,10 @@
 """Reads the text of one frame with its tool's lark grammar, once per distinct shape."""
 
 import re
+from collections import Counter
 from functools import cache, lru_cache
 from pathlib import Path
+from sys import intern
 from typing import NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -10,8 +12,15 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from triage.cache import cache_folder
 from triage.model import Frame
 from triage.names import without_templates
-from triage.parse.skeleton import ARGUMENTS, skeleton_of, stand_in, template
-from triage.parse.symbols import demangled, tidied
+from triage.parse.skeleton import (
+    ARGUMENTS,
+    has_stand_in,
+    pattern_of,
+    skeleton_of,
+    stand_in,
+    template,
+)
+from triage.parse.symbols import demangled, is_plain, tidied
 
 # The wheel holds the grammars inside the package; a checkout holds them beside it.
 _GRAMMARS = next(
@@ -19,6 +28,8 @@ _GRAMMARS = next(
 )
 _LONGEST_PARSED = 1 << 15  # of a longer frame, only the name and location are read
 _MOST_SHAPES = 1 << 17
+_OFTEN, _MOST_USUAL = 200, 4
+_FIELDS = ("symbol", "values", "file", "line", "module")
 
 _ARGUMENTS_START = re.compile(r"\s?\((?=[\w$#@.]{1,200}=)")
 _LOCATION = re.compile(r"\)\s(?:at|from)\s\S{1,1000}$")
@@ -51,9 +62,21 @@ class FrameGrammar:
         self._name = name
         self._shapes: dict[tuple[str, str] | str, _Shape] = {}
         self._skeletons: dict[object, _Parts | None] = {}
+        self._uses: Counter[object] = Counter()
+        self._usual: list[re.Pattern[str]] = []  # of the commonest skeletons
 
-    def frame(self, text: str, address: int | None = None, python: bool = False) -> Frame | None:
+    def frame(
+        self, text: str, address: int | None = None, python: bool = False, number: int | None = None
+    ) -> Frame | None:
         """`plain_frame`, without parsing again what differs only in its words or its values."""
+        for pattern in self._usual:
+            if (found := pattern.fullmatch(text)) and is_plain(found["symbol"]):
+                symbol, values, file, line, module = found.group(*_FIELDS)
+                return Frame(
+                    intern(symbol), address, values, file and intern(file),
+                    (line and int(line)) or None, module and intern(module),
+                    python=python, number=number,
+                )  # fmt: skip
         first, last = text.find("="), text.rfind(")")
         key = (text[:first], text[last:]) if 0 < first < last else text
         shape = self._shapes.get(key) or self._shapes.get(text)
@@ -64,14 +87,15 @@ class FrameGrammar:
             if len(self._shapes) >= _MOST_SHAPES:
                 self._shapes.clear()
                 self._skeletons.clear()
+                self._uses.clear()
             span = shape.arguments
             fits_any = span and span.start <= first and span.stop == last - len(text)
             self._shapes[key if fits_any else text] = shape
-        return _frame(shape, text, address, python)
+        return _frame(shape, text, address, python, number)
 
     def plain_frame(self, text: str, address: int | None = None) -> Frame | None:
         shape = self._shape(text)
-        return shape and _frame(shape, text, address, False)
+        return shape and _frame(shape, text, address, False, None)
 
     def _shape(self, text: str) -> _Shape | None:
         return self._parsed(text) or self._salvaged(text)
@@ -84,6 +108,9 @@ class FrameGrammar:
             self._skeletons[key] = self._templates(stand_in(pieces), arguments is not None)
         if (parts := self._skeletons[key]) is None:
             return None
+        self._uses[key] += 1
+        if self._uses[key] == _OFTEN and len(self._usual) < _MOST_USUAL:
+            self._learn(stand_in(pieces))
         symbol, file, line, module, inlined, _ = parts
         return _Shape(
             _named(symbol.format(*pieces)),
@@ -93,6 +120,14 @@ class FrameGrammar:
             inlined,
             arguments,
         )
+
+    def _learn(self, text: str) -> None:
+        parts = self._parts(text)
+        if parts and is_plain(parts.symbol) and not parts.inlined and "-" not in parts.line:
+            values = ARGUMENTS if parts.arguments else ""
+            fields = parts.symbol, values, parts.file, parts.line, parts.module
+            if all(has_stand_in(field) for field in fields if field not in ("", ARGUMENTS)):
+                self._usual.append(pattern_of(text, dict(zip(_FIELDS, fields, strict=True))))
 
     def _templates(self, text: str, has_arguments: bool) -> _Parts | None:
         """None unless the grammar finds the arguments just where the skeleton took them out."""
@@ -174,10 +209,14 @@ def fits_grammar(grammar: str, text: str) -> bool:
     return True
 
 
-def _frame(shape: _Shape, text: str, address: int | None, python: bool) -> Frame:
+def _frame(
+    shape: _Shape, text: str, address: int | None, python: bool, number: int | None
+) -> Frame:
     function, file, line, module, inlined, span = shape
     arguments = text[span] if span else None
-    return Frame(function, address, arguments, file, line, module, inlined, False, python)
+    return Frame(
+        function, address, arguments, file, line, module, inlined, False, python, number=number
+    )
 
 
 @cache

@@ -136,6 +136,18 @@ class Paste:
         else:
             self._hold(stream, raw, text, indent)
 
+    def last_line(self) -> tuple[str, Dump]:
+        """Its prefix, and the dump that it belongs to."""
+        return self._stream.raw[: self._stream.indent], self._stream.dump
+
+    def is_like_last(self, prefix: str) -> bool:
+        """It differs from the last line's only as a timestamp does."""
+        learned = self._prefix and self._prefix.fullmatch(prefix.rstrip())
+        return bool(learned) and self._streams.get(self._label_in(prefix)) is self._stream
+
+    def read_held(self) -> None:
+        self._hold(self._stream, "", "", 0)
+
     def flush_unlabelled(self) -> bool:
         """Read the held line, unless ranks are interleaved: then theirs may not be finished."""
         if len(self._streams) > 1:
@@ -169,7 +181,7 @@ class Paste:
         stream.parts.append(raw[stream.margin :] if indent >= stream.margin else raw)
         stream.raw, stream.gap = raw, False
 
-    def _stream_of(self, prefix: str) -> _Stream:
+    def _label_in(self, prefix: str) -> Label:
         label: Label = None
         if prefix.strip():
             numbered = self._numbers_are_ranks and _NUMBER_LABEL.match(prefix)
@@ -179,7 +191,10 @@ class Paste:
                 label = _ranks_in(ranks[1])
             elif host := _HOST_LABEL.match(prefix):
                 label = host[1]
-        if label not in self._streams:
+        return label
+
+    def _stream_of(self, prefix: str) -> _Stream:
+        if (label := self._label_in(prefix)) not in self._streams:
             self._streams[label] = _Stream()
             self._streams[label].hangs = _RANKS.match(prefix) is not None
         return self._streams[label]

@@ -59,8 +59,8 @@ class _Frames(RepeatedFrames):
 
 
 class StackCache:
-    def __init__(self, paste: Paste) -> None:
-        self._paste = paste
+    def __init__(self, paste: Paste, feed_plainly: Callable[[str], None]) -> None:
+        self._paste, self.feed_plainly = paste, feed_plainly
         self._stencils: dict[int, list[_Stencil]] = {}
         self._section: Section | None = None
         self._held: str | None = None
@@ -108,10 +108,6 @@ class StackCache:
         if self._held is not None:
             self.feed_plainly("Thread " + self._held)
         self._paste.flush()
-
-    def feed_plainly(self, text: str) -> None:
-        for line in scrubbed(text).split("\n"):
-            self._paste.feed(line)
 
     def _remember(self, body: str, frames: list[Frame]) -> None:
         self._credit -= 1

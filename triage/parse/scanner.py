@@ -1,12 +1,9 @@
 """Runs the format readers over a text, line by line."""
 
-import importlib
-import pkgutil
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 
 from triage.parse import formats, ips
@@ -14,6 +11,7 @@ from triage.parse.dump import Dump, Format, Section
 from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
 from triage.parse.paste import Label, Paste, scrubbed
 from triage.parse.repeats import StackCache
+from triage.parse.runs import RunReader
 
 _SAMPLE_LINES, _SAMPLE_SIZE = 3000, 1 << 18
 _RANK_IN_NAME = re.compile(r"rank[-_. =]?(\d{1,7})(?!.*rank)", re.IGNORECASE)
@@ -29,12 +27,6 @@ class Scan:
     @property
     def has_frames(self) -> bool:
         return any(stack.frames for section in self.sections for stack in section.stacks)
-
-
-@cache
-def _formats() -> list[Format]:
-    names = [module.name for module in pkgutil.iter_modules(formats.__path__)]
-    return [importlib.import_module(f"{formats.__name__}.{name}").FORMAT for name in names]
 
 
 def scan(
@@ -53,7 +45,7 @@ def scan(
         chunks = chain([first], chunks)
         if shortcut and len(first) > _SAMPLE_SIZE // 2:
             chunks = _sifted(chunks, phrases)
-        dumps = _read(chunks, _LineReader(phrases, result.messages), shortcut)
+        dumps = _read(chunks, phrases, result.messages, shortcut)
 
     named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
     check_copies(sum(len(k) * len(d.sections) for k, d in dumps.items() if isinstance(k, tuple)))
@@ -70,8 +62,7 @@ def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
     """The first is again large enough to survey."""
     from triage.parse.sift import Sieve
 
-    cues = [cue for each in _formats() for cue in each.cues.items()]
-    kept = Sieve([*cues, *((phrase, re.escape(phrase)) for phrase in phrases)]).sifted(chunks)
+    kept = Sieve(phrases).sifted(chunks)
     first, size = [], 0
     for chunk in kept:
         first.append(chunk)
@@ -80,28 +71,33 @@ def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
     return chain(["\n".join(first)], kept)
 
 
-def _read(chunks: Iterator[str], reader: "_LineReader", shortcut: bool) -> Mapping[Label, Dump]:
-    first = scrubbed(next(chunks))
+def _read(
+    chunks: Iterator[str], phrases: Iterable[str], messages: list[str], shortcut: bool
+) -> Mapping[Label, Dump]:
+    first, more = scrubbed(next(chunks)), list(islice(chunks, 1))
+    known = formats.formats_for(None if more else first)
     paste = Paste(
         first.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES],
-        marker="|".join(each.marker for each in _formats()),
-        start="|".join(each.start for each in _formats()),
-        read=reader.read,
+        marker="|".join(each.marker for each in known),
+        start="|".join(each.start for each in known),
+        read=_LineReader(known, phrases, messages).read,
     )
-    stacks = StackCache(paste)
-    feed = stacks.feed if shortcut and paste.width < 0 else stacks.feed_plainly
-    for chunk in chain([first], chunks):
+    shortcut = shortcut and paste.width < 0
+    runs = RunReader(paste, known if shortcut else [], phrases)
+    stacks = StackCache(paste, runs.feed)
+    feed = stacks.feed if shortcut else runs.feed
+    for chunk in chain([first], more, chunks):
         feed(chunk)
     stacks.finish()
     return paste.dumps
 
 
 class _LineReader:
-    def __init__(self, phrases: Iterable[str], messages: list[str]) -> None:
+    def __init__(self, known: list[Format], phrases: Iterable[str], messages: list[str]) -> None:
         self._notable = re.compile("|".join(map(re.escape, phrases)) or "(?!)")
         self._messages = messages
-        self._readers = [each.read for each in _formats()]
-        hashed = (each for each in _formats() if each.hash_turn is not None)
+        self._readers = [each.read for each in known]
+        hashed = (each for each in known if each.hash_turn is not None)
         self._of_hash = [each.read for each in sorted(hashed, key=attrgetter("hash_turn"))]
 
     def read(self, line: str, dump: Dump) -> None:

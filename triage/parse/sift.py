@@ -1,7 +1,6 @@
 """Finds the dumps in a long log, so that the rest of it need not be read line by line."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -11,12 +10,28 @@ _MARGIN = 1 << 12  # characters that are kept on each side of a cue
 _LONGEST_WHOLE = 1 << 19
 
 
+# Text that is quick to search for, and what must then be found. In a dump of any format, some line
+# in every few dozen has one. Each pattern begins with plain text, which makes it quicker too.
+_CUES = {
+    "#": r"# ?\d+:?\s+(?:0x|<signal|pc\s|Frame 0x|file '|(?:in )?[\w:~<]\S* (?:[(/]|at |from ))",
+    "0x": r"0x(?<![^\s\[]0x)[0-9a-f]{4,16}[\s:\]]",
+    "@ ": r"@ +[0-9a-f]{16}",
+    "LWP ": r"LWP \d",
+    " = ": r" = (?:\{|0x|<optimized|\d+\n)",  # gdb's locals, and printed values
+    "^": r"\^done,",
+    'File "': r'File "[^"\n]*", line',
+    ".py": r"\.pyx?(?::\d+)?\)",
+    ".so": r"\.so[.\d]*\)",
+    "(in ": r"\(in [^()\n]+\) (?:\+| load| \[)",
+    "start_": r"start_(?:thread|main)\b",
+    "goroutine ": r"goroutine \d+ ",
+    "Thread.State": r"Thread\.State: ",
+}
+
+
 class Sieve:
-    def __init__(self, cues: Iterable[tuple[str, str]]) -> None:
-        """Each is a text that is quick to search for, and a regex to try where that is found."""
-        self._patterns: dict[str, list[str]] = defaultdict(list)
-        for text, pattern in dict.fromkeys(cues):
-            self._patterns[text].append(pattern)
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._cues = _CUES | {phrase: re.escape(phrase) for phrase in phrases}
 
     def sifted(self, chunks: Iterable[str]) -> Iterator[str]:
         """Chunks are whole lines without the last line end. A blank line stands for the rest."""
@@ -47,8 +62,7 @@ class Sieve:
 
     def _has_cue(self, text: str) -> bool:
         # str's own search is several times slower, and this is all the work that a log takes.
-        present = (each for cue, each in self._patterns.items() if contains(text, cue))
-        return any(re.search(pattern, text) for patterns in present for pattern in patterns)
+        return any(contains(text, cue) and re.search(it, text) for cue, it in self._cues.items())
 
 
 def _cut(text: str, size: int, most: int = -1) -> list[str]:

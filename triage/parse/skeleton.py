@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 ARGUMENTS = "_=0"  # stands for all of a frame's arguments
 
@@ -13,7 +13,8 @@ _KEYWORDS = (
     "at|from|in|operator|const|volatile|noexcept|inlined|opt|artificial|null|load|address|File"
     "|line|None"
 )
-_WORD = re.compile(rf"\b(?:(?!(?:{_KEYWORDS})\b)([A-Za-z_]\w*+(?:::(?!operator)\w++)*+)|(\d++)\b)")
+_NAME = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z_]\w*+(?:::(?!operator)\w++)*+"
+_WORD = re.compile(rf"\b(?:({_NAME})|(\d++)\b)")
 _CALL = re.compile(r"([^=]*\()\w+=[^()]*+(\)[^()=]*+)")
 _STAND_IN = re.compile(r"\bQ(\d+)Q\b|\b7(\d{6})\b")
 _LONGEST = 2000
@@ -42,7 +43,27 @@ def stand_in(pieces: Pieces) -> str:
     return "".join(words).replace("=", ARGUMENTS)
 
 
+def has_stand_in(part: str) -> bool:
+    return _STAND_IN.search(part) is not None
+
+
 def template(part: str) -> str:
     """From a part of a stand-in, a format string that takes the pieces of any such text."""
     escaped = part.replace("{", "{{").replace("}", "}}")
     return _STAND_IN.sub(lambda found: f"{{{int(found[1] or found[2])}}}", escaped)
+
+
+def pattern_of(text: str, parts: Mapping[str, str]) -> re.Pattern[str]:
+    """Matches texts with the skeleton of this stand-in, with a named group for each part."""
+    places = sorted((text.index(part), name) for name, part in parts.items() if part)
+    pattern, done = "", 0
+    for start, name in places:
+        pattern += f"{_generalised(text[done:start])}(?P<{name}>{_generalised(parts[name])})"
+        done = start + len(parts[name])
+    absent = "".join(f"(?P<{name}>){{0}}" for name, part in parts.items() if not part)
+    return re.compile(pattern + _generalised(text[done:]) + absent, re.ASCII)
+
+
+def _generalised(text: str) -> str:
+    words = _STAND_IN.sub(lambda found: _NAME if found[1] else r"\d{1,9}+", re.escape(text))
+    return words.replace(ARGUMENTS, r"\w++=[^()]*+")

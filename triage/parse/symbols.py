@@ -13,7 +13,8 @@ _DECORATION = re.compile(
     r"|::h[0-9a-f]{16}\b"
     r"|(?<=\w)(?<!operator)\+(?:0x)?[0-9a-f]+$"
 )
-_UNDECORATED = re.compile(r"(?!.*(?:GLIBC|::h))[\w:]+")
+# Matches a name that needs neither demangling nor tidying.
+is_plain = re.compile(r"(?!0x|_+[ZR]|___lldb)\w++(?:::(?!h[0-9a-f]{16})\w++)*+", re.ASCII).fullmatch
 _RUST_ESCAPE = re.compile(r"\$(LT|GT|LP|RP|RF|BP|SP|C|u[2-7][0-9a-f])\$")
 _RUST_ESCAPES = dict(zip(["LT", "GT", "LP", "RP", "RF", "BP", "SP", "C"], "<>()&*@,", strict=True))
 _LONGEST_MANGLED = 4096  # the demangler recurses, and a name can expand a great deal
@@ -32,10 +33,10 @@ def demangled(symbol: str) -> str:
 
 def tidied(function: str) -> str | None:
     """The name without versions, clone suffixes and hashes, or None for a placeholder."""
+    if is_plain(function):
+        return function
     if _NO_NAME.match(function):
         return None
-    if _UNDECORATED.fullmatch(function):
-        return function
     function = _DECORATION.sub("", function)
     if "$" in function and _RUST_ESCAPE.search(function):
         function = re.sub(r"(^|::)_\$", r"\1$", function).replace("..", "::")

@@ -1,7 +1,7 @@
 """A frame's printed arguments -> the numbers and pointers among them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ _NUMBER = re.compile(
     r"(?:^|, ?)(\w+)(?:@entry)?=(?:\w+@entry=)?@?(?:0x([0-9a-f]{1,16})|(\d{1,20}))\b"
     r"(?: <(?!error)(.{1,999}?)>(?=, ?\w+[=@]|$))?"
 )
+_PAGE = re.compile(r"0x0*([0-9a-f]*)[0-9a-f]{3}\b")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
 _LONGEST_READ = 4096
 
@@ -30,6 +31,21 @@ def arguments(thread: Thread, index: int) -> Mapping[str, Value]:
     else:
         text = frames[index].arguments
     return _values(text[:_LONGEST_READ]) if text else {}
+
+
+def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
+    """By the arguments of these frames at once, which is much quicker than one by one."""
+    frames = thread.frames
+    if isinstance(frames, RepeatedFrames):
+        texts: Iterable[str | None] = map(frames.arguments, indexes)
+    else:
+        texts = (frames[index].arguments for index in indexes)
+    return _PAGE.findall(" ".join(filter(None, texts)))
+
+
+def page_of(address: int) -> str:
+    """As `pages_pointed_to` spells it."""
+    return f"{address:x}"[:-3]
 
 
 def has_unreadable_arguments(frame: Frame) -> bool:

@@ -9,7 +9,7 @@ from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import MOST_RIVALS, Scene
 from triage.analysis.waits import Resource, wait_arguments
 from triage.kinds import LOCKS
-from triage.parse.values import arguments
+from triage.parse.values import arguments, page_of, pages_pointed_to
 
 _MEMBER_REACH, _FIELD_REACH = 512, 64  # how far past `this`, or another pointer, a lock may lie
 
@@ -32,11 +32,13 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 @lru_cache(maxsize=1)
 def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
     locks = sorted({each.address for each in scene.resources if each.address})
+    pages = {page_of(max(lock - reach, 0)) for lock in locks for reach in (0, _MEMBER_REACH)}
     found: dict[int, list[tuple[Actor, int | None, str]]] = defaultdict(list)
     for actor in scene.unlike:
         for address in () if actor.stack.in_idle_pool else actor.thread.mentions:
             found[address].append((actor, None, f"its stack or registers point to {address:#x}"))
-        for index in actor.stack.native:
+        is_near = not pages.isdisjoint(pages_pointed_to(actor.thread, actor.stack.native))
+        for index in actor.stack.native if is_near else ():
             for name, (pointer, _) in arguments(actor.thread, index).items():
                 is_object = name in ("this", "self")
                 first = bisect_left(locks, pointer)

@@ -50,11 +50,12 @@ def _interrupted_libc(resource: Resource, actor: Actor) -> Clues:
 
 def _function_repeats(resource: Resource, actor: Actor, site: int) -> Clues:
     stack, frames, by_name = actor.stack, actor.frames, actor.stack.sites.get(site, False)
-    name = actor.name_at(site)
-    for index in range(site + 1, len(frames)) if identity(frames[site]) else ():
+    function = identity(frames[site])
+    for index in range(site + 1, len(frames)) if function else ():
         outer = frames[index]
-        if identity(outer) != identity(frames[site]) or outer.guessed:
+        if identity(outer) != function or outer.guessed:
             continue
+        name = actor.name_at(site)
         same_call = (outer.address, outer.line) == (frames[site].address, frames[site].line)
         if site < (stack.signal_frame or 0) < index:
             reason = f"{name} is on both sides of the signal frame"
@@ -69,10 +70,11 @@ def _function_repeats(resource: Resource, actor: Actor, site: int) -> Clues:
 def _called_back(resource: Resource, actor: Actor, site: int) -> Clues:
     """The stack leaves a class and comes back to it, as through a destructor or a callback."""
     stack, own_class, left = actor.stack, class_at(actor, site), False
-    by_name = stack.sites.get(site, False)
+    by_name, own = stack.sites.get(site, False), set(stack.own)
+    has_destructor = stack.has("destructor")
     for index in range(site + 1, len(actor.frames)) if own_class else ():
-        inside = index in stack.own and class_at(actor, index) == own_class
-        if not inside or stack.is_a(index, "destructor"):
+        inside = index in own and class_at(actor, index) == own_class
+        if not inside or (has_destructor and stack.is_a(index, "destructor")):
             left = True
         elif left and not (actor.frames[index].guessed or _on_other_objects(actor, site, index)):
             reason = f"{actor.name_at(index)}, further out, is of the same class, {own_class}"

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.waits import Resource
@@ -159,16 +159,21 @@ class Scene:
     @cached_property
     def _places(self) -> dict[tuple[str, object], list[Place]]:
         places: dict[tuple[str, object], list[Place]] = defaultdict(list)
+        waiters = {actor.stack: actor for actor in self.waits}.values()
+        waited_in = {identity(actor.frames[i]) for actor in waiters for i in actor.stack.sites}
         for actor in self.unlike:
             stack = actor.stack
             found = {("start", stack.start): max(stack.own, default=0)}
             found |= {("lock", lock): index for lock, index in stack.held_locks.items()}
             for index in () if stack.in_idle_pool else stack.own:
                 frame = actor.frames[index]
-                if not stack.is_a(index, "glue"):  # unrelated lambdas share their launcher's name
-                    found["function", identity(frame)] = index
-                found["class", class_at(actor, index)] = index
-                found |= {("with", (frame.file, each)): index for each in frame.within}
+                # Unrelated lambdas share their launcher's name.
+                if (function := identity(frame)) in waited_in and not stack.is_a(index, "glue"):
+                    found["function", function] = index
+                if scope := class_at(actor, index):
+                    found["class", scope] = index
+                for each in frame.within:
+                    found["with", (frame.file, each)] = index
             for key, index in found.items():
                 places[key].append((actor, index))
         return places
@@ -185,10 +190,14 @@ def class_at(actor: Actor, index: int) -> str | None:
     """A namespace, a module or a crate is no class: it has no `this`, and no capital letter."""
     frame = actor.frames[index]
     scope, _ = class_and_method(frame.function or "", frame.python)
-    if not scope or actor.stack.is_a(index, "glue"):
+    if not scope or "glue" in actor.stack.meanings[index].roles:
         return None
-    capitalised = scope.rpartition("::")[2].lstrip("_")[:1].isupper()
-    return scope if capitalised or object_at(actor, index) is not None else None
+    return scope if _is_capitalised(scope) or object_at(actor, index) is not None else None
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_capitalised(scope: str) -> bool:
+    return scope.rpartition("::")[2].lstrip("_")[:1].isupper()
 
 
 def object_at(actor: Actor, index: int) -> int | None:

@@ -1,10 +1,33 @@
 """One reader per tool. A module here that defines FORMAT is picked up with no other change."""
 
+import importlib
+import pkgutil
+
 from msgspec.structs import replace
 
-from triage.parse.dump import Dump
+from triage.parse.dump import Dump, Format
 
-ADDRESS_CUE = {"0x": r"0x(?<![^\s\[]0x)[0-9a-f]{4,16}[\s:\]]"}
+# Loading a reader takes longer than reading a small dump, so these need one of their signs in it.
+_SIGNS = {
+    "android": ("pc ", "pc\t"),
+    "foreign": ("goroutine ", "java", "nid=", "Full thread dump"),
+    "gdb_mi": ("^done", '~"'),
+    "glog": ("@ ", "@\t"),
+    "lldb": ("frame #", "thread #"),
+    "old_py_bt": ("Frame 0x", " file '", "py-bt"),
+    "pyspy": (".py", ">:", "(idle", "(active", "(gil"),
+    "python_traceback": ("File ", "file ", "most recent call"),
+    "sanitizer": ("Sanitizer", "+0x"),
+    "spindump": ("[0x",),
+}
+
+
+def formats_for(text: str | None) -> list[Format]:
+    """Those that the text may hold. With no text, all."""
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    if text is not None:
+        names = [name for name in names if any(sign in text for sign in _SIGNS.get(name, [""]))]
+    return [importlib.import_module(f"{__name__}.{name}").FORMAT for name in names]
 
 
 def number(digits: str | None) -> int | None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import function_name
 
 # `{build/server} 0x4c6cb10: Queue::pop() at queue.cc:13`, ` (inlined by) serve() at main.cc:7`
@@ -29,4 +29,4 @@ def _read(line: str, dump: Dump) -> bool:
     return True
 
 
-FORMAT = Format(_read, marker=rf"(?:{_START})(?=.*{_END})", cues=ADDRESS_CUE)
+FORMAT = Format(_read, marker=rf"(?:{_START})(?=.*{_END})")

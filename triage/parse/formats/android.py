@@ -64,6 +64,5 @@ FORMAT = Format(
     marker=r"#\d+\s+pc\s+(?:0x)?[0-9a-f]{3}|pid: \d+, (?:ppid|tid): \d|signal \d+ \(SIG\w+\), code"
     r'|----- pid \d+ at |"[^"]{0,200}" (?:daemon )?(?:prio=\d+ tid=\d+ |sysTid=)|\| sysTid=\d',
     start=r"at [\w$/@-]+\.[\w$.<>/@-]+ ?\(|.{1,200} \([\w ]+\): ?tid=\d+ systid=",
-    cues={"#": r"#\d+\s+pc\s"},
     hash_turn=0,
 )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.parse.call_tree import State, add_node, begin_tree
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("apple")
@@ -60,5 +60,4 @@ FORMAT = Format(
     marker=r"\d+ Thread_\d|Thread \d+(?: Crashed:|:$|:: | name:| Queue ?:)"
     r"|\d+ +[^\s#]\S* +\t? *0x[0-9a-f]{8,} (?!in )",
     start=r"[+!:| ]*+\d+ \S.{0,999}?  \(in |\d+\s+\S+ \+ \d+\s*$",
-    cues={"(in ": r"\(in [^()\n]+\) (?:\+| load| \[)", **ADDRESS_CUE},
 )

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE
 from triage.parse.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("elfutils")
@@ -50,6 +49,5 @@ def _read(line: str, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=r"(?:TID|Stack trace of thread) \d+:|PID \d+ - [pc]|Process \d+ \(.{1,99}\) of user",
-    cues=ADDRESS_CUE,
     hash_turn=1,
 )

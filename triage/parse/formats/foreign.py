@@ -27,5 +27,4 @@ def _read(line: str, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=f"{_JAVA_LINE}|{_ART_LOCK}|{_GO_LINE}",
-    cues={"goroutine ": _GO_LINE, "Thread.State": r"Thread\.State: "},
 )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from triage.model import Frame, PrintedOwner
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar
 from triage.parse.guards import read_local
 
@@ -18,6 +18,7 @@ _SIGNAL_FRAME = Frame(signal=True)
 # `#3  0x00007f25 in f (x=1) at a.c:2`, also without the address or the `in`
 _ADDRESS = r"0x(?P<address>[0-9a-f]{1,16})\s+(?:\[PAC\]\s+)?"
 _FRAME = re.compile(rf"# ?(?P<number>\d{{1,9}})(?:\s++(?:{_ADDRESS})?(?:in\b\s*)?|$)")
+_USUAL_FRAME = re.compile(r"#([0-9]{1,9}+) ++0x([0-9a-f]{1,16}+) in (?=\S)")
 # The same after Markdown took the `#`
 _FRAME_WITHOUT_HASH = re.compile(
     rf"(?P<number>\d{{1,9}})\s+(?:{_ADDRESS}in\b\s*|in (?=\S.{{0,2000}}? \((?:\w+=|\)))"
@@ -244,6 +245,13 @@ _ONLY_IN: dict[Enum | None, list[Transition]] = {
 }
 
 
+def _usual_frame(line: str, start: int) -> Frame | None:
+    if not (found := _USUAL_FRAME.match(line, start)):
+        return None
+    frame = _GRAMMAR.frame(line[found.end() :], int(found[2], 16), False, int(found[1]))
+    return frame if frame and (frame.line or not frame.file) else None
+
+
 def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
     """The usual header, less its first word, for the shortcut that large dumps take."""
     found = _PLAIN_HEADER.fullmatch(block, 0, end)
@@ -262,11 +270,7 @@ FORMAT = Format(
     r'|(?:Thread \d+ "[^"]*"|Program) (?:received|terminated with) signal|Attaching to pro',
     start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|(?:in )?[\w:.]+ \(\w*[=)])"
     r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread 0x|process \d)",
-    cues={
-        "#": r"# ?\d+\s+(?:0x|<signal|(?:in )?[\w:~<]\S* (?:\(|at |from ))",
-        "LWP ": r"LWP \d",
-        " = ": r" = (?:\{|0x|<optimized|\d+\n)",  # locals, and printed values
-        **ADDRESS_CUE,
-    },
+    usual_frame=_usual_frame,
+    tool="gdb",
     hash_turn=2,
 )

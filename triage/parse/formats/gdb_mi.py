@@ -83,6 +83,4 @@ def _items(content: dict[str, Any], key: str) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-FORMAT = Format(
-    _read, marker=r"\d*\^done,|\d*-stack-list-frames", start='~"', cues={"^": r"\^done,"}
-)
+FORMAT = Format(_read, marker=r"\d*\^done,|\d*-stack-list-frames", start='~"')

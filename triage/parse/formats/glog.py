@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import function_name
 
 _START = r"(PC: )?@\s+(?:0x([0-9a-f]{1,16})|([0-9a-f]{16}))(?:\s+|$)"
@@ -56,5 +56,4 @@ FORMAT = Format(
     _read,
     marker=r"(?:PC: )?@\s+(?:0x[0-9a-f]{4,16}|[0-9a-f]{16})(?:\s|$)|PC: @"
     rf"|{_RECEIVED}|\*\*\* Check failure stack",
-    cues={"@ ": r"@ +(?:0x)?[0-9a-f]{6}", **ADDRESS_CUE},
 )

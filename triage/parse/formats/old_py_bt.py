@@ -38,6 +38,5 @@ def _read(line: str, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=rf"#\d+ (?:Frame 0x\w+, for file |file '|{_REMARKS})",
-    cues={"#": r"#\d+ (?:Frame 0x|file ')"},
     hash_turn=0,
 )

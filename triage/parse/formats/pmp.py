@@ -45,5 +45,4 @@ def _frame(call: str) -> Frame:
 FORMAT = Format(
     _read,
     marker=r"(?<![^\s>|])[1-9]\d* (?=[^\s,]+,[^\s,]+,\S*(?:start_thread|clone|main)\S*$)",
-    cues={"start_": r"start_(?:thread|main)[,(]"},
 )

@@ -96,5 +96,4 @@ FORMAT = Format(
     marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
     rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ +\({_PYTHON_FILE}:\d+\)\s*$"
     r'|Thread(?: \w+)?: "[^"]*"$',
-    cues={".py": r"\.pyx?(?::\d+)?\)", ".so": r"\.so[.\d]*\)"},
 )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar, function_name
 
 _GRAMMAR = FrameGrammar("traceback")
@@ -94,5 +94,4 @@ FORMAT = Format(
     marker=r'(?:\((?:C|Python)\) )?File "|Traceback (?:for thread \d|\(most recent call)'
     r"|(?:Current thread|Thread) (?:0x[0-9a-f]+ )?(?:\[.{0,99}\] )?\(most|Fatal Python error: "
     rf"|(?<!~)~+ Stack of |{_C_STACK}|Binary file \S.*\[0x|<no Python frame>",
-    cues={'File "': r'File "[^"\n]*", line', **ADDRESS_CUE},
 )

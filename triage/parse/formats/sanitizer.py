@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import function_name
 
 _START = re.compile(r"#(\d{1,9}) +(?:(0x[0-9a-f]{1,16})(?: +in)? +)?")
@@ -68,6 +68,5 @@ def _read_frame(line: str, in_report: bool, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=rf"{_REPORT}|SUMMARY: \w+Sanitizer|#\d+ (?=.*\+0x[0-9a-f]+\))",
-    cues={"#": r"#\d+ .*\+0x[0-9a-f]+\)", **ADDRESS_CUE},
     hash_turn=0,
 )

@@ -5,7 +5,7 @@ import re
 from triage.model import Frame
 from triage.parse.call_tree import add_node, begin_tree
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.formats import ADDRESS_CUE, number
+from triage.parse.formats import number
 from triage.parse.grammar import function_name
 
 # `Thread 0x2c3388   DispatchQueue 1   Thread name "io"   10 samples (1-10)   priority 42`
@@ -37,4 +37,4 @@ def _read(line: str, dump: Dump) -> bool:
     return True
 
 
-FORMAT = Format(_read, marker=_THREAD, start=_CALL, cues=ADDRESS_CUE)
+FORMAT = Format(_read, marker=_THREAD, start=_CALL)
