@@ -15,6 +15,7 @@ with atheris.instrument_imports(include=["triage"]):
     from tests.cores import DamagedCore
     from tests.support import DATA
     from tests.test_formats import SMALL
+    from tests.test_other_formats import IPS, PASTES
     from triage import TriageError, analyze
     from triage.report import render
     from triage.report.saved import load_saved
@@ -29,6 +30,7 @@ SEEDS = {
     "apple": ["crash report", "sample"],
     "py-spy": ["*.py-spy*"],
     "traceback": ["*.pystack*", "py-bt", "pytest-timeout"],
+    "others": [*PASTES, "ips"],
     "saved": [],
 }
 
@@ -43,7 +45,8 @@ def try_input(data):
 
 def text_seeds():
     seeds = [path.read_text() for glob in SEEDS[target] for path in DUMPS.glob(glob)]
-    seeds += [SMALL[name] for name in SEEDS[target] if name in SMALL]
+    small = SMALL | PASTES | {"ips": IPS}
+    seeds += [small[name] for name in SEEDS[target] if name in small]
     return [seed[:6000].encode() for seed in seeds] or [(DATA / "schema-1.json").read_bytes()]
 
 

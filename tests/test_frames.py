@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from samples.hang import DUMPS
 from triage import analyze
 from triage.parse.grammar import FrameGrammar, function_name
 
@@ -103,3 +106,16 @@ def test_an_unreadable_line_costs_that_line_alone():
     diagnosis = analyze("#0  0x00000010 in a ()\n#1  %% lost %%\n#2  0x00000030 in c ()\n")
     assert [frame.function for frame in diagnosis.processes[0].threads[0].frames] == ["a", "c"]
     assert (diagnosis.unreadable_count, diagnosis.unreadable) == (1, ("#1  %% lost %%",))
+
+
+@pytest.mark.parametrize("tool", ["gdb", "lldb"])
+def test_a_skeleton_parses_as_the_frame_itself_does(tool):
+    """Each frame comes under enough names for its skeleton to get a pattern of its own."""
+    start = r"(?m)^ *(?:#\d+ +(?:0x\w+ in )?|(?:\* )?frame #\d+: 0x\w+ )(.*)"
+    dumps = "".join(path.read_text() for path in sorted(DUMPS.glob(f"*.{tool}.txt")))
+    texts = sorted(set(re.findall(start, dumps)))
+    texts += ["at (in=1) at in.c:1", "operator= (x=1) at a.c:2", "_Z1fv (n=1) at a.c:0"]
+    grammar = FrameGrammar(tool)
+    usual = {"gdb": "f{0} (n=1) at a{0}.c:{0}", "lldb": "app`f{0}(n=1) at a{0}.c:{0}:3"}[tool]
+    for text in (*map(usual.format, range(250)), *texts[:: len(texts) // 400 + 1], *texts[-3:]):
+        assert grammar.frame(text) == grammar.plain_frame(text), text

@@ -18,6 +18,7 @@ _CUES = {
     "@ ": r"@ +[0-9a-f]{16}",
     "LWP ": r"LWP \d",
     " = ": r" = (?:\{|0x|<optimized|\d+\n)",  # gdb's locals, and printed values
+    " () ": r" \(\) (?:at|from) ",
     "^": r"\^done,",
     'File "': r'File "[^"\n]*", line',
     ".py": r"\.pyx?(?::\d+)?\)",

@@ -2,11 +2,13 @@
 
 import importlib
 import pkgutil
+import re
 
 from msgspec.structs import replace
 
 from triage.parse.dump import Dump, Format
 
+_CODE = re.compile(r"(?:with|if|while) [\w.]+(?:\(.*\))?:$|(?:[\w., ]+ = |return )?[\w.]+\(.*\)$")
 # Loading a reader takes longer than reading a small dump, so these need one of their signs in it.
 _SIGNS = {
     "android": ("pc ", "pc\t"),
@@ -40,7 +42,10 @@ def number(digits: str | None) -> int | None:
 def read_other_line(line: str, dump: Dump) -> None:
     """A line of no format is junk, unless it is the source line under a Python frame."""
     stack = dump.stack
-    if stack and stack.frames and dump.echo_indent is not None and dump.indent > dump.echo_indent:
-        stack.frames[-1] = replace(stack.frames[-1], source=line[:300])
+    if stack and stack.frames and dump.echo_indent is not None:
+        # A paste may have lost the indent.
+        is_code = dump.indent == dump.echo_indent and not dump.after_gap and _CODE.match(line)
+        if is_code or dump.indent > dump.echo_indent:
+            stack.frames[-1] = replace(stack.frames[-1], source=line[:300])
     dump.echo_indent = None
     dump.after_text = not line.startswith(("...", "…", "[..."))

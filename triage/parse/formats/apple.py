@@ -15,6 +15,7 @@ _GRAMMAR = FrameGrammar("apple")
 _FRAME = re.compile(
     r"(\d{1,4})\s+(?:([^\s#]\S*(?: \S+){0,3})\s+0x([0-9a-f]{8,16}) (?!in )|(?=[^#(]\S* \+ \d+$))"
 )
+_OFFSET = re.compile(r" \+ \d|\(\S+:\d+\)")
 _HEADER = re.compile(r"Thread (\d{1,9})(?:( Crashed):|:|( name:)| Queue ?:)")
 # `+   2570 start  (in dyld) + 13  [0x7fff5c5d]`: a tree of sample counts, outermost first
 _NODE = re.compile(r"[+!:| ]*+(\d{1,9}) (?=.{1,4000}?\s\(in |\?\?\?\s\s|\S+  \[0x)")
@@ -32,7 +33,7 @@ def _read(line: str, dump: Dump) -> bool:
     elif found := _NODE.match(line):
         frame = _GRAMMAR.frame(line[found.end() :])
         add_node(dump, frame, dump.indent + found.start(1), int(found[1]))
-    elif found := _FRAME.match(line):
+    elif (found := _FRAME.match(line)) and (_OFFSET.search(line) or _is_next(found[1], dump)):
         frame = _GRAMMAR.frame(line[found.end() :], number(found[3] and "0x" + found[3]))
         if frame is None:
             dump.unreadable.append(line[:200])
@@ -55,9 +56,18 @@ def _read(line: str, dump: Dump) -> bool:
     return True
 
 
+def _is_next(count: str, dump: Dump) -> bool:
+    """With no offset, it could also be a log's `4 at 0x7fff5c5d thread T0`."""
+    stack = dump.stack
+    if stack is None or not stack.frames:
+        return stack is not None and stack.number is not None and count == "0"
+    return stack.tool == "macos" and stack.last_number == int(count) - 1
+
+
 FORMAT = Format(
     _read,
     marker=r"\d+ Thread_\d|Thread \d+(?: Crashed:|:$|:: | name:| Queue ?:)"
-    r"|\d+ +[^\s#]\S* +\t? *0x[0-9a-f]{8,} (?!in )",
-    start=r"[+!:| ]*+\d+ \S.{0,999}?  \(in |\d+\s+\S+ \+ \d+\s*$",
+    r"|\d+ +[^\s#]\S* +\t? *0x[0-9a-f]{8,} (?!in )(?=.* \+ \d)",
+    start=r"[+!:| ]*+\d+ \S.{0,999}?  \(in |\d+\s+\S+ \+ \d+\s*$"
+    r"|\d+ +[^\s#]\S*\s+0x[0-9a-f]{8,} ",
 )

@@ -91,7 +91,9 @@ def _frame(found: Found, dump: Dump) -> State:
         frame = _GRAMMAR.frame(text, int(address, 16)) or Frame(address=int(address, 16))
     elif "signal handler called" in text[:30] or (follows and not text):
         frame = _SIGNAL_FRAME  # Markdown takes it for a tag, which leaves the number alone
-    elif _is_call(text, follows) and (named := _GRAMMAR.frame(text)):
+    elif _is_call(text, follows and not (dump.after_gap or dump.after_text)) and (
+        named := _GRAMMAR.frame(text)
+    ):
         frame = named
         if follows and not found.string[: found.end()].rstrip().endswith("in"):
             _mark_inlined(dump)

@@ -31,7 +31,7 @@ def _read(line: str, dump: Dump) -> bool:
     if name := found["name"] or found["older_name"]:
         file, line_number = found["file"] or found["older_file"], (found["line"] or "").strip("?")
         dump.add_frame("python", Frame(name, file=file, line=number(line_number), python=True))
-        dump.echo_indent = dump.indent - 1  # a paste may have lost the source line's indent
+        dump.echo_indent = dump.indent
     return True
 
 

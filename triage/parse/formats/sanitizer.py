@@ -39,9 +39,9 @@ def _read(line: str, dump: Dump) -> bool:
     elif in_report and line.startswith("SUMMARY: "):
         dump.state = dump.stack = None
     elif in_report and (found := _CAPTION.match(line)):
-        # Such a stack is from earlier, and its name must say so.
-        is_open = dump.stack is not None and not dump.stack.frames
-        (dump.stack if dump.stack and is_open else dump.begin_thread(Stack())).name = found[1]
+        stack = dump.stack if dump.stack and not dump.stack.frames else dump.begin_thread(Stack())
+        # It may be from earlier, so it keeps its caption. Who made a thread has no part in a fault.
+        stack.name, stack.incidental = found[1], "created" in line
     else:
         return False
     return True
