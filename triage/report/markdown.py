@@ -1,14 +1,17 @@
 """The report to paste into a bug tracker."""
 
 import re
+from collections.abc import Collection, Iterator
 
 from triage.model import Diagnosis, Finding, Group
-from triage.names import place, printable, short_function
-from triage.report import wording
+from triage.names import counted, place, printable, short_function
+from triage.report import folding, marks, wording
+from triage.report.ranks import listed_groups
 from triage.report.terminal import column_lines
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.|^[-+=]")
 _MOST_FINDINGS, _MOST_GROUPS, _MOST_FRAMES = 8, 12, 40
+_MOST_RANK_GROUPS, _MOST_PILES, _MOST_CAUTIONS = 20, 8, 20
 
 
 def to_markdown(diagnosis: Diagnosis) -> str:
@@ -16,21 +19,37 @@ def to_markdown(diagnosis: Diagnosis) -> str:
     title = wording.verdict_word(diagnosis).capitalize()
     title += f" ({wording.grade(lead)}): {_text(lead.rule)}" if lead else ""
     parts = [f"## {title}", _text(diagnosis.summary)]
-    for finding in wording.in_order(diagnosis)[:_MOST_FINDINGS]:
+    findings = wording.in_order(diagnosis)
+    for finding in findings[:_MOST_FINDINGS]:
         if finding is not lead:
             kind = wording.heading(finding)
             parts += [f"### {kind}: {_text(finding.rule)}", _text(finding.summary)]
         parts += _finding(diagnosis, finding)
-    parts += _items("Ranks", wording.rank_lines(diagnosis)[:20])
-    parts += _items("Where threads wait", wording.untold_piles(diagnosis)[:8])
+    parts += _left_out(len(findings) - _MOST_FINDINGS, "more finding")
+    parts += _items("Ranks", _ranks(diagnosis))
+    parts += _items("Where threads wait", _first(wording.untold_piles(diagnosis), _MOST_PILES))
     parts += _items("What is not known", list(diagnosis.notes))
     if diagnosis.next_commands:
         parts += [f"**{wording.next_label(diagnosis)}**", _code(list(diagnosis.next_commands))]
-    if stacks := [line for g in diagnosis.groups[:_MOST_GROUPS] for line in _stack(diagnosis, g)]:
-        parts += ["<details><summary>Stacks</summary>", _code(stacks[:-1]), "</details>"]
+    if stacks := stack_lines(diagnosis):
+        parts += ["<details><summary>Stacks</summary>", _code(stacks), "</details>"]
     closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
-    parts.append(_text(" ".join([*closing, *wording.cautions(diagnosis)])))
+    parts.append(_text(" ".join([*closing, *_first(wording.cautions(diagnosis), _MOST_CAUTIONS)])))
     return "\n\n".join(parts) + "\n"
+
+
+def stack_lines(diagnosis: Diagnosis) -> list[str]:
+    """The stacks that the report opens with, and then the first of the others."""
+    findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
+    notes = marks.notes_of(diagnosis, findings)
+    named = {ref for finding in findings[:1] for ref in marks.named_threads(finding)}
+    groups = sorted(diagnosis.groups, key=lambda group: group.threads[0] not in named)
+    lines = []
+    for group in groups[:_MOST_GROUPS]:
+        lines.append(f"{wording.threads_title(diagnosis, group.threads)}: {group.doing}")
+        lines += [*_stack(diagnosis, group, notes.get(group.threads[0], ())), ""]
+    lines += _left_out(len(groups) - _MOST_GROUPS, "more stack")
+    return lines if lines[-1:] != [""] else lines[:-1]
 
 
 def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
@@ -43,13 +62,38 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
     ]
 
 
-def _stack(diagnosis: Diagnosis, group: Group) -> list[str]:
-    frames = diagnosis.thread(group.threads[0]).frames[:_MOST_FRAMES]
-    return [
-        f"{wording.threads_title(diagnosis, group.threads)}: {group.doing}",
-        *(f"  #{i:<2} {short_function(f, 100)}  {place(f)}".rstrip() for i, f in enumerate(frames)),
-        "",
-    ]
+def _ranks(diagnosis: Diagnosis) -> list[str]:
+    named = [ref for each in wording.in_order(diagnosis)[:1] for ref in marks.named_threads(each)]
+    lines, listed = (
+        wording.rank_lines(diagnosis),
+        listed_groups(diagnosis, named, _MOST_RANK_GROUPS),
+    )
+    return [*(lines[n] for n in listed), *_left_out(len(lines) - len(listed), "more group")]
+
+
+def _stack(diagnosis: Diagnosis, group: Group, noted: Collection[int]) -> Iterator[str]:
+    frames = tuple(diagnosis.thread(group.threads[0]).frames)
+    numbers, gaps = folding.numbers_of(frames), folding.gaps_in(frames)
+    for run in folding.abridged(folding.runs_of(frames, apart=noted), _MOST_FRAMES, noted):
+        if run.span.start in gaps:
+            yield f"  … {counted(gaps[run.span.start], 'frame')} not in the dump"
+        if run.kind == "left out":
+            yield f"  … {counted(len(run.span), 'frame')} left out"
+            continue
+        for index in run.span[: run.period if run.is_recursion else None]:
+            number, frame = "" if numbers[index] is None else f"#{numbers[index]}", frames[index]
+            yield f"  {number:<3} {short_function(frame, 100)}  {place(frame)}".rstrip()
+        if run.is_recursion:
+            those = "that frame" if run.period == 1 else f"those {run.period} frames"
+            yield f"  … {those} {run.turns:,} times in all"
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return [*lines[:most], *_left_out(len(lines) - most, "more line")]
+
+
+def _left_out(count: int, noun: str) -> list[str]:
+    return [f"Left out: {counted(count, noun)}, which the JSON report has."] * (count > 0)
 
 
 def _items(title: str, items: list[str]) -> list[str]:

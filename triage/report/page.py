@@ -2,71 +2,40 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import html
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
+import msgspec
 from markupsafe import Markup
 from msgspec.structs import replace
 
 from triage import names
-from triage.model import Diagnosis, Frame, Group, PileUp, Resource, ThreadRef
-from triage.report import drawing, wording
+from triage.model import Column, Diagnosis, Finding, Frame, PileUp, Resource, Step, ThreadRef
+from triage.report import folding, layout, markdown, marks, ranks, tree, wording
+from triage.report.drawing import Artist
+from triage.report.links import Links, address
+from triage.report.roster import encoded_size, roster_of
+from triage.report.stacks import stacks_of
 from triage.version import __version__
 
 _TEMPLATES = Path(__file__).parent / "templates"
-# These keep the page of any dump within a few megabytes.
-_MOST_ROWS, _MOST_FRAMES, _MOST_FINDINGS, _MOST_NAMED = 6000, 160, 12, 60
-_MOST_TREE_FRAMES = 40
+_SCRIPTS = ("data.js", "search.js", "stack.js", "groups.js", "report.js")
+_MOST_FINDINGS, _MOST_DRAWN_PILES, _MOST_RANK_GROUPS = 12, 2, 120
+# In bytes. The rest of 5 MB is for the threads that the page shows even when it is full.
+_ROOM, _ROOM_FOR_ROSTER = 4_300_000, 1_500_000
 
 
-@dataclass
-class Row:
-    index: int
+class _Call(NamedTuple):
+    position: int
     frame: Frame
-    runtime: bool
-    notes: list[str]
-
-
-@dataclass
-class Stack:
-    number: int
-    group: Group
-    runs: list[tuple[bool, list[Row]]]  # folded or not
-    omitted: int
-
-
-@dataclass
-class Branch:
-    """A run of frames that the same ranks share."""
-
-    frames: list[Frame] = field(default_factory=list)
-    processes: list[int] = field(default_factory=list)
-    children: dict[object, "Branch"] = field(default_factory=dict)
-    ending: str = ""  # what those ranks are doing, at the end of the branch
+    times: int
 
 
 def to_html(diagnosis: Diagnosis) -> str:
-    stacks = list(_stacks(diagnosis))
-    home = {ref: stack for stack in stacks for ref in stack.group.threads}
-
-    def link(ref: ThreadRef, frame: int | None = None) -> str:
-        if ref not in home:
-            return "#threads"
-        shown = frame is not None and frame < _MOST_FRAMES
-        return f"#g{home[ref].number}" + (f"f{frame}" if shown else "")
-
-    def draw(threads: Sequence[ThreadRef], resources: list[Resource]) -> drawing.Drawing | None:
-        return drawing.draw(
-            diagnosis,
-            threads,
-            resources,
-            link,
-            lambda ref: home[ref].group.place if ref in home else None,
-        )
-
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -74,27 +43,18 @@ def to_html(diagnosis: Diagnosis) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
+    lead = wording.opening(diagnosis)
+    environment.globals.update(d=diagnosis, lead=lead, names=names, wording=wording)
     findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
-    untold = wording.untold_piles(diagnosis)
-    piles = [pile for pile in diagnosis.pile_ups if pile.text in untold]
+    homes, links = marks.group_numbers(diagnosis), Links()
+    # This part comes first, since the stacks must hold all that it links to.
+    story = environment.get_template("story.html").render(_story(diagnosis, findings, homes, links))
+    data = _data(diagnosis, findings, homes, links, _ROOM - len(story.encode(errors="replace")))
+    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page = environment.get_template("report.html").render(
-        d=diagnosis,
-        findings=[
-            (f, draw(f.threads, [diagnosis.resources[n] for n in f.resources])) for f in findings
-        ],
-        piles=[
-            (p, draw(*_pile_parts(diagnosis, p)) if n < 2 else None) for n, p in enumerate(piles)
-        ],
-        lead=wording.opening(diagnosis),
-        stacks=stacks,
-        rank_cells=_rank_cells(diagnosis),
-        rank_tree=_rank_tree(diagnosis),
-        link=link,
-        names=names,
-        wording=wording,
-        box=(drawing.WIDTH, drawing.HEIGHT),
-        most_named=_MOST_NAMED,
+        story=Markup(names.printable(story)),
+        plain_stacks=names.printable("\n".join(markdown.stack_lines(diagnosis))),
+        data=Markup(html.escape(data, quote=False)),
         version=__version__,
         style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
@@ -103,74 +63,81 @@ def to_html(diagnosis: Diagnosis) -> str:
     return names.printable(page)
 
 
+def _story(
+    diagnosis: Diagnosis, findings: list[Finding], homes: list[list[int]], links: Links
+) -> dict[str, object]:
+    """What story.html needs: all that stands between the headline and the list of threads."""
+
+    def place(ref: ThreadRef) -> int | None:
+        home = homes[ref.process][ref.thread]
+        return diagnosis.groups[home].place if home >= 0 else None
+
+    artist = Artist(diagnosis, links, place)
+    drawings = [
+        artist.draw(marks.named_threads(f), [diagnosis.resources[n] for n in f.resources])
+        for f in findings
+    ]
+    untold = wording.untold_piles(diagnosis)
+    piles = [pile for pile in diagnosis.pile_ups if pile.text in untold]
+    named = [ref for finding in findings[:1] for ref in marks.named_threads(finding)]
+    listed = ranks.listed_groups(diagnosis, named, _MOST_RANK_GROUPS)
+    return {
+        "findings": list(zip(findings, drawings, strict=True)),
+        "further": wording.in_order(diagnosis)[len(findings) :],
+        "piles": piles,
+        "pile_drawings": [
+            artist.draw(*_pile_parts(diagnosis, pile)) for pile in piles[:_MOST_DRAWN_PILES]
+        ],
+        "rank_groups": listed,
+        "rank_grid": ranks.grid(diagnosis, homes, named),
+        "rank_tree": tree.merged(diagnosis, homes, list(listed.values())),
+        "colour": ranks.colour,
+        "named_threads": marks.named_threads,
+        "calls": _calls,
+        "link": links.to,
+        "address": address,
+        "box": (layout.WIDTH, layout.HEIGHT),
+    }
+
+
+def _data(
+    diagnosis: Diagnosis, findings: list[Finding], homes: list[list[int]], links: Links, room: int
+) -> str:
+    """What data.js reads."""
+    parts: dict[str, object] = {
+        "markdown": markdown.to_markdown(diagnosis),
+        "reasons": [names.printable(reason) for reason in links.reasons],
+        "groupCount": len(diagnosis.groups),
+        "roster": roster_of(diagnosis, homes, links.targets, min(room // 2, _ROOM_FOR_ROSTER)),
+    }
+    room -= encoded_size(msgspec.json.encode(parts))
+    notes = marks.notes_of(diagnosis, findings)
+    parts["stacks"] = stacks_of(diagnosis, homes, links.targets, notes, room)
+    return msgspec.json.encode(parts).decode()
+
+
+def _calls(diagnosis: Diagnosis, column: Column, step: Step) -> Iterator[_Call]:
+    """A step's frames, with a function that calls itself told once."""
+    frames = diagnosis.thread(column.thread).frames
+    runs = folding.runs_of(frames) if step.frames[1:] else []
+    recursions = [run.span for run in runs if run.is_recursion and run.period == 1]
+
+    def span_of(index: int) -> range:
+        return next((span for span in recursions if index in span), range(index, index + 1))
+
+    for span, indexes in groupby(step.frames, key=span_of):
+        innermost = min(indexes)
+        yield _Call(innermost, diagnosis.frame_in(column, step, innermost), len(span))
+
+
 def _pile_parts(diagnosis: Diagnosis, pile: PileUp) -> tuple[list[ThreadRef], list[Resource]]:
     # A pile-up may span several locks that are taken at one place; one stands for them all.
     resource = diagnosis.resources[pile.resource]
+    own = {edge.thread: edge for edge in resource.waiters}
     waiters = tuple(
-        replace(edge, thread=ref) for edge in resource.waiters[:1] for ref in pile.threads
+        own.get(ref) or replace(edge, thread=ref)
+        for edge in resource.waiters[:1]
+        for ref in pile.threads
     )
     holders = [edge.thread for edge in resource.holders[:1]]
     return holders, [replace(resource, waiters=waiters)]
-
-
-def _stacks(diagnosis: Diagnosis) -> Iterator[Stack]:
-    notes: dict[tuple[ThreadRef, int], list[str]] = {}
-    for column in (column for each in wording.in_order(diagnosis) for column in each.columns):
-        for count, step in enumerate(column.steps, 1):
-            for index in step.frames:
-                texts = notes.setdefault((column.thread, index), [])
-                if index == step.frames[-1] and (text := f"{count}. {step.text}") not in texts:
-                    texts.append(text)
-    rows_left = _MOST_ROWS
-    for number, group in enumerate(diagnosis.groups):
-        ref, runtime = group.threads[0], set(group.runtime_frames)
-        frames = diagnosis.thread(ref).frames
-        rows = [
-            Row(i, frame, i in runtime and (ref, i) not in notes, notes.get((ref, i), []))
-            for i, frame in enumerate(frames[:_MOST_FRAMES])
-        ]
-        runs = [(folded, list(run)) for folded, run in groupby(rows, key=lambda row: row.runtime)]
-        yield Stack(number, group, runs, len(frames) - len(rows))
-        rows_left -= len(rows) + 3
-        if rows_left < 0:
-            return
-
-
-def _rank_cells(diagnosis: Diagnosis) -> list[tuple[int, int, int]]:
-    """Rank, process and group, in the order of the ranks."""
-    return sorted(
-        (index if (rank := diagnosis.processes[index].rank) is None else rank, index, number)
-        for number, group in enumerate(diagnosis.ranks)
-        for index in group.processes
-    )
-
-
-def _rank_tree(diagnosis: Diagnosis) -> list[Branch]:
-    leads = {group.thread for group in diagnosis.ranks}
-    runtime = (
-        {r: g.runtime_frames for g in diagnosis.groups for r in g.threads if r in leads}
-        if leads
-        else {}
-    )
-    root = Branch()
-    for group in diagnosis.ranks[:_MOST_NAMED]:
-        frames = diagnosis.thread(group.thread).frames
-        own = [f for i, f in enumerate(frames) if i not in runtime.get(group.thread, ())]
-        branch = root
-        for frame in own[:_MOST_TREE_FRAMES][::-1] or frames[:1]:
-            branch = branch.children.setdefault((frame.function, frame.line), Branch([frame]))
-            branch.processes += group.processes
-        ending = branch.children.setdefault(group.doing, Branch(ending=group.doing))
-        ending.processes += group.processes
-    return [_compacted(branch) for branch in root.children.values()]
-
-
-def _compacted(branch: Branch) -> Branch:
-    while len(branch.children) == 1:
-        (only,) = branch.children.values()
-        if len(only.processes) != len(branch.processes):
-            break
-        branch.frames += only.frames
-        branch.children, branch.ending = only.children, only.ending
-    branch.children = {key: _compacted(child) for key, child in branch.children.items()}
-    return branch

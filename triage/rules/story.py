@@ -2,6 +2,7 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
+from triage.analysis.crashes import Crash
 from triage.analysis.waits import Resource
 from triage.kinds import LOCKS
 from triage.model import Basis, Column, LockUse, Step
@@ -93,9 +94,36 @@ def _column(case: Case, actor: Actor) -> Column:
     beyond = len(actor.frames)
     placed = [(beyond if h.frame is None else h.frame + 0.5, _hold_step(case, h)) for h in holds]
     placed += _context(actor)
-    steps = [step for _, step in sorted(placed, key=lambda pair: -pair[0])]
+    if case.outcome.crash:
+        return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
+    steps = _in_time(placed)
     told = {index for step in steps for index in step.frames}
     return Column(actor.ref, (*steps, _last_step(case, actor, holds, told)))
+
+
+def _in_time(placed: list[tuple[float, Step]]) -> list[Step]:
+    return [step for _, step in sorted(placed, key=lambda pair: -pair[0])]
+
+
+def _around_crash(
+    case: Case, actor: Actor, crash: Crash, placed: list[tuple[float, Step]]
+) -> tuple[Step, ...]:
+    """A handler of the fatal signal ran after the crash, and one that aborts ran before it."""
+    before = [(at, step) for at, step in placed if at >= crash.frame]
+    own = [index for index in actor.stack.own if index >= crash.frame]
+    handler = actor.stack.signal_frame
+    if handler is not None and handler > crash.frame:
+        if interrupted := {*[index for index in own if index > handler][:_MOST_CALLS]}:
+            step = Step("is interrupted by a signal", _outermost_first(interrupted, actor))
+            before.append((handler + 0.5, step))
+        own = [index for index in own if index < handler]
+    # Frames further out than an earlier step's would break the order of events.
+    told = min((index for _, step in before for index in step.frames), default=len(actor.frames))
+    path = {crash.frame, *[index for index in own if index < told][:_MOST_CALLS]}
+    text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
+    death = Step(text, _outermost_first(path, actor), "read")
+    after = [(at, step) for at, step in placed if at < crash.frame]
+    return (*_in_time(before), death, *_in_time(after))
 
 
 def _is_held(clue: Clue) -> bool:
@@ -145,12 +173,6 @@ def _context(actor: Actor) -> list[tuple[float, Step]]:
 
 def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> Step:
     stack, resource = actor.stack, case.graph.waits.get(actor)
-    if crash := case.outcome.crash:
-        own = [index for index in stack.own if index >= crash.frame and index not in told][
-            :_MOST_CALLS
-        ]
-        text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
-        return Step(text, _outermost_first({crash.frame, *own}, actor), "read")
     own = [i for i in stack.work if actor.frames[i].function and not stack.is_a(i, "glue")]
     own = [index for index in own if not _repeats_caller(actor, index)]
     retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)

@@ -1,51 +1,153 @@
+// The page is drawn from `view`, which is kept in the history entry: Back and a reload restore it.
+
 const root = document.documentElement;
 const search = document.getElementById("search");
-const groups = [...document.querySelectorAll(".group")];
-const openedBySearch = new Set();
+const unfold = document.getElementById("unfold");
+const fixedFolds = [...document.querySelectorAll("details")];
+const fixedLinks = [...document.querySelectorAll("a")];
 
-function openAround(element, opened) {
-  for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) {
-    if (!fold.open) opened?.add(fold);
-    fold.open = true;
+let view = {
+  query: "",
+  thread: null, // with `frame` and `why`: what the address points to
+  frame: null,
+  why: null,
+  picked: {}, // a member, by group
+  unfolded: null, // true or false once the button has been used
+  folds: {}, // what was opened or closed by hand
+  foldsInSearch: {}, // the same, for as long as the query stays
+  fixedFolds: [],
+  groups: GROUPS_AT_ONCE,
+  scroll: 0,
+  link: null, // the one that was followed from here
+};
+let found;
+
+const choices = () => (found.query ? view.foldsInSearch : view.folds);
+
+function choose(key, value) {
+  choices()[key] = value;
+  save();
+}
+
+function point(thread, frame = null, why = null) {
+  Object.assign(view, { thread: thread && keyOf(thread), frame, why });
+  if (thread) view.picked[thread.group.key] = view.thread;
+}
+
+function save() {
+  view.scroll = scrollY;
+  view.fixedFolds = fixedFolds.map((each) => each.open);
+  const fields = { thread: view.thread, frame: view.frame, why: view.why, q: view.query || null };
+  const hash = String(new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== null)));
+  const section = location.hash.includes("=") ? "" : location.hash;
+  try {
+    history.replaceState(view, "", location.href.split("#")[0] + (hash ? `#${hash}` : section));
+  } catch {
+    // A browser may ration these; the next one saves everything.
   }
 }
 
-function filter() {
-  const query = search.value.trim().toLowerCase();
-  const holds = (element) => element.textContent.toLowerCase().includes(query);
-  for (const fold of openedBySearch) fold.open = false;
-  openedBySearch.clear();
-  for (const frame of document.querySelectorAll(".match")) frame.classList.remove("match");
-  let shown = 0;
-  for (const group of groups) {
-    group.hidden = !holds(group);
-    if (group.hidden || !query) continue;
-    shown += 1;
-    for (const frame of [...group.querySelectorAll(".frame")].filter(holds)) {
-      frame.classList.add("match");
-      if (shown <= 30) openAround(frame, openedBySearch);
-    }
-  }
-  document.getElementById("matches").textContent = query ? `${shown} of ${groups.length} stacks` : "";
+function draw() {
+  found = searchFor(view.query);
+  if (search.value !== view.query) search.value = view.query;
+  unfold.setAttribute("aria-pressed", view.unfolded === true);
+  unfold.textContent = view.unfolded ? "Fold all" : "Unfold all";
+  fixedFolds.forEach((each, n) => (each.open = view.fixedFolds[n] ?? false));
+  drawGroups();
 }
 
-function reveal(hash) {
-  const target = document.getElementById(hash.slice(1));
-  if (!target?.closest(".group")) return;
-  if (search.value) {
-    search.value = "";
-    filter();
+// Shows what the address names, and leaves the rest as it is.
+function follow() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const number = (name) => (/^\d+$/.test(fields.get(name)) ? Number(fields.get(name)) : null);
+  const thread = fields.has("thread") ? threadAt(fields.get("thread")) : null;
+  view.link = null;
+  if (location.hash.includes("=")) {
+    Object.assign(view, { query: fields.get("q") ?? "", foldsInSearch: {} });
+    if (thread && !searchFor(view.query).members.includes(thread)) view.query = "";
+    point(thread ?? null, number("frame"), number("why"));
   }
-  openAround(target);
-  target.scrollIntoView({ block: "start" });
-  (target.matches("details") ? target.firstElementChild : target).focus({ preventScroll: true });
+  if (thread) {
+    const folds = view.query ? view.foldsInSearch : view.folds;
+    for (const run of runsOf(thread)) delete folds[`${thread.group.key}:run${run.start}`];
+    folds[thread.group.key] = true;
+  }
+  draw();
+  if (thread) {
+    const group = document.getElementById(`g${thread.group.key}`);
+    const frame = group.querySelector(".target");
+    (frame ?? group).scrollIntoView();
+    (frame ?? group.firstChild).focus({ preventScroll: true });
+  } else if (location.hash) {
+    if (fields.has("thread")) document.getElementById("matches").textContent = "That thread is not in this page.";
+    (document.getElementById(location.hash.slice(1)) ?? document.getElementById("threads")).scrollIntoView();
+  }
+  save();
 }
 
-search.addEventListener("input", filter);
-addEventListener("hashchange", () => reveal(location.hash));
+function arrive() {
+  if (!history.state?.folds) return follow();
+  view = history.state;
+  draw();
+  scrollTo(0, view.scroll);
+  fixedLinks[view.link]?.focus({ preventScroll: true });
+}
+
+async function copy(text, pressed) {
+  let done = true;
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Over plain HTTP there is only the older way.
+    const write = (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", write);
+    done = document.execCommand("copy");
+    document.removeEventListener("copy", write);
+  }
+  pressed.dataset.label ??= pressed.textContent;
+  pressed.textContent = done ? "Copied" : "The browser refused";
+  setTimeout(() => (pressed.textContent = pressed.dataset.label), 1500);
+}
+
+// The theme is the reader's, not a history entry's: Back leaves it alone.
+function setTheme(theme) {
+  try {
+    if (theme) localStorage.setItem("triage-theme", theme);
+    theme ??= localStorage.getItem("triage-theme");
+  } catch {
+    // Storage is off, so the choice lasts until a reload.
+  }
+  if (theme) root.dataset.theme = theme;
+}
+
+search.addEventListener("input", () => {
+  Object.assign(view, { query: search.value, foldsInSearch: {}, unfolded: view.unfolded || null });
+  point(null);
+  draw();
+  save();
+});
+unfold.addEventListener("click", () => {
+  Object.assign(view, { unfolded: !view.unfolded, folds: {}, foldsInSearch: {} });
+  if (!view.unfolded) point(null);
+  draw();
+  save();
+});
+document.getElementById("copy").addEventListener("click", ({ target }) => copy(data.markdown, target));
+document.getElementById("theme").addEventListener("click", () => {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  setTheme((root.dataset.theme ?? system) === "dark" ? "light" : "dark");
+});
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='#g']");
-  if (link) reveal(link.getAttribute("href"));
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  view.link = fixedLinks.indexOf(link);
+  save();
+  history.pushState(null, "", location.href.split("#")[0] + link.getAttribute("href"));
+  follow();
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== search) {
@@ -53,15 +155,16 @@ document.addEventListener("keydown", (event) => {
     search.focus();
   }
 });
-document.getElementById("unfold").addEventListener("click", ({ target }) => {
-  const open = target.getAttribute("aria-pressed") === "false";
-  target.setAttribute("aria-pressed", open);
-  target.textContent = open ? "Fold all" : "Unfold all";
-  for (const fold of document.querySelectorAll(".group, .fold")) fold.open = open;
+for (const each of fixedFolds) each.addEventListener("toggle", save);
+let pendingSave;
+addEventListener("scroll", () => {
+  clearTimeout(pendingSave);
+  pendingSave = setTimeout(save, 200);
 });
-document.getElementById("theme").addEventListener("click", () => {
-  const dark = matchMedia("(prefers-color-scheme: dark)").matches;
-  const current = root.style.colorScheme || (dark ? "dark" : "light");
-  root.style.colorScheme = current === "dark" ? "light" : "dark";
-});
-reveal(location.hash);
+addEventListener("beforeunload", save);
+addEventListener("popstate", arrive);
+
+history.scrollRestoration = "manual";
+document.getElementById("limits").textContent = limitsText();
+setTheme(null);
+arrive();
