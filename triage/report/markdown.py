@@ -14,7 +14,8 @@ _MOST_FINDINGS, _MOST_GROUPS, _MOST_FRAMES = 8, 12, 40
 _MOST_RANK_GROUPS, _MOST_PILES, _MOST_CAUTIONS = 20, 8, 20
 
 
-def to_markdown(diagnosis: Diagnosis) -> str:
+def to_markdown(diagnosis: Diagnosis, stacks: list[str] | None = None) -> str:
+    """`stacks` is what `stack_lines` gives, for a caller that has it already."""
     lead = wording.opening(diagnosis)
     title = wording.verdict_word(diagnosis).capitalize()
     title += f" ({wording.grade(lead)}): {_text(lead.rule)}" if lead else ""
@@ -31,7 +32,7 @@ def to_markdown(diagnosis: Diagnosis) -> str:
     parts += _items("What is not known", list(diagnosis.notes))
     if diagnosis.next_commands:
         parts += [f"**{wording.next_label(diagnosis)}**", _code(list(diagnosis.next_commands))]
-    if stacks := stack_lines(diagnosis):
+    if stacks := stacks or stack_lines(diagnosis):
         parts += ["<details><summary>Stacks</summary>", _code(stacks), "</details>"]
     closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
     parts.append(_text(" ".join([*closing, *_first(wording.cautions(diagnosis), _MOST_CAUTIONS)])))
@@ -42,7 +43,7 @@ def stack_lines(diagnosis: Diagnosis) -> list[str]:
     """The stacks that the report opens with, and then the first of the others."""
     findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
     notes = marks.notes_of(diagnosis, findings)
-    named = {ref for finding in findings[:1] for ref in marks.named_threads(finding)}
+    named = set(marks.headline_threads(diagnosis))
     groups = sorted(diagnosis.groups, key=lambda group: group.threads[0] not in named)
     lines = []
     for group in groups[:_MOST_GROUPS]:
@@ -63,7 +64,7 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
 
 
 def _ranks(diagnosis: Diagnosis) -> list[str]:
-    named = [ref for each in wording.in_order(diagnosis)[:1] for ref in marks.named_threads(each)]
+    named = marks.headline_threads(diagnosis) if diagnosis.ranks else []
     lines, listed = (
         wording.rank_lines(diagnosis),
         listed_groups(diagnosis, named, _MOST_RANK_GROUPS),

@@ -47,14 +47,29 @@ def to_html(diagnosis: Diagnosis) -> str:
     environment.globals.update(d=diagnosis, lead=lead, names=names, wording=wording)
     findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
     homes, links = marks.group_numbers(diagnosis), Links()
+    named, stack_lines = marks.headline_threads(diagnosis), markdown.stack_lines(diagnosis)
+    for ref in named:
+        links.to(ref)
     # This part comes first, since the stacks must hold all that it links to.
-    story = environment.get_template("story.html").render(_story(diagnosis, findings, homes, links))
-    data = _data(diagnosis, findings, homes, links, _ROOM - len(story.encode(errors="replace")))
+    context = _story(diagnosis, findings, named, homes, links)
+    story = names.printable(environment.get_template("story.html").render(context))
+    plain_stacks = names.printable("\n".join(stack_lines))
+    # What data.js reads.
+    data = {
+        "markdown": markdown.to_markdown(diagnosis, stack_lines),
+        "reasons": [names.printable(reason) for reason in links.reasons],
+        "named": [homes[ref.process][ref.thread] for ref in named],
+        "groupCount": len(diagnosis.groups),
+        "roster": roster_of(diagnosis, homes, links.targets, _ROOM_FOR_ROSTER),
+    }
+    room = _ROOM - len(story.encode()) - encoded_size(msgspec.json.encode([data, plain_stacks]))
+    notes = marks.notes_of(diagnosis, findings)
+    data["stacks"] = stacks_of(diagnosis, homes, links.targets, notes, room)
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page = environment.get_template("report.html").render(
-        story=Markup(names.printable(story)),
-        plain_stacks=names.printable("\n".join(markdown.stack_lines(diagnosis))),
-        data=Markup(html.escape(data, quote=False)),
+        story=Markup(story),
+        plain_stacks=plain_stacks,
+        data=Markup(html.escape(msgspec.json.encode(data).decode(), quote=False)),
         version=__version__,
         style=Markup((_TEMPLATES / "report.css").read_text(encoding="utf-8")),
         script=Markup(script),
@@ -64,13 +79,21 @@ def to_html(diagnosis: Diagnosis) -> str:
 
 
 def _story(
-    diagnosis: Diagnosis, findings: list[Finding], homes: list[list[int]], links: Links
+    diagnosis: Diagnosis,
+    findings: list[Finding],
+    named: list[ThreadRef],
+    homes: list[list[int]],
+    links: Links,
 ) -> dict[str, object]:
     """What story.html needs: all that stands between the headline and the list of threads."""
 
+    columns = [column for finding in findings for column in finding.columns]
+    told = {c.thread: step.frames[-1] for c in columns for step in c.steps if step.frames}
+
     def place(ref: ThreadRef) -> int | None:
         home = homes[ref.process][ref.thread]
-        return diagnosis.groups[home].place if home >= 0 else None
+        own = diagnosis.groups[home].place if home >= 0 else None
+        return told.get(ref) if own is None else own
 
     artist = Artist(diagnosis, links, place)
     drawings = [
@@ -79,7 +102,6 @@ def _story(
     ]
     untold = wording.untold_piles(diagnosis)
     piles = [pile for pile in diagnosis.pile_ups if pile.text in untold]
-    named = [ref for finding in findings[:1] for ref in marks.named_threads(finding)]
     listed = ranks.listed_groups(diagnosis, named, _MOST_RANK_GROUPS)
     return {
         "findings": list(zip(findings, drawings, strict=True)),
@@ -98,22 +120,6 @@ def _story(
         "address": address,
         "box": (layout.WIDTH, layout.HEIGHT),
     }
-
-
-def _data(
-    diagnosis: Diagnosis, findings: list[Finding], homes: list[list[int]], links: Links, room: int
-) -> str:
-    """What data.js reads."""
-    parts: dict[str, object] = {
-        "markdown": markdown.to_markdown(diagnosis),
-        "reasons": [names.printable(reason) for reason in links.reasons],
-        "groupCount": len(diagnosis.groups),
-        "roster": roster_of(diagnosis, homes, links.targets, min(room // 2, _ROOM_FOR_ROSTER)),
-    }
-    room -= encoded_size(msgspec.json.encode(parts))
-    notes = marks.notes_of(diagnosis, findings)
-    parts["stacks"] = stacks_of(diagnosis, homes, links.targets, notes, room)
-    return msgspec.json.encode(parts).decode()
 
 
 def _calls(diagnosis: Diagnosis, column: Column, step: Step) -> Iterator[_Call]:

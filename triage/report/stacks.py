@@ -14,7 +14,9 @@ from triage.report.roster import encoded_size
 _MOST_FRAMES, _LONGEST_TEXT = 400, 20_000
 # What is left for a thread that the page must show after its room has run out.
 _FEWEST_FRAMES, _SHORTEST_TEXT = 9, 120
-_ROOM_FOR_STACKS = _ROOM_FOR_MEMBERS = 1_400_000
+_ROOM_FOR_STACKS = 2_500_000
+# The arguments of so many threads would never all fit, so only a sample is worth its time.
+_CROWD, _ROOM_FOR_A_SAMPLE = 10_000, 600_000
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -60,6 +62,7 @@ class Heading(msgspec.Struct, array_like=True):
     place: int
     size: int
     layout: int
+    uniform: bool  # its members have nothing of their own to show
 
 
 class Stacks(msgspec.Struct):
@@ -86,8 +89,10 @@ def stacks_of(
         if shelf.size > limit:
             break
         shelf.add(number, group.threads[0], set(), notes)
-    limit = min(room, shelf.size + _ROOM_FOR_MEMBERS)
-    for number, ref in _in_turns({n: diagnosis.groups[n] for n in sorted(shelf.groups)}):
+    varied = {n: diagnosis.groups[n] for n in sorted(shelf.groups) if not shelf.groups[n].uniform}
+    is_crowd = sum(len(group.threads) for group in varied.values()) > _CROWD
+    limit = min(room, shelf.size + _ROOM_FOR_A_SAMPLE) if is_crowd else room
+    for number, ref in _in_turns(varied):
         if shelf.size > limit:
             break
         shelf.add(number, ref, set(), notes)
@@ -139,8 +144,7 @@ class _Shelf:
         if number < 0 or (key := f"{ref.process}.{ref.thread}") in self._members:
             return
         group, frames = self._diagnosis.groups[number], self._diagnosis.thread(ref).frames
-        like = frames.like if isinstance(frames, RepeatedFrames) else frames
-        noted = notes.get(ref, {})
+        like, noted = _like(frames), notes.get(ref, {})
         shape = number, tuple(f.number for f in like), frozenset(wanted), frozenset(noted)
         if shape not in self._known_layouts:
             self._known_layouts[shape] = self._layout(like, group, wanted, set(noted))
@@ -158,8 +162,8 @@ class _Shelf:
     def _heading(self, group: Group, layout: int) -> Heading:
         title = self._text(wording.threads_title(self._diagnosis, group.threads))
         place = self._text(wording.group_place(self._diagnosis, group))
-        doing = self._text(group.doing)
-        return Heading(title, group.state, doing, place, len(group.threads), layout)
+        doing, uniform = self._text(group.doing), _is_uniform(self._diagnosis, group)
+        return Heading(title, group.state, doing, place, len(group.threads), layout, uniform)
 
     def _layout(
         self, frames: Sequence[Frame], group: Group, wanted: set[int], noted: set[int]
@@ -195,6 +199,24 @@ class _Shelf:
                 clean += f"… [{len(whole) - longest:,} more characters in the JSON report]"
             self._known_texts[text] = self._texts.place(clean)
         return self._known_texts[text]
+
+
+def _like(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """The same calls, which are quicker to read; their arguments may be another thread's."""
+    return frames.like if isinstance(frames, RepeatedFrames) else frames
+
+
+def _is_uniform(diagnosis: Diagnosis, group: Group) -> bool:
+    """Without arguments, as in a stripped or a redacted dump, one stack serves for all."""
+    first = _like(diagnosis.thread(group.threads[0]).frames)
+    if any(_own_text(first, first, index) for index in range(len(first))):
+        return False
+    every = [diagnosis.processes[ref.process].threads[ref.thread].frames for ref in group.threads]
+    distinct = {id(like): like for like in (getattr(frames, "like", frames) for frames in every)}
+    plain = [(None, frame.number) for frame in first]
+    return all(
+        [(f.arguments or None, f.number) for f in each] == plain for each in distinct.values()
+    )
 
 
 def _own_text(frames: Sequence[Frame], like: Sequence[Frame], index: int) -> str | None:

@@ -31,9 +31,9 @@ const layouts = stacks.layouts.map((runs) => {
 });
 
 const groups = new Map(
-  Object.entries(stacks.groups).map(([key, [title, state, doing, place, size, layout]]) => [
+  Object.entries(stacks.groups).map(([key, [title, state, doing, place, size, layout, uniform]]) => [
     Number(key),
-    { key, title: texts[title], state, doing: texts[doing], place: texts[place], size, layout, threads: [] },
+    { key, title: texts[title], state, doing: texts[doing], place: texts[place], size, layout, uniform, threads: [] },
   ]),
 );
 // Threads whose stacks did not fit can still be found.
@@ -77,6 +77,7 @@ const ownData = new Map(
 );
 for (const thread of threads) thread.own = ownData.get(keyOf(thread));
 
+const lacksValues = (thread) => !thread.own && !thread.group.uniform && thread.group !== overflow;
 const runsOf = (thread) => layouts[thread.own?.layout ?? thread.group.layout] ?? [];
 
 // As in the rest of the report: `thread 3 of rank 1`, `task inbound`.

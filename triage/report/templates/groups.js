@@ -9,7 +9,7 @@ const OPEN_IN_A_SEARCH = 20;
 function drawGroups() {
   const matching = [...found.byGroup].filter(([, members]) => members.length).map(([group]) => group);
   const target = view.thread && threadAt(view.thread)?.group;
-  // Threads that the findings tell of are shown wherever they come in the list.
+  // Threads that the headline or the findings tell of are shown wherever they come in the list.
   const shown = matching.filter((group, n) => n < view.groups || group === target || isTold(group));
   const rest = matching.length - shown.length;
   const more = button(`Show more (${counted(rest, "stack")} to go)`, () => {
@@ -24,7 +24,7 @@ function drawGroups() {
 }
 
 const total = threads.reduce((sum, thread) => sum + (thread.tasks || 1), roster.unlisted);
-const isTold = (group) => group.threads[0].own?.notes.length > 0;
+const isTold = (group) => data.named.includes(group.key) || group.threads[0].own?.notes.length > 0;
 
 function pickedIn(group) {
   const members = found.byGroup.get(group);
@@ -33,7 +33,7 @@ function pickedIn(group) {
 }
 
 function groupElement(group, position) {
-  const isUrgent = group.state === "stuck" || group.state === "crashed" || isTold(group);
+  const isUrgent = ["stuck", "crashed"].includes(group.state) || (isTold(group) && group.state !== "idle");
   const openAtFirst = found.query
     ? position < OPEN_IN_A_SEARCH
     : (isUrgent && position < OPEN_AT_FIRST) || (position === 0 && group.state !== "idle");
@@ -78,8 +78,7 @@ function groupBody(group) {
 function lackOf(thread) {
   if (thread.group === overflow) return "Its stack did not fit in this page. The JSON report has it.";
   if (thread.tasks > 1) return `Not listed: ${counted(thread.tasks - 1, "more task")} with this stack.`;
-  const hasValues = thread.group.threads.some((other) => other.own?.values.some(Boolean));
-  return !thread.own && hasValues ? "Its arguments did not fit in this page. The JSON report has them." : "";
+  return lacksValues(thread) ? "Its arguments did not fit in this page. The JSON report has them." : "";
 }
 
 function membersElement(group, picked, redraw) {
@@ -88,7 +87,8 @@ function membersElement(group, picked, redraw) {
   const shown = members.slice(0, choices()[key] ?? MEMBERS_AT_FIRST);
   if (!shown.includes(picked)) shown.push(picked);
   const buttons = shown.map((thread) => {
-    const made = button(labelOf(thread), () => {
+    const isMain = roster.several_processes && thread.tid !== null && thread.tid === thread.process.pid;
+    const made = button(isMain ? thread.process.label : labelOf(thread), () => {
       point(thread);
       redraw("[aria-pressed=true]");
     });
@@ -106,7 +106,7 @@ function membersElement(group, picked, redraw) {
 
 function limitsText() {
   const stacksLeftOut = data.groupCount - Object.keys(stacks.groups).length;
-  const bare = threads.filter((thread) => !thread.own && thread.group !== overflow).length;
+  const bare = threads.filter(lacksValues).length;
   const parts = [
     stacksLeftOut && counted(stacksLeftOut, "stack"),
     bare && `the arguments of ${counted(bare, "thread")}`,

@@ -67,7 +67,7 @@ function stackText(thread) {
         lines.push(`… ${row}`);
         continue;
       }
-      const values = thread.own ? valuesOf(thread, row) : "…";
+      const values = lacksValues(thread) ? "…" : valuesOf(thread, row);
       lines.push(`${numberOf(row).padEnd(3)} ${row.call.name} (${values}) ${row.call.path}`.trimEnd());
     }
   }
