@@ -93,7 +93,7 @@ class Artist:
     def _queue(self, target: Node, resource: Resource, edges: list[Edge], more: bool) -> Arrow:
         first, threads = edges[0], (self.diagnosis.thread(edge.thread) for edge in edges)
         node = self._thread_node(first.thread, first.frame)
-        title = shorten(actors_counted(threads, "more " * more), 26)
+        title = shorten(actors_counted(threads, "more " * more), 26) if edges[1:] else node.title
         queue = Node("queue", title, "queued" if more else node.detail, node.href)
         arrow = self._wait(queue, target, resource, first)
         arrow.label = "wait for" if edges[1:] else "waits for"

@@ -24,7 +24,8 @@ function drawGroups() {
 }
 
 const total = threads.reduce((sum, thread) => sum + (thread.tasks || 1), roster.unlisted);
-const isTold = (group) => data.named.includes(group.key) || group.threads[0].own?.notes.length > 0;
+const hasNotes = (group) => group.threads[0].own?.notes.length > 0;
+const isTold = (group) => data.named.includes(group.key) || hasNotes(group);
 
 function pickedIn(group) {
   const members = found.byGroup.get(group);
@@ -33,7 +34,7 @@ function pickedIn(group) {
 }
 
 function groupElement(group, position) {
-  const isUrgent = ["stuck", "crashed"].includes(group.state) || (isTold(group) && group.state !== "idle");
+  const isUrgent = ["stuck", "crashed"].includes(group.state) || hasNotes(group);
   const openAtFirst = found.query
     ? position < OPEN_IN_A_SEARCH
     : (isUrgent && position < OPEN_AT_FIRST) || (position === 0 && group.state !== "idle");

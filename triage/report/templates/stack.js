@@ -134,8 +134,8 @@ function frameElement(thread, row) {
     shownValues && [element("code", "arguments", "(", mark(shownValues), ")"), " "],
     element("span", "place", mark(place)),
     call.tags && call.tags.split(" ").flatMap((tag) => [" ", element("span", "tag", tag)]),
-    source(call.source),
-    notes.map((note) => [element("div", "note", mark(note.text)), note.source !== call.source && source(note.source)]),
+    notes.map((note) => [element("div", "note", mark(note.text)), source(note.source)]),
+    !notes.some((note) => note.source === call.source) && source(call.source),
     reason && element("div", "why", reason),
   );
   made.tabIndex = -1;
