@@ -65,6 +65,10 @@ class Scene:
         matter = (a for a in firsts if a.goes_on or not (a.idle and a.stack.is_helper))
         return sorted(matter, key=lambda actor: not actor.goes_on)
 
+    @property
+    def has_mover(self) -> bool:
+        return any(actor.goes_on for actor in self.unlike[:1])
+
     @cached_property
     def rivals(self) -> list[Actor]:
         """`unlike`, cut to a few of each sort."""

@@ -77,7 +77,7 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     """Otherwise the waits become leads, which say only what was seen."""
     first = outcome.actors[0]
     scene = graph.scene_of(first)
-    nobody_moves = scene.process.complete and not any(actor.goes_on for actor in scene.unlike)
+    nobody_moves = scene.process.complete and not scene.has_mover
     if any(each.awaited for each in outcome.resources):
         if not grading.is_missed(outcome.resources, graph):
             return False

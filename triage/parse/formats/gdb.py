@@ -99,6 +99,8 @@ def _frame(found: Found, dump: Dump) -> State:
             _mark_inlined(dump)
     else:
         dump.unreadable.append(found.string[:200])
+        if dump.stack and dump.stack.frames and count <= (dump.stack.last_number or 0):
+            dump.stack = None
         return State.STACK
     if dump.state is State.ECHO:
         dump.begin_thread(Stack(headed=False, incidental=True))

@@ -20,6 +20,8 @@ def payload(line: str) -> Any:
     if not fits_grammar("mi", line):
         return None
     try:
+        if line[0] == "~":  # pygdbmi takes quadratic time over what follows the last escape
+            return parse_response(line[:-1] + '\\n"')["payload"][:-1]
         return parse_response(line)["payload"]
     except (ValueError, RecursionError):
         return None
