@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -22,6 +23,8 @@ HERE = Path(__file__).parent / "workloads"
 TRIAGE = str(Path(sys.executable).with_name("triage"))
 ADDRESS = re.compile(r"(?<= )(0x[0-9a-f]{16})(?= in )|(?<=[=@])(0x[0-9a-f]{9,})")
 HEADER = '\nThread {0} (Thread {1:#x} (LWP {2}) "w"):\n'
+GDB_FRAME = "#{}  {:#018x} in {} ({}) at {}\n"
+LLDB_FRAME = "    frame #{}: {:#018x} app`{}({}) at {}:3\n"
 
 
 def once(arguments):
@@ -136,7 +139,55 @@ def dumps(options, folder):
         )
 
 
+def write_log(path, megabytes, dump, extra=""):
+    """`extra` goes in every line."""
+    chance, words = (
+        random.Random(1),
+        ["request", "cache", "miss", "upstream", "served", "retry", "queue"],
+    )
+    lines = [
+        f"2026-01-01T10:{n % 60:02}:{n % 59:02}.{n % 1000:03}Z INFO [http-{n % 16}] "
+        f"{' '.join(chance.choices(words, k=6))} id={chance.getrandbits(64):x}{extra}\n"
+        for n in range(5000)
+    ]
+    block = "".join(lines)
+    half = block * round(megabytes * 5e5 / len(block))
+    path.write_text(half + dump.read_text() + half)
+    return path
+
+
+def write_distinct(path, megabytes, style):
+    """No two threads share a function of their own, or the lock that they wait for."""
+    size = 0
+    with path.open("w") as file:
+        for n in itertools.count(1):
+            calls = [("futex_wait", f"futex_word={0x5000 + 64 * n:#x}", "futex-internal.h:146")]
+            calls += [("pthread_mutex_lock", f"mutex={0x5000 + 64 * n:#x}", "nptl/lock.c:93")]
+            calls += [(f"ns::C{n}::f{i}", f"this={n:#x}, n={i}", f"f{n}.cc:{i}") for i in range(18)]
+            frame = LLDB_FRAME if style == "lldb" else GDB_FRAME
+            text = f"  thread #{n}, name = 'w'\n" if style == "lldb" else header(n)
+            text += "".join(frame.format(i, n * 512 + i * 8, *call) for i, call in enumerate(calls))
+            if style == "prefixed":
+                prefix = f"2026-01-01T00:00:{n % 60:02}.{n:06}Z [rank{n % 8}]: "
+                text = textwrap.indent(text, prefix, lambda line: True)
+            if (size := size + file.write(text)) > megabytes * 1e6:
+                break
+    return path
+
+
+def logs(options, folder):
+    lookalikes = ' job #12 (conn=0x7f3a2c001b20) "GET /a.py"'
+    for name, extra in (("a log", ""), ("a log full of look-alikes", lookalikes)):
+        log = write_log(folder / "log.txt", 50, DUMPS / "lock-order.gdb.txt", extra)
+        ours, peer = best([TRIAGE, log], ["pt-pmp", log], rounds=15)
+        row(f"50 MB of {name}, against pt-pmp", ours[0], peer[0], "s", 3)
+
+
 def distinct(options, folder):
+    for style in ("gdb", "lldb", "prefixed"):
+        path = write_distinct(folder / "distinct.txt", 10, style)
+        ours, peer = best([TRIAGE, path], ["pt-pmp", path])
+        row(f"10 MB of distinct stacks, {style}, against pt-pmp", ours[0], peer[0], "s", 40)
     sources = options.dump or sorted(DUMPS.glob("*.healthy.gdb.txt"))
     growth(
         "every stack differs",
@@ -220,7 +271,9 @@ def watch(options, folder):
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (dumps, distinct, ranks, attach, python, watch)}
+    sections = {
+        each.__name__: each for each in (dumps, logs, distinct, ranks, attach, python, watch)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--dump", type=Path, action="append", help="gdb dumps to grow; else the samples"

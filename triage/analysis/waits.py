@@ -10,7 +10,7 @@ from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
 from triage.model import Awaited, Frame
-from triage.parse.values import Value, arguments
+from triage.parse.values import Value, arguments, arguments_of
 
 _SMALLEST_POINTER = 0x100
 _SHARED_FUTEX = 128  # LLL_SHARED, glibc's `private` argument for a lock in shared memory
@@ -64,9 +64,9 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
     unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
         traits = TRAITS[actor.kind]
-        polls = actor.awaited and actor.awaited.is_polled and not actor.thread.task
-        has_stayed = traits.owned or polls or actor.motion is not Motion.MOVED
-        if has_stayed and (awaited := actor.awaited):
+        awaited = actor.thread.awaits and actor.awaited
+        polls = awaited and awaited.is_polled and not actor.thread.task
+        if awaited and (traits.owned or polls or actor.motion is not Motion.MOVED):
             by_identity[awaited.key, awaited.action, actor.kind].append(actor)
         elif actor.kind == "loop":
             task = actor.thread.task
@@ -112,7 +112,8 @@ def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
     address, symbol = _located(first)
     by_symbol = symbol and catalogue.meaning(Frame(symbol.partition("+")[0])).takes
     library_lock = (by_symbol or first.stack.wanted_lock) if first.kind in LOCKS else None
-    is_shared = any(each.number == _SHARED_FUTEX for each in wait_arguments(first, "private"))
+    flags = (arguments_of(f).get("private") for f in first.frames[: first.stack.call.last + 1])
+    is_shared = any(flag and flag.number == _SHARED_FUTEX for flag in flags)
     return Resource(first.kind, waiters, address, symbol, library_lock, in_shared_memory=is_shared)
 
 

@@ -5,9 +5,9 @@ code addresses. A known stack is a stencil with holes there, which is quick to l
 """
 
 import re
+import struct
 from collections.abc import Callable
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, cycle, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,8 +17,9 @@ from triage.parse.dump import Section
 from triage.parse.formats import gdb
 from triage.parse.paste import Paste, scrubbed
 
-_BLOCK_START = re.compile("\nThread ")
+_BLOCK_START = "\nThread "
 _HOLE = re.compile(r"[=@]0x([0-9a-f]{5,})|\n#\d+ +0x([0-9a-f]+)[0-9a-f]{3} in ")
+_HOLE_IN_BYTES = re.compile(_HOLE.pattern.encode())
 _ADDRESS = re.compile(r"#\d+ +0x([0-9a-f]+) in ")
 _MOST_OF_A_LENGTH = 16
 
@@ -31,7 +32,7 @@ class _Known(NamedTuple):
 
 class _Stencil(NamedTuple):
     edges: list[int]
-    cut: Callable[[str], object]  # gives the text between the holes
+    cut: Callable[[bytes, int], object]  # gives the text between the holes
     first: object  # that text in the first stack: comparing is quicker than hashing
     first_known: _Known
     others: dict[object, _Known]
@@ -69,7 +70,7 @@ class StackCache:
     def feed(self, text: str) -> None:
         """Feed whole lines. The last block may go on in the next text, so it is held back."""
         paste, dump, stencils = self._paste, self._paste.unlabelled, self._stencils
-        first, *blocks = _BLOCK_START.split("\n" + text)
+        first, *blocks = f"\n{text}".split(_BLOCK_START)
         if self._held is not None and blocks:
             blocks.insert(0, self._held + first)
         elif self._held is not None or first:
@@ -91,9 +92,10 @@ class StackCache:
             if dump.section is not self._section:  # another process, loaded at other addresses
                 self._section, dump.section.numbered_down = dump.section, True
                 stencils.clear()
-            for _, cut, first, first_known, others in stencils.get(len(block) - end, ()):
-                pieces = cut(block)
-                known = first_known if pieces == first else others.get(pieces) if others else None
+            data = block.encode(errors="replace")
+            for _, cut, usual, usual_known, others in stencils.get(len(data) - end, ()):
+                rest = cut(data, end)
+                known = usual_known if rest == usual else others.get(rest) if others else None
                 if known:
                     stack.repeated = _Frames(known, block)
                     self._credit += 1
@@ -113,16 +115,17 @@ class StackCache:
         self._credit -= 1
         if (known := _known(body, frames)) is None:
             return
-        holes = (hole.span(hole.lastindex or 0) for hole in _HOLE.finditer(body))
-        edges = [0, *chain.from_iterable(holes), len(body)]
-        alike = self._stencils.setdefault(len(body), [])
+        data = body.encode(errors="replace")
+        holes = (hole.span(hole.lastindex or 0) for hole in _HOLE_IN_BYTES.finditer(data))
+        edges = [0, *chain.from_iterable(holes), len(data)]
+        alike = self._stencils.setdefault(len(data), [])
         stencil = next((each for each in alike if each.edges == edges), None)
         if stencil:
-            stencil.others[stencil.cut(body)] = known
+            stencil.others[stencil.cut(data, 0)] = known
             return
-        spans = zip(edges[::2], edges[1::2], strict=True)
-        cut = itemgetter(*(_from_end(body, *span) for span in spans))
-        alike[_MOST_OF_A_LENGTH - 1 :] = [_Stencil(edges, cut, cut(body), known, {})]
+        fields = (f"{b - a}{kind}" for (a, b), kind in zip(pairwise(edges), cycle("sx")))
+        cut = struct.Struct("".join(fields)).unpack_from
+        alike[_MOST_OF_A_LENGTH - 1 :] = [_Stencil(edges, cut, cut(data, 0), known, {})]
 
 
 def _from_end(body: str, start: int, stop: int) -> slice:

@@ -33,6 +33,11 @@ def arguments(thread: Thread, index: int) -> Mapping[str, Value]:
     return _values(text[:_LONGEST_READ]) if text else {}
 
 
+def arguments_of(frame: Frame) -> Mapping[str, Value]:
+    """A like thread's frame will do for a number that is no pointer, and is quicker to read."""
+    return _values(frame.arguments[:_LONGEST_READ]) if frame.arguments else {}
+
+
 def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
     """By the arguments of these frames at once, which is much quicker than one by one."""
     frames = thread.frames

@@ -14,6 +14,8 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from stringzilla import count
+
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model import Diagnosis, Snapshot
@@ -55,9 +57,9 @@ def read_inputs(
     scans: list[Scan] = []
     saved: list[Diagnosis] = []
     empty: list[str] = []
-    for count, path in enumerate(files, 1):
+    for number, path in enumerate(files, 1):
         name = "standard input" if str(path) == "-" else str(path)
-        status = f"Reading {name}" + (f" ({count:,} of {len(files):,})" if files[1:] else "")
+        status = f"Reading {name}" + (f" ({number:,} of {len(files):,})" if files[1:] else "")
         progress(status)
         with _opened(path, name) as (file, size):
             pieces = _text_of(file, size, status, progress)
@@ -111,7 +113,7 @@ def _opened(path: Path, name: str) -> Iterator[tuple[BinaryIO, int]]:
                 )
             elif not stat.S_ISREG(status.st_mode) or given.tell():
                 file = io.BytesIO(given.read(MOST_BYTES + 1))
-            lines = sum(block.count(b"\n") or block.count(b"\r") for block in _blocks(file))
+            lines = sum(count(block, b"\n") or count(block, b"\r") for block in _blocks(file))
             check_size(name, size := file.tell(), lines)
             file.seek(0)
             yield file, size

@@ -1,6 +1,7 @@
 """Turns the stacks that were pasted outermost first, where no frame numbers say so."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -17,6 +18,8 @@ def upright(snapshot: Snapshot, catalogue: Catalogue) -> Snapshot:
         return replace(thread, frames=thread.frames[::-1]) if is_turned else thread
 
     def of_process(process: Process) -> Process:
+        if None not in map(attrgetter("number"), process.threads):  # a debugger's, maybe huge
+            return process
         return replace(process, threads=tuple(map(of_thread, process.threads)))
 
     return replace(snapshot, processes=tuple(map(of_process, snapshot.processes)))

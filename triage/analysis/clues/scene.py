@@ -156,9 +156,9 @@ class Scene:
 
     def joined_by(self, resource: Resource) -> Actor | None:
         """The thread that a join names."""
-        pthread = resource.pthread or 0
-        by_pthread = self.by_pthread.get(pthread) or self.by_pthread.get(pthread - _TID_FIELD)
-        return by_pthread or self.by_tid.get(resource.tid or 0)
+        pthreads = (resource.pthread, resource.pthread - _TID_FIELD) if resource.pthread else ()
+        by_pthread = next(filter(None, (self.by_pthread.get(each) for each in pthreads)), None)
+        return by_pthread or (self.by_tid.get(resource.tid) if resource.tid else None)
 
     @cached_property
     def _places(self) -> dict[tuple[str, object], list[Place]]:

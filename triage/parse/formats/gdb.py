@@ -39,7 +39,7 @@ _TARGET = (
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
 _PLAIN_HEADER = re.compile(
-    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([ !#-~]+)")?\):'
+    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([ !#-~]+)")?\):', re.ASCII
 )
 _ROW = re.compile(
     rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?"
