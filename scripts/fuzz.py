@@ -13,9 +13,9 @@ import atheris
 with atheris.instrument_imports(include=["triage"]):
     from samples.hang import DUMPS
     from tests.cores import DamagedCore
+    from tests.dumps.test_formats import SMALL
+    from tests.dumps.test_other_formats import IPS, PASTES
     from tests.support import DATA
-    from tests.test_formats import SMALL
-    from tests.test_other_formats import IPS, PASTES
     from triage import TriageError, analyze
     from triage.report import render
     from triage.report.saved import load_saved

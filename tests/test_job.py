@@ -20,6 +20,7 @@ def test_a_real_mpi_job(tmp_path, name):
     assert [process["rank"] for process in found["processes"]] == [0, 1, 2, None]
 
 
+@pytest.mark.root
 def test_a_node_that_times_out_is_named_and_the_rest_is_diagnosed(tmp_path):
     # The second "node" has its own name, and only its greeting gets through.
     slow = """unshare --uts sh -c 'hostname node7; "$@" | head -n 1; sleep 600' - "$@" """

@@ -29,12 +29,14 @@ def test_no_such_process():
     assert "no process 4194305" in refusal("attach", 4194305)
 
 
+@pytest.mark.root
 def test_another_users_process(hung):
     assert f'another user (uid 0). Run: sudo "$(command -v triage)" attach {hung}' in refusal(
         "attach", hung, prefix=NOBODY
     )
 
 
+@pytest.mark.root
 def test_a_container_without_sys_ptrace(hung):
     assert "--cap-add SYS_PTRACE" in refusal(
         "attach", hung, prefix=["setpriv", "--bounding-set=-sys_ptrace"]
@@ -68,6 +70,7 @@ def test_no_debugger(hung, tmp_path):
     assert done.returncode == 0 and "triage itself named" in done.stdout
 
 
+@pytest.mark.root
 def test_a_child_that_cannot_be_read_is_named():
     with running([*NOBODY, program("accused.c"), "undumpable-writer"]) as process:
         found = report("attach", process.pid, prefix=NOBODY)
@@ -94,6 +97,7 @@ def test_a_debugger_that_fails(hung, tmp_path, script, message):
     assert [message in warning for warning in found["warnings"]] == [True]
 
 
+@pytest.mark.root
 def test_an_ordinary_user_on_their_own_process():
     with running([*NOBODY, *command("lock-order")]) as process:
         found = report("attach", process.pid, prefix=NOBODY)
@@ -101,6 +105,7 @@ def test_an_ordinary_user_on_their_own_process():
 
 
 @pytest.mark.parametrize("debugger", ["elfutils", "gdb", "lldb"])
+@pytest.mark.root
 def test_other_pid_and_mount_namespaces(tmp_path, debugger):
     host, plugin = command("loader-lock", "release")
     script = f"mount -t tmpfs none {tmp_path} && cp {host} {plugin} {tmp_path} && exec {tmp_path}/loader_lock {tmp_path}/libplugin.so"

@@ -81,6 +81,7 @@ def test_the_watcher_is_no_child_of_the_tests(tmp_path):
     assert run_pytest(tmp_path, body, "--triage-timeout=20").returncode == 0
 
 
+@pytest.mark.root
 def test_pytest_as_a_containers_first_process(tmp_path):
     container = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
     body = "import pytest; pytest.raises(ChildProcessError, os.wait); time.sleep(600)"

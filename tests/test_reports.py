@@ -4,8 +4,8 @@ import socket
 import pytest
 
 from samples.hang import DUMPS, PROGRAMS
+from tests.dumps.test_ranks import log, rank
 from tests.support import DATA, diagnosed, dump, gdb_dump, sample_snapshot, triage
-from tests.test_ranks import log, rank
 from triage import analyze
 from triage.report import render
 from triage.rules import all_rules

@@ -45,6 +45,7 @@ def accused():
     }
 
 
+@pytest.mark.root
 def test_programs_with_the_shape_of_a_deadlock_survive_and_are_not_accused():
     def outcome(arguments):
         with running([*NOBODY, *RUN, *arguments], settle=6) as wrapper:
@@ -179,6 +180,7 @@ def test_killing_the_wrapper_ends_the_whole_tree():
     assert len(tree) == 4 and eventually(lambda: all(map(is_gone, tree)))
 
 
+@pytest.mark.root
 def test_the_audit_disturbs_no_child(tmp_path):
     (source := tmp_path / "empty.c").write_text("int main(void) { return 0; }")
     subprocess.run(["gcc", "-fsanitize=address", source, "-o", tmp_path / "checked"], check=True)
