@@ -50,7 +50,14 @@ def _libraries(glibc):
         return glibc
     if glibc != "trixie":
         return _sysroot(glibc) / "lib64"
-    extract = ["mmdebstrap", "-q", "--variant=extract", "--include=libc6", glibc]
+    extract = [
+        "mmdebstrap",
+        "-q",
+        "--mode=chrootless",
+        "--variant=extract",
+        "--include=libc6",
+        glibc,
+    ]
     root = _fetched(f"libc6-{glibc}", lambda folder: [*extract, folder, debian_mirror()])
     return root / "usr/lib/x86_64-linux-gnu"
 

@@ -85,3 +85,9 @@ def test_each_rule_has_a_page_and_a_sample(rule):
 
 def test_the_rules_page_is_current():
     assert (ROOT / "docs/rules.md").read_text() == page(), "run python -m scripts.write_rules_page"
+
+
+def test_no_group_is_repeated_possessively():
+    """Before 3.11.5, as in Debian 12, `re` matches `(...)++` wrongly. `(?>(...)+)` is the same."""
+    files = [*(ROOT / "triage").rglob("*.py"), *(ROOT / "grammars").iterdir()]
+    assert [f.name for f in files if re.search(r"(?<!\\)\)[*+?]\+", f.read_text())] == []

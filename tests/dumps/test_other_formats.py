@@ -42,6 +42,12 @@ PASTES = {
     "    @     0x55d500002000         64  outer()\n    @ ... and at least 3 more frames",
     "folly": "    @ 00000000004a1000 inner(int)\n                       /src/a.cpp:4\n    @ 00000000004a2000 outer()",
     "sanitizer alone": "    #0 0x4a1000 in inner(int) /src/a.cc:4:5\n    #1 0x4a2000 in outer (/lib/liba.so+0x2000) (BuildId: 58ab)",
+    "sanitizer on macOS": "    #0 0x100002c30 in inner(char const*)+0x40 (My App:arm64+0x100002c30)\n    #1 outer <null>:14 (liba.dylib:arm64e+0x2a1b0)",
+    "ndk-stack": "#00 0x0000000000051994 /lib/liba.so (inner+164) (BuildId: 4e07)\n#01 0x0000000000001994 /lib/liba.so (outer(int)+20)",
+    "Android's odd places": "#00 pc 0x1a230 [anon:code in memory] (inner+12)\n#01 pc 0x1b230 liba.so (outer(float) [a.cpp:88])",
+    "Crashlytics on iOS": "0  My App   0x7558 inner + 8\n1  My App   0x1a2b0 outer + 88 (a.m:88)",
+    "glog with places": "    @ 0x55d500001000 inner(int const&) (src/a.cc:3)\n    @ 0x55d500002000 outer()\n3 @ 0x43a1b6 0x44b2c3",
+    "py-spy with brackets": "Thread 7 (idle)\n    inner (C:\\Program Files (x86)\\a.py:9)\n    outer (b (1).py:2)",
     "addr2line": "0x4a1000: inner(int) at a.h:4\n (inlined by) outer() at a.cc:9",
     "pt-pmp": "      1 inner(liba.so.1),outer(a.cc:9)",
     "spindump": "Heaviest stack for the main thread of the target process:\n  10  outer + 4 (app + 9) [0x1002]\n\n"
@@ -119,6 +125,29 @@ def test_a_second_stack_with_no_numbers(name):
     first = PASTES[name].replace("\n\n", "\n")
     second = first.replace("inner", "other").replace("1000", "3000")
     assert stacks(f"{first}\n\n{second}") == [["inner", "outer"], ["other", "outer"]]
+
+
+def test_every_line_of_a_summary_is_read():
+    text = "2 pthread_cond_wait,serve\n1 read,Map<int, long>::get,(thread:12),run\n1 select\n3 more to come"
+    assert stacks(text) == [["pthread_cond_wait", "serve"]] * 2 + [
+        ["read", "Map<int, long>::get", "run"],
+        ["select"],
+    ]
+
+
+def test_headers_that_share_a_stack():
+    threads = analyze(f"TID 7(a):\nTID 8(b):\n{PASTES['folly']}").processes[0].threads
+    assert [(thread.tid, len(thread.frames)) for thread in threads] == [(7, 2), (8, 2)]
+
+
+def test_python_stacks_with_prose_between_them():
+    frames = PASTES["faulthandler with no id"].partition("\n")[2]
+    assert stacks(f"```\n{frames}\n```\nand\n```\n{frames}\n```") == [["inner", "outer"]] * 2
+
+
+def test_like_lines_of_a_crash_report_are_no_wrap():
+    block = "Thread {}:\n0   liba.dylib   0x100001000 inner + 800000\n1   My App   0x100002000 outer + 8\n\n"
+    assert stacks("".join(map(block.format, range(3)))) == [["inner", "outer"]] * 3
 
 
 def test_two_sampled_processes():

@@ -210,7 +210,10 @@ class Paste:
                 shared = _pattern_like(line[: min(mark.start(), _LONGEST_PREFIX)]).match(following)
                 text = following[shared.end() if shared else 0 :].lstrip()
                 indented = len(following) - len(text) > mark.start() + 1
-                ends = next_mark or indented or not text or _NOISE.match(text) or _FENCE.match(text)
+                is_other = (
+                    _NOISE.match(text) or _FENCE.match(text) or self._start.match(text, 0, 4096)
+                )
+                ends = next_mark or indented or not text or is_other
                 whole += bool(ends)
                 cut += not ends
         several = sum(len(line) == width for line in sample) > 1

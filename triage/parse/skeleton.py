@@ -13,7 +13,7 @@ _KEYWORDS = (
     "at|from|in|operator|const|volatile|noexcept|inlined|opt|artificial|null|load|address|File"
     "|line|None"
 )
-_NAME = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z_]\w*+(?:::(?!operator)\w++)*+"
+_NAME = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z_]\w*+(?>(?:::(?!operator)\w++)*)"
 _WORD = re.compile(rf"\b(?:({_NAME})|(\d++)\b)")
 _CALL = re.compile(r"([^=]*\()\w+=[^()]*+(\)[^()=]*+)")
 _STAND_IN = re.compile(r"\bQ(\d+)Q\b|\b7(\d{6})\b")

@@ -14,7 +14,9 @@ _DECORATION = re.compile(
     r"|(?<=\w)(?<!operator)\+(?:0x)?[0-9a-f]+$"
 )
 # Matches a name that needs neither demangling nor tidying.
-is_plain = re.compile(r"(?!0x|_+[ZR]|___lldb)\w++(?:::(?!h[0-9a-f]{16})\w++)*+", re.ASCII).fullmatch
+is_plain = re.compile(
+    r"(?!0x|_+[ZR]|___lldb)\w++(?>(?:::(?!h[0-9a-f]{16})\w++)*)", re.ASCII
+).fullmatch
 _RUST_ESCAPE = re.compile(r"\$(LT|GT|LP|RP|RF|BP|SP|C|u[2-7][0-9a-f])\$")
 _RUST_ESCAPES = dict(zip(["LT", "GT", "LP", "RP", "RF", "BP", "SP", "C"], "<>()&*@,", strict=True))
 _LONGEST_MANGLED = 4096  # the demangler recurses, and a name can expand a great deal

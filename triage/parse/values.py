@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from triage.model import Frame, RepeatedFrames, Thread
 
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_STRING = re.compile(r'"(?>(?:[^"\\]|\\.)*)"?')
 # `n=3`, `mutex=mutex@entry=0x5563 <lock+8>`, `from=@0x7ffe: {...}`
 _NUMBER = re.compile(
     r"(?:^|, ?)(\w+)(?:@entry)?=(?:\w+@entry=)?@?(?:0x([0-9a-f]{1,16})|(\d{1,20}))\b"

@@ -11,7 +11,7 @@ from triage.parse.dump import Dump, Format
 _CODE = re.compile(r"(?:with|if|while) [\w.]+(?:\(.*\))?:$|(?:[\w., ]+ = |return )?[\w.]+\(.*\)$")
 # Loading a reader takes longer than reading a small dump, so these need one of their signs in it.
 _SIGNS = {
-    "android": ("pc ", "pc\t"),
+    "android": ("pc ", "pc\t", "#00 "),
     "foreign": ("goroutine ", "java", "nid=", "Full thread dump"),
     "gdb_mi": ("^done", '~"'),
     "glog": ("@ ", "@\t"),
@@ -47,5 +47,7 @@ def read_other_line(line: str, dump: Dump) -> None:
         is_code = dump.indent == dump.echo_indent and not dump.after_gap and _CODE.match(line)
         if is_code or dump.indent > dump.echo_indent:
             stack.frames[-1] = replace(stack.frames[-1], source=line[:300])
+            dump.echo_indent = None
+            return
     dump.echo_indent = None
     dump.after_text = not line.startswith(("...", "…", "[..."))

@@ -8,16 +8,19 @@ from triage.parse.formats import number
 from triage.parse.grammar import function_name
 
 # `#01 pc 00051068  /system/lib64/libc.so (offset 0x1000) (Queue::pop()+144) (BuildId: 5812)`
+# ndk-stack leaves out the `pc`.
 _FRAME = re.compile(
-    r"#(\d{1,9})\s+pc\s+(?:0x)?([0-9a-f]{1,16})\s*(\S*)(?: \((?:deleted|offset \w+)\))*\s*"
+    r"#(\d{1,9})\s+(?:pc\s+(?:0x)?|0x(?=\w{8,16} /\S+(?: \(|$)))([0-9a-f]{1,16})\s*(\[[^\]]*\]|\S*)"
+    r"(?: \((?:deleted|offset \w+)\))*\s*"
 )
+_PLACE = re.compile(r" \[(\S+):(\d{1,9})\]$")
 _BUILD_ID = re.compile(r"\(BuildId: ?\w*\)?$")
 _OFFSET = re.compile(r" ?\+ ?(?:0x[0-9a-f]+|\d+)$")
 # `at android.os.Looper.loop(Looper.java:288)`
 _JAVA_FRAME = re.compile(r"at ([\w$/@-]+(?:\.[\w$<>/@-]+)+) ?\(([^():]*)(?::(\d{1,9}))?\)")
 # `"main" prio=5 tid=1 Native`, `"binder" sysTid=41`, `main (native):tid=1 systid=3683`
 _HEADER = re.compile(
-    r'"(?P<quoted>[^"]{0,200})" (?:(?:daemon )?prio=\d+ (?:tid=\d+ |\(not)'
+    r'"(?P<quoted>[^"]{0,200})" (?:(?:daemon )?(?:prio=\d+ )?(?:tid=\d+ |\(not)'
     r"|sysTid=(?P<tid>\d{1,10}))"
     r"|(?P<name>.{1,200}) \([\w ]+\): ?tid=\d+ systid=(?P<systid>\d{1,10})"
 )
@@ -33,7 +36,10 @@ def _read(line: str, dump: Dump) -> bool:
         symbol = _BUILD_ID.sub("", line[found.end() :]).strip()
         symbol = _OFFSET.sub("", symbol[1:].removesuffix(")")) if symbol[:1] == "(" else ""
         module = found[3].rpartition("!")[2] or None
-        frame = Frame((symbol and function_name(symbol)) or None, int(found[2], 16), module=module)
+        place = _PLACE.search(symbol)
+        function = function_name(symbol[: place.start() if place else None]) if symbol else None
+        file, line_number = (place[1], int(place[2])) if place else (None, None)
+        frame = Frame(function, int(found[2], 16), None, file, line_number, module)
         dump.add_frame("android", frame, int(found[1]))
     elif line[0] == "#":
         return False
@@ -62,7 +68,7 @@ def _read(line: str, dump: Dump) -> bool:
 FORMAT = Format(
     _read,
     marker=r"#\d+\s+pc\s+(?:0x)?[0-9a-f]{3}|pid: \d+, (?:ppid|tid): \d|signal \d+ \(SIG\w+\), code"
-    r'|----- pid \d+ at |"[^"]{0,200}" (?:daemon )?(?:prio=\d+ tid=\d+ |sysTid=)|\| sysTid=\d',
+    r'|----- pid \d+ at |"[^"]{0,200}" (?:daemon )?(?:(?:prio=\d+ )?tid=\d+ |sysTid=)|\| sysTid=\d',
     start=r"at [\w$/@-]+\.[\w$.<>/@-]+ ?\(|.{1,200} \([\w ]+\): ?tid=\d+ systid=",
     hash_turn=0,
 )

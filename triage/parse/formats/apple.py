@@ -13,7 +13,7 @@ _GRAMMAR = FrameGrammar("apple")
 
 # `3   libfoo.dylib   0x00000001 Queue::pop() + 12`, or without the module and address
 _FRAME = re.compile(
-    r"(\d{1,4})\s+(?:([^\s#]\S*(?: \S+){0,3})\s+0x([0-9a-f]{8,16}) (?!in )|(?=[^#(]\S* \+ \d+$))"
+    r"(\d{1,4})\s+(?:([^\s#]\S*(?: \S+){0,3})\s+0x([0-9a-f]{1,16}) (?!in )|(?=[^#(]\S* \+ \d+$))"
 )
 _OFFSET = re.compile(r" \+ \d|\(\S+:\d+\)")
 _HEADER = re.compile(r"Thread (\d{1,9})(?:( Crashed):|:|( name:)| Queue ?:)")
@@ -69,5 +69,5 @@ FORMAT = Format(
     marker=r"\d+ Thread_\d|Thread \d+(?: Crashed:|:$|:: | name:| Queue ?:)"
     r"|\d+ +[^\s#]\S* +\t? *0x[0-9a-f]{8,} (?!in )(?=.* \+ \d)",
     start=r"[+!:| ]*+\d+ \S.{0,999}?  \(in |\d+\s+\S+ \+ \d+\s*$"
-    r"|\d+ +[^\s#]\S*\s+0x[0-9a-f]{8,} ",
+    r"|\d+ +[^\s#]\S*(?: \S+){0,3}\s+0x[0-9a-f]+ ",
 )

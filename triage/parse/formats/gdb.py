@@ -117,7 +117,9 @@ def _is_call(text: str, follows: bool) -> bool:
     if _ARGUMENTS_OR_PLACE.search(text, 0, 1 << 15):
         return True
     is_name = _NAME_ALONE.fullmatch(text) is not None
-    return (follows and (is_name or "(" in text)) or (is_name and ("_" in text or "::" in text))
+    return (follows and (is_name or "(" in text)) or (
+        is_name and (text == "main" or "_" in text or "::" in text)
+    )
 
 
 def _mark_inlined(dump: Dump) -> None:

@@ -12,6 +12,8 @@ from triage.parse.grammar import function_name
 _START = r"(PC: )?@\s+(?:0x([0-9a-f]{1,16})|([0-9a-f]{16}))(?:\s+|$)"
 # `@     0x7fcf2274db39  Queue::pop()`. abseil has the frame's size before the name.
 _FRAME = re.compile(_START + r"(?:(?:\d+|\(unknown\))\s+)?")
+_THREAD = re.compile(r"TID (\d{1,10}) ?\((.*)\):$")  # of a server's page of stacks
+_PLACE = re.compile(r" \((\S+\.\w+):(\d{1,9})\)$")
 _SOURCE = re.compile(r"(?:-> )?(\S+\.\w+):(\d{1,9})$")  # folly's, under its frame
 # `*** SIGSEGV (@0x0) received by PID 41 (TID 0x7f25)`, `*** Signal 11 (SIGSEGV) (0x0) received`
 _RECEIVED = r"\*\*\* (?:Signal \d+ \()?(SIG\w+)\)?.{0,40}? received "
@@ -21,7 +23,7 @@ _HEADER = re.compile(rf"{_RECEIVED}(?:by PID (\d{{1,10}}))?|\*\*\* Check failure
 def _read(line: str, dump: Dump) -> bool:
     stack = dump.stack
     is_ours = stack is not None and stack.tool == "glog"
-    if found := _FRAME.match(line):
+    if (found := _FRAME.match(line)) and not line.startswith("0x", found.end()):
         _read_frame(line[found.end() :], int(found[2] or found[3], 16), bool(found[1]), dump)
     elif found := _HEADER.match(line):
         # glog prints the `PC:` line before this one.
@@ -29,6 +31,12 @@ def _read(line: str, dump: Dump) -> bool:
             stack = dump.begin_thread(Stack())
         stack.headed, stack.signal = True, found[1] or "SIGABRT"
         dump.section.pid = dump.section.pid or number(found[2])
+    elif found := _THREAD.match(line):
+        is_same = stack is not None and stack.tid is not None and not stack.frames
+        following = dump.begin_thread(Stack(tid=int(found[1]), name=found[2]))
+        following.frames = (
+            stack.frames if stack and is_same else []
+        )  # both headers are of one stack
     elif stack and is_ours and (found := _SOURCE.match(line)):
         if stack.frames[-1].file is None:
             stack.frames[-1] = replace(stack.frames[-1], file=found[1], line=int(found[2]))
@@ -41,7 +49,9 @@ def _read_frame(text: str, address: int, is_pc: bool, dump: Dump) -> None:
     if text.startswith("... and at least"):
         return
     is_unknown = text in ("", "(unknown)", "(not found)")
-    frame = Frame(None if is_unknown else function_name(text), address)
+    place = _PLACE.search(text, max(0, len(text) - 600))
+    function = None if is_unknown else function_name(text[: place.start() if place else None])
+    frame = Frame(function, address, None, place and place[1], number(place and place[2]))
     if is_pc and (dump.stack is None or dump.stack.frames):
         dump.begin_thread(Stack(headed=False))
     stack = dump.add_unnumbered("glog", frame)
@@ -54,6 +64,6 @@ def _read_frame(text: str, address: int, is_pc: bool, dump: Dump) -> None:
 
 FORMAT = Format(
     _read,
-    marker=r"(?:PC: )?@\s+(?:0x[0-9a-f]{4,16}|[0-9a-f]{16})(?:\s|$)|PC: @"
+    marker=r"(?:PC: )?@\s+(?:0x[0-9a-f]{4,16}|[0-9a-f]{16})(?:\s|$)|PC: @|TID \d+ ?\(.*\):$"
     rf"|{_RECEIVED}|\*\*\* Check failure stack",
 )

@@ -18,7 +18,8 @@ _HEADER = re.compile(
     r'(?: \((idle|active)?\+?(gil)?\)|(?=: "[^"]*"$))(?:: "(.*)")?'
 )
 _NAME_ONLY = re.compile(r"(MainThread|Thread-\d+(?: \(.*\))?):$")
-_PYTHON_FILE = r"(?:[^()]{1,500}\.py[xi]?|<[^()]{1,99}>)"
+_PATH = r"(?:[^()]|\(\w{1,20}\)){1,500}"  # as in `Program Files (x86)`
+_PYTHON_FILE = rf"(?:{_PATH}\.py[xi]?|<[^()]{{1,99}}>)"
 _PYTHON_FRAME = re.compile(rf"[\w.<>]+ +\({_PYTHON_FILE}:\d+\)$")
 # People drop the line, or the whole place. Outside a stack that could be prose.
 _SHORT_FRAME = re.compile(rf"(?:\.\.\. )?[\w.<>]+ +\({_PYTHON_FILE}\)$|[A-Z]\w+\.[a-z_]\w*$")

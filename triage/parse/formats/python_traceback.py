@@ -81,7 +81,9 @@ def _read_frame(text: str, language: str | None, dump: Dump) -> None:
         return
     if frame.file in ("???", frame.module):
         frame = replace(frame, file=None)
-    if dump.stack is None or dump.stack.tool not in (None, "python", "pystack"):
+    stack = dump.stack
+    is_parted = stack and not stack.headed and stack.frames and dump.after_gap and dump.after_text
+    if stack is None or is_parted or stack.tool not in (None, "python", "pystack"):
         faulthandler = re.search(r"line \d+ in ", text) is not None
         bare = not faulthandler and not language
         dump.begin_thread(Stack(headed=False, outermost_first=not faulthandler, incidental=bare))

@@ -11,9 +11,11 @@ from triage.parse.grammar import function_name
 _START = re.compile(r"#(\d{1,9}) +(?:(0x[0-9a-f]{1,16})(?: +in)? +)?")
 # `(/usr/lib/libc.so.6+0x891f4) (BuildId: 82ce)`
 _MODULE = re.compile(
-    r"\((?:([^()\s]+?)(?::\w+)?\+0x[0-9a-f]+|<unknown module>)\)(?: \(BuildId: \w+\))?$"
+    r"\((?:([^()]+?)(?::\w+)?\+0x[0-9a-f]+|<unknown module>)\)(?: \(BuildId: \w+\))?$"
 )
-_SOURCE = re.compile(r" (?:<null>|(\S*[./][^\s()]*?)(?::(\d{1,9})(?::\d+)?)?)$")
+_SOURCE = re.compile(
+    r" (?:<null>(?::\d+)?|(/[^()<>:]*?|\S*[./][^\s()]*?)(?::(\d{1,9})(?::\d+)?)?)$"
+)
 _REPORT = r"(?:==(\d{1,10})== ?)?(ERROR|WARNING): (\w+Sanitizer): ?"
 _HEADER = re.compile(_REPORT + r"((?:attempting )?[\w-]+)")
 # `freed by thread T1 here:`, `Mutex M1 acquired here while holding mutex M0 in main thread:`
@@ -38,6 +40,8 @@ def _read(line: str, dump: Dump) -> bool:
         dump.section.pid, dump.state = dump.section.pid or number(pid), State.REPORT
     elif in_report and line.startswith("SUMMARY: "):
         dump.state = dump.stack = None
+    elif in_report and line.endswith(" in frame"):  # the function that a variable belongs to
+        dump.begin_thread(Stack(incidental=True))
     elif in_report and (found := _CAPTION.match(line)):
         stack = dump.stack if dump.stack and not dump.stack.frames else dump.begin_thread(Stack())
         # It may be from earlier, so it keeps its caption. Who made a thread has no part in a fault.
@@ -53,7 +57,7 @@ def _read_frame(line: str, in_report: bool, dump: Dump) -> bool:
         return False
     text = line[start.end() : module.start() if module else None].rstrip()
     source = _SOURCE.search(text, max(0, len(text) - 600))
-    symbol = text[: source.start()] if source else text
+    symbol = re.sub(r"\+0x[0-9a-f]+$", "", text[: source.start()] if source else text)
     frame = Frame(
         function_name(symbol) if symbol not in ("", "<null>") else None,
         number(start[2]),
