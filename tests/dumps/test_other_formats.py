@@ -44,6 +44,8 @@ PASTES = {
     "sanitizer alone": "    #0 0x4a1000 in inner(int) /src/a.cc:4:5\n    #1 0x4a2000 in outer (/lib/liba.so+0x2000) (BuildId: 58ab)",
     "sanitizer on macOS": "    #0 0x100002c30 in inner(char const*)+0x40 (My App:arm64+0x100002c30)\n    #1 outer <null>:14 (liba.dylib:arm64e+0x2a1b0)",
     "ndk-stack": "#00 0x0000000000051994 /lib/liba.so (inner+164) (BuildId: 4e07)\n#01 0x0000000000001994 /lib/liba.so (outer(int)+20)",
+    "ndk-stack with symbols": "#00 0x0000000000051994 /lib/liba.so (inner+164) (BuildId: 4e07)\n"
+    f"{'':40}inner\n{'':40}/src/a.cpp:4:5\n#01 0x0000000000001994 /lib/liba.so (outer(int)+20)\n{'':40}outer(int)",
     "Android's odd places": "#00 pc 0x1a230 [anon:code in memory] (inner+12)\n#01 pc 0x1b230 liba.so (outer(float) [a.cpp:88])",
     "Crashlytics on iOS": "0  My App   0x7558 inner + 8\n1  My App   0x1a2b0 outer + 88 (a.m:88)",
     "glog with places": "    @ 0x55d500001000 inner(int const&) (src/a.cc:3)\n    @ 0x55d500002000 outer()\n3 @ 0x43a1b6 0x44b2c3",

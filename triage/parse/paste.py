@@ -22,7 +22,7 @@ _NOISE = re.compile(
 )
 _FENCE = re.compile(r"(?:```+|~~~)\w*$")
 _DEBUGGER_FRAME = re.compile(
-    r"# ?\d++(?! Frame 0x| +pc )|(?:\* )?frame #|0x\w+ in "
+    r"# ?\d++(?! Frame 0x| +pc | 0x\w+ /)|(?:\* )?frame #|0x\w+ in "
     r"|(?:\* +)?\d+\s+(?:0x|Thread|LWP|process|in )"
 )
 _ENDS_IN_LOCATION = re.compile(
