@@ -97,6 +97,12 @@ def test_a_silent_peer_is_named_with_how_long_it_has_been_silent():
     )
 
 
+@pytest.mark.parametrize(("reader", "verdict"), [("own", "inconclusive"), ("child", "no-deadlock")])
+def test_work_explains_a_full_pipe_only_in_another_process(reader, verdict):
+    with running([program("full_pipe.c"), reader]) as process:
+        assert report("attach", process.pid)["verdict"] == verdict
+
+
 def test_a_longer_look_sees_a_slow_queue_move():
     script = (
         "import queue, threading, time\nitems = queue.Queue(1)\n"

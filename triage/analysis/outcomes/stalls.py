@@ -87,7 +87,8 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
         return None if graph.releasers(resource) else stall
     if traits.across:
         peers, reads = graph.releasers(resource), resource.kind == "pipe-read"
-        free = (peer for peer in peers if not _waits_for(peer, waiter, graph))
+        others = (peer for peer in peers if not _is_bystander(peer, resource, graph))
+        free = (peer for peer in others if not _waits_for(peer, waiter, graph))
         answers = any(not peer.idle or (reads and peer.sleeps) for peer in free)
         works = any(peer.kind in ("running", "disk") for peer in peers)
         harmless = works if resource.kind in SOCKETS else answers or not peers
@@ -109,6 +110,13 @@ def _polls_in_vain(resource: Resource, poller: Actor, graph: Graph) -> bool:
     is_needed = poller is scene.leader or graph.holds_up_program([resource])
     was_meant_to_come = bool(awaited.signallers or scene.process.deaths) and not poller.parked
     return is_needed and was_meant_to_come and not graph.credible[resource]
+
+
+def _is_bystander(peer: Actor, wait: Resource, graph: Graph) -> bool:
+    """A process that has filled its own pipe is not draining it just because some thread runs."""
+    writer = wait.first
+    is_jammed = wait.kind == "pipe-write" and writer.motion is Motion.STILL
+    return is_jammed and not wait.awaited and graph.scene_of(peer) is graph.scene_of(writer)
 
 
 def _waits_for(actor: Actor, other: Actor, graph: Graph) -> bool:
