@@ -14,7 +14,7 @@ _INLINE_NAMESPACE = re.compile(
 _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 # Most names have nothing for those to remove.
 _BARE = re.compile(r"(?!GI_|libc_)[A-Za-z]\w*+(?>(?:::(?!_|lts_|debian)\w++)*)", re.ASCII)
-_MOST_NAMES = 1 << 18
+_MOST_NAMES = 1 << 13  # more would only fall out of the processor's cache
 _PROSE = re.compile(
     r"(?:threads?|tasks?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum, auto
+from itertools import chain
 from operator import attrgetter
 
 from msgspec import Struct
@@ -98,7 +99,7 @@ class Stacks:
         of_task: bool = False,
     ) -> Stack:
         offsets = [(frame.address or 0) & _IN_PAGE for frame in frames]
-        key = asleep, trimmed, of_task, *map(_IDENTITY, frames), *offsets
+        key = asleep, trimmed, of_task, *chain(*map(_IDENTITY, frames)), *offsets
         if (stack := self._known.get(key)) is None:
             stack = self._known[key] = Stack(frames, self.catalogue, asleep, trimmed, of_task)
         return stack

@@ -91,9 +91,10 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
         by_pid[process.host, process.pid] = scene
         if process.parent is not None:
             by_parent[process.host, process.parent].append(scene)
-    waits = {actor: resource for scene in scenes for actor, resource in scene.waits.items()}
+    waits: dict[Actor, Resource] = {}
     credible, best = {}, {}
     for scene in scenes:
+        waits.update(scene.waits)
         for resource in scene.resources:
             credible[resource], best[resource] = candidates_of(resource, clues_on(resource, scene))
     surely, stuck = (stuck_resources(e, waits, attrgetter("goes_on")) for e in (credible, best))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from operator import attrgetter
 
 from triage.analysis.calls import NEAR, Call, CallReader
@@ -44,6 +44,7 @@ class Stack:
         self.frames = frames
         self.meanings = meanings_of(frames, catalogue)
         self.roles: frozenset[Role] = frozenset().union(*map(_ROLES, self.meanings))
+        self.scopes = [class_and_method(frame.function or "", frame.python)[0] for frame in frames]
         is_named = self.has("signal")
         signals = (
             i for i, f in enumerate(frames) if f.signal or (is_named and self.is_a(i, "signal"))
@@ -103,8 +104,8 @@ class Stack:
         named = [i for i in self.work if frames[i].function and not self.is_a(i, "glue")]
         if named[1:] and self.is_a(named[0], *_NAMED_WAITS) and self.call.by_name:
             named.pop(0)  # the program's own queue or pool
-        told = [i for i in named if frames[i].line or not is_anonymous(frames[i])]
-        return next(iter(told or named or self.work), None)
+        told = (i for i in named if frames[i].line or not is_anonymous(frames[i]))
+        return next(chain(told, named, self.work), None)
 
     @cached_property
     def start(self) -> object:
@@ -176,7 +177,7 @@ class Stack:
     @cached_property
     def interpreter_frame(self) -> int | None:
         """The innermost frame of CPython outside the wait."""
-        outside = range(self.call.last + 1, len(self.frames))
+        outside = range(self.call.last + 1, len(self.frames)) if self.interpreted else ()
         inside = (i for i in outside if self.frames[i].python or self.is_a(i, "interpreter"))
         return next(inside, None)
 

@@ -54,9 +54,9 @@ def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
 
 def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
     first = actors[0]
-    own, resource = set(first.stack.own), graph.waits.get(first)
+    own = set(first.stack.own)
     has_identity = TRAITS[first.kind].owned or first.awaited
-    one_wait = not has_identity or all(graph.waits.get(a) is resource for a in actors)
+    one_wait = not has_identity or len(set(map(graph.waits.get, actors))) == 1
     return Group(
         threads=tuple(actor.ref for actor in actors),
         state=state or _state(first),

@@ -10,7 +10,6 @@ from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
 from triage.kinds import SOCKETS
 from triage.model import Frame, ObjectUse, Process
-from triage.names import class_and_method
 from triage.parse.values import arguments
 
 MOST_RIVALS = 12  # of one sort, so that the work grows with the threads and not with their square
@@ -174,10 +173,12 @@ class Scene:
                 # Unrelated lambdas share their launcher's name.
                 if (function := identity(frame)) in waited_in and not stack.is_a(index, "glue"):
                     found["function", function] = index
-                if scope := class_at(actor, index):
-                    found["class", scope] = index
                 for each in frame.within:
                     found["with", (frame.file, each)] = index
+            # Of the frames in one class, the outermost stands for it.
+            for index in () if stack.in_idle_pool else reversed(stack.own):
+                if ("class", stack.scopes[index]) not in found and class_at(actor, index):
+                    found["class", stack.scopes[index]] = index
             for key, index in found.items():
                 places[key].append((actor, index))
         return places
@@ -192,8 +193,7 @@ def identity(frame: Frame) -> object:
 
 def class_at(actor: Actor, index: int) -> str | None:
     """A namespace, a module or a crate is no class: it has no `this`, and no capital letter."""
-    frame = actor.frames[index]
-    scope, _ = class_and_method(frame.function or "", frame.python)
+    scope = actor.stack.scopes[index]
     if not scope or "glue" in actor.stack.meanings[index].roles:
         return None
     return scope if _is_capitalised(scope) or object_at(actor, index) is not None else None
