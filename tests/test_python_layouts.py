@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -158,3 +159,52 @@ def test_torn_reads_raise_nothing(name):
             actors = (*result.threads.values(), *result.tasks)
             found.append(sum(actor.facts.awaits is not None for actor in actors))
     assert found[0] >= 2 and min(found) < found[0]
+
+
+FREES_TUPLES = """
+import sys, time
+def row(first): return first, *range(9)
+kept, earlier, later = row(sys), row(sys), row(sys)
+print("ready", flush=True)
+addresses = id(sys), id(kept), id(earlier), id(later)
+del earlier, later
+print(*addresses, flush=True)
+time.sleep(99)
+"""
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_a_freed_tuple_does_not_lead_to_the_one_freed_before(version):
+    script = [python(version), "-c", FREES_TUPLES]
+    with running(script, 0) as process, contextlib.closing(LiveProcess(process.pid)) as live:
+        first, kept, earlier, later = map(int, process.stdout.readline().split())
+        heap = interpreter_in(image_of(live)).heap
+        assert heap.items(kept)[0] == first
+        assert earlier not in heap.items(later)
+
+
+TICKS = """
+import asyncio
+def tick(done, left):
+    if left: asyncio.get_running_loop().call_later(0.5, tick, done, left - 1)
+    else: done.set()
+async def main():
+    done = asyncio.Event()
+    tick(done, 999)
+    print("ready", flush=True)
+    await done.wait()
+asyncio.run(main())
+"""
+
+
+def test_a_timers_arguments_are_reached_though_it_fires_after_the_look():
+    script = [sys.executable, "-c", TICKS]
+    with running(script, 0.1) as process, contextlib.closing(LiveProcess(process.pid)) as live:
+        reader = PythonReader(image_of(live), surroundings(live))
+        for _ in range(2):
+            reader.look(live.calls_now())
+            time.sleep(0.5)
+            reader.follow_references(Allowance())
+        result = reader.result()
+    event = result.tasks[0].facts.awaits.key
+    assert (event, "has") in {(use.key, use.role) for use in result.threads[process.pid].facts.uses}

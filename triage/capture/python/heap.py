@@ -144,7 +144,10 @@ class Heap:
         if not count:
             return ()
         if "tuple" in names:
-            return self._tuple_items(obj, count)
+            items = self._tuple_items(obj, count)
+            # Before 3.14, the first item of a freed tuple is its link in the free list.
+            is_linked = self.version < 14 and not self.reference_count(obj)
+            return (0, *items[1:]) if is_linked else items
         if "list" in names:
             return self.words(self.field(obj, 8), count)
         if "collections.deque" in names:

@@ -11,7 +11,7 @@ from triage.capture.python.frames import PyFrame
 from triage.capture.python.futures import callbacks_of, is_pending
 from triage.capture.python.handlers import runs_handler
 from triage.capture.python.holds import holds
-from triage.capture.python.loops import LOOP, Events, handles_of
+from triage.capture.python.loops import LOOP, Events, callbacks_in
 from triage.capture.python.object_waits import in_context
 from triage.capture.python.pools import Pools
 from triage.capture.python.view import Sighting, View
@@ -117,7 +117,7 @@ class Look:
         main = next((each for each in awaited if heap.is_a(each, *primitives.TASKS)), 0)
         thread.uses.append(ObjectUse(view.key(events.loop), "runs"))
         thread.uses += self._listening(events)
-        thread.callbacks += handles_of(heap, events.loop)
+        thread.callbacks += callbacks_in(heap, events.loop)
         on_stack = {frame.address for frame in thread.frames}
         suspended = []
         for task in pending:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from triage.capture.python.futures import enclosed
 from triage.capture.python.heap import Heap
 
 LOOP = "asyncio.events.AbstractEventLoop"
 _READABLE_LOOP = "asyncio.base_events.BaseEventLoop"
-_MOST_HANDLES = 2000
+_MOST_HANDLES, _MOST_ARGUMENTS = 2000, 16
 
 
 def is_readable(heap: Heap, loop: int) -> bool:
@@ -19,10 +20,15 @@ def is_running(heap: Heap, loop: int) -> bool:
     return not is_readable(heap, loop) or bool(heap.get(loop, "_thread_id"))
 
 
-def handles_of(heap: Heap, loop: int) -> list[int]:
-    """All that it will call by itself, or when a descriptor is ready."""
+def callbacks_in(heap: Heap, loop: int) -> list[int]:
+    """The handles that it will call by itself or when a descriptor is ready, and their arguments.
+
+    Those are read now, since a handle that has run frees their tuple.
+    """
     events = Events(heap, loop)
-    return [*events.ready, *events.timers, *(handle for _, handle in events.watched)]
+    handles = [*events.ready, *events.timers, *(handle for _, handle in events.watched)]
+    arguments = (heap.items(heap.get(handle, "_args"), _MOST_ARGUMENTS) for handle in handles)
+    return [*handles, *chain.from_iterable(arguments)]
 
 
 class Events:

@@ -15,7 +15,7 @@ from triage.capture.python.code import Code
 from triage.capture.python.frames import GENERATORS, PyFrame
 from triage.capture.python.futures import callbacks_of
 from triage.capture.python.heap import Type
-from triage.capture.python.loops import LOOP, handles_of, is_running
+from triage.capture.python.loops import LOOP, callbacks_in, is_running
 from triage.capture.python.usage import VERBS, Signal, Usage
 from triage.capture.python.view import View
 from triage.model import EXECUTOR, THIS_PROCESS, Action, ObjectRole, ObjectUse
@@ -190,8 +190,8 @@ class _Walk:
         elif kind.flags & layouts.IS_TYPE:
             self._visit_class(heap.as_type(obj), in_library, is_called=True)
         elif heap.is_a(obj, LOOP):
-            for handle in () if is_running(heap, obj) else handles_of(heap, obj):
-                self.meet(handle, None, True)
+            for callback in () if is_running(heap, obj) else callbacks_in(heap, obj):
+                self.meet(callback, None, True)
         elif heap.is_a(obj, *_POOLS):
             self._pools.add(heap.get(obj, "_work_queue"))
         else:
