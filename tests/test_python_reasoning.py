@@ -1,7 +1,9 @@
 """What tells a Python hang from its look-alike."""
 
 import contextlib
+import json
 import re
+import subprocess
 import sys
 import time
 from textwrap import dedent
@@ -355,6 +357,12 @@ SCRIPTS = {
 }
 
 
+def written(path, script, side):
+    text = re.sub(r"\{(.*) \|\| (.*)\}", lambda forms: forms[side + 1], dedent(script))
+    path.write_text(PRELUDE + text)
+    return path
+
+
 def opening_rule(found):
     return found["verdict"], next((c["rule"] for c in found["findings"] + found["leads"]), None)
 
@@ -364,9 +372,42 @@ def test_scripts(tmp_path, side):
     with contextlib.ExitStack() as stack:
         processes = {}
         for count, (name, (script, *_)) in enumerate(SCRIPTS.items()):
-            text = re.sub(r"\{(.*) \|\| (.*)\}", lambda forms: forms[side + 1], dedent(script))
-            (path := tmp_path / f"app{count}.py").write_text(PRELUDE + text)
+            path = written(tmp_path / f"app{count}.py", script, side)
             processes[name] = stack.enter_context(running([sys.executable, path], 0))
         time.sleep(LONG_WAIT + 0.6)
         found = {name: opening_rule(report("attach", each.pid)) for name, each in processes.items()}
     assert found == {name: case[side + 1] for name, case in SCRIPTS.items()}
+
+
+# What a loaded machine does now and then to the main thread's system call.
+MISTIMED = {
+    "awake at a look": "LiveProcess.calls_now = lambda live: calls(live) | {live.pid: None}",
+    "on its last round's lock": """
+def stale(live):
+    call = (found := calls(live))[live.pid]
+    return found | {live.pid: call and call._replace(arguments=(8, *call.arguments[1:]))}
+LiveProcess.calls_now = stale""",
+    "awake at the last reading": """
+def woken(live, tid, sample, has_handlers):
+    return RUNNING if tid == live.pid else compared(live, tid, sample, has_handlers)
+LiveProcess._compared = woken""",
+}
+ATTACH_WITH = """
+from triage.capture.readings import RUNNING, LiveProcess
+from triage.cli import main
+calls, compared = LiveProcess.calls_now, LiveProcess._compared
+{}
+main()
+"""
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["hit", "near miss"])
+def test_a_poller_caught_between_rounds_still_waits(tmp_path, side):
+    script, *expected = SCRIPTS["a queue is polled after its producer has gone"]
+    found = {}
+    with running([sys.executable, written(tmp_path / "app.py", script, side)]) as process:
+        for name, patch in MISTIMED.items():
+            attach = [sys.executable, "-c", ATTACH_WITH.format(patch), "attach", str(process.pid)]
+            done = subprocess.run([*attach, "--format", "json"], capture_output=True, check=False)
+            found[name] = opening_rule(json.loads(done.stdout))
+    assert found == dict.fromkeys(MISTIMED, expected[side])

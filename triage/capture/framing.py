@@ -100,13 +100,15 @@ class Framing:
         if reading and reading.restless and seen.has_moved:  # a new lock at the old one's address
             reading = replace(reading, steady=False, restless=False)
         is_asleep = reading is not None and reading.kind not in (None, "gil")
+        has_just_woken = reading is not None and reading.kind is None and not reading.busy
+        polls_again = has_just_woken and facts.awaits is not None and facts.awaits.is_polled
         return replace(
             thread,
             name=facts.name or thread.name,
             frames=frames,
             gil=facts.gil,
             reading=reading,
-            awaits=facts.awaits if is_asleep else None,
+            awaits=facts.awaits if is_asleep or polls_again else None,
             uses=tuple(uses),
             followed=facts.followed,
         )

@@ -27,8 +27,15 @@ def read_wait(view: View, thread: Sighting, call: Call | None, pools: Pools) -> 
         return  # an import's lock is known by its frames
     library = view.library_call(thread.frames)
     _polling_file(view, thread, thread.frames[len(library) :])
-    if call is None or thread.awaited:
-        return
+    if call and not thread.awaited:
+        _in_call(view, thread, library, call, pools)
+    if not thread.awaited:
+        _between_polls(view, thread, library)
+
+
+def _in_call(
+    view: View, thread: Sighting, library: list[PyFrame], call: Call, pools: Pools
+) -> None:
     if futex := Futex.of(call):
         _asleep(view, thread, library, futex, pools)
     elif call.name in ("read", "write") and library:
@@ -75,6 +82,16 @@ def _polling_file(view: View, thread: Sighting, frames: list[PyFrame]) -> None:
                 sharers=view.surroundings.family,
                 external=True,
             )
+
+
+def _between_polls(view: View, thread: Sighting, library: list[PyFrame]) -> None:
+    """A look can catch a poller awake, or asleep on a newer lock than its system call showed."""
+    is_in_wait = view.is_in(thread.frames[0], "threading.py", "wait")
+    if is_in_wait and (found := outermost_wait(view, library)):
+        timeout = timeout_of(view, library)
+        awaited = replace(found[1], timed=timeout is not None, timeout=timeout)
+        if awaited.is_polled:
+            thread.subject, thread.awaited = found[0], awaited
 
 
 def _asleep(
