@@ -1,9 +1,7 @@
 """What tells a Python hang from its look-alike."""
 
 import contextlib
-import json
 import re
-import subprocess
 import sys
 import time
 from textwrap import dedent
@@ -11,7 +9,7 @@ from textwrap import dedent
 import pytest
 
 from samples.hang import running
-from tests.support import report
+from tests.support import patched, report
 from triage.model import LONG_WAIT
 
 PRELUDE = """
@@ -392,12 +390,9 @@ def woken(live, tid, sample, has_handlers):
     return RUNNING if tid == live.pid else compared(live, tid, sample, has_handlers)
 LiveProcess._compared = woken""",
 }
-ATTACH_WITH = """
+ORIGINALS = """
 from triage.capture.readings import RUNNING, LiveProcess
-from triage.cli import main
 calls, compared = LiveProcess.calls_now, LiveProcess._compared
-{}
-main()
 """
 
 
@@ -407,7 +402,7 @@ def test_a_poller_caught_between_rounds_still_waits(tmp_path, side):
     found = {}
     with running([sys.executable, written(tmp_path / "app.py", script, side)]) as process:
         for name, patch in MISTIMED.items():
-            attach = [sys.executable, "-c", ATTACH_WITH.format(patch), "attach", str(process.pid)]
-            done = subprocess.run([*attach, "--format", "json"], capture_output=True, check=False)
-            found[name] = opening_rule(json.loads(done.stdout))
+            found[name] = opening_rule(
+                report("attach", process.pid, base=patched(ORIGINALS + patch))
+            )
     assert found == dict.fromkeys(MISTIMED, expected[side])
