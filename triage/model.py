@@ -112,6 +112,11 @@ class RepeatedFrames(Sequence[Frame]):
         return self.frame(chosen) if isinstance(chosen, int) else tuple(map(self.frame, chosen))
 
 
+def calls_of(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """The frames, perhaps with the pointers and load addresses of a like thread. Quick to read."""
+    return getattr(frames, "like", frames)
+
+
 class Reading(Struct, frozen=True, gc=False):
     """A thread's wait, as the kernel and the lock's own memory give it."""
 

@@ -12,7 +12,7 @@ from triage.analysis import object_waits
 from triage.analysis.stack import Stack
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, TRAITS, Kind
-from triage.model import Awaited, Frame, Process, Reading, Thread, ThreadRef
+from triage.model import Awaited, Frame, Process, Reading, Thread, ThreadRef, calls_of
 from triage.names import short_function
 from triage.parse.values import arguments
 
@@ -109,7 +109,7 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
     actors = []
     by_frames: dict[int, Actor] = {}
     for count, thread in enumerate(process.threads):
-        frames, ref = getattr(thread.frames, "like", thread.frames), ThreadRef(index, count)
+        frames, ref = calls_of(thread.frames), ThreadRef(index, count)
         labelled = thread.reading or thread.earlier or thread.gil or thread.activity
         plain = frames and not (labelled or thread.top_missing)
         if plain and (like := by_frames.get(id(frames))):

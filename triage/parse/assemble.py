@@ -6,11 +6,12 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from triage.model import Frame, Process, Thread
+from triage.model import Frame, Process, Thread, calls_of
 from triage.parse.dump import Section, Stack
 from triage.parse.interleave import interleaved
 
 _SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
+_NUMBER = attrgetter("stack.number")
 
 
 class _Draft(Struct, eq=False):
@@ -42,10 +43,17 @@ class _Threads:
         self.by_tid[stack.tid] = self.by_pthread[stack.pthread] = draft
         self.by_number[stack.number] = self.by_stack[stack] = draft
 
+    def add_distinct(self, stacks: list[Stack], section: Section) -> None:
+        """Native threads that were printed once each, as in most large dumps: none is merged."""
+        self.drafts = [_Draft(stack, section, _frames(stack)) for stack in stacks]
+        self.by_stack = dict(zip(stacks, self.drafts, strict=True))
+
     def add_bare(self, stacks: list[tuple[Stack, Section]]) -> None:
         """A stack with no header may be a second printing of another."""
+        tops = {_frames(stack)[0].function for stack, _ in stacks}
         for draft in self.drafts if stacks else ():
-            self.by_top.setdefault(_top(draft.native), []).append(draft)
+            if (calls := calls_of(draft.native)) and calls[0].function in tops:
+                self.by_top.setdefault(_top(draft.native), []).append(draft)
         for stack, section in stacks:
             frames = _frames(stack)
             if self._is_echo(stack):
@@ -120,36 +128,24 @@ def _by_process(sections: list[Section]) -> list[list[Section]]:
 
 
 def _drafts(sections: list[Section]) -> list[_Draft]:
-    section, stacks = sections[0], sections[0].stacks
-    if (
-        len(sections) == 1
-        and section.tools.keys() == {"gdb"}
-        and len(section.tids_by_number) == len(stacks)
-    ):
-        # Every thread was printed once, as in any large dump, so there is nothing to merge.
-        drafts = [
-            _Draft(s, section, _frames(s) if s.repeated is None else s.repeated) for s in stacks
-        ]
-    else:
-        drafts = _merged(sections)
-    if all(draft.stack.number is not None for draft in drafts):
-        drafts.sort(key=attrgetter("stack.number"))
-    return drafts
-
-
-def _merged(sections: list[Section]) -> list[_Draft]:
     threads = _Threads()
-    bare = []
     for section in sections:
-        for stack in section.stacks:
-            if stack.headed:
+        headed = [stack for stack in section.stacks if stack.headed]
+        is_one_gdb_run = len(sections) == 1 and section.tools.keys() == {"gdb"}
+        if is_one_gdb_run and len(section.tids_by_number) == len(headed):
+            threads.add_distinct(headed, section)
+        else:
+            for stack in headed:
                 threads.add_headed(stack, section)
-            elif stack.frames:
-                bare.append((stack, section))
-    threads.add_bare(bare)
-    return [
+    threads.add_bare(
+        [(s, section) for section in sections for s in section.stacks if not s.headed and s.frames]
+    )
+    drafts = [
         d for d in threads.drafts if d.stack.tid or d.native or d.python or d.stack.is_frameless
     ]
+    if None not in map(_NUMBER, drafts):
+        drafts.sort(key=_NUMBER)
+    return drafts
 
 
 def _process(sections: list[Section]) -> Process:
@@ -244,7 +240,8 @@ def _frames(stack: Stack) -> Sequence[Frame]:
 
 
 def _is_python(frames: Sequence[Frame]) -> bool:
-    return bool(frames) and frames[0].python and all(frame.python for frame in frames)
+    calls = calls_of(frames)
+    return bool(calls) and calls[0].python and all(frame.python for frame in calls)
 
 
 def _lacks_python(draft: _Draft) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
-from triage.model import Frame, Process, Snapshot, ThreadRef
+from triage.model import Frame, Process, Snapshot, ThreadRef, calls_of
 from triage.names import listed, thread_label
 from triage.parse.assemble import assemble
 from triage.parse.scanner import Scan
@@ -35,7 +35,7 @@ def _gaps(processes: Sequence[Process]) -> list[str]:
         f"{thread_label(processes, ThreadRef(index, count))} lacks {skipped}"
         for index, process in enumerate(processes)
         for count, thread in enumerate(process.threads)
-        if (skipped := _skipped(getattr(thread.frames, "like", thread.frames)))
+        if (skipped := _skipped(calls_of(thread.frames)))
     )
     first = list(islice(lacking, _MOST_GAPS + 1))
     others = "; so do others" * (len(first) > _MOST_GAPS)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from triage import names
-from triage.model import Diagnosis, Frame, Group, RepeatedFrames, State, ThreadRef
+from triage.model import Diagnosis, Frame, Group, RepeatedFrames, State, ThreadRef, calls_of
 from triage.report import folding, wording
 from triage.report.marks import Notes
 from triage.report.roster import encoded_size
@@ -144,7 +144,7 @@ class _Shelf:
         if number < 0 or (key := f"{ref.process}.{ref.thread}") in self._members:
             return
         group, frames = self._diagnosis.groups[number], self._diagnosis.thread(ref).frames
-        like, noted = _like(frames), notes.get(ref, {})
+        like, noted = calls_of(frames), notes.get(ref, {})
         shape = number, tuple(f.number for f in like), frozenset(wanted), frozenset(noted)
         if shape not in self._known_layouts:
             self._known_layouts[shape] = self._layout(like, group, wanted, set(noted))
@@ -201,18 +201,13 @@ class _Shelf:
         return self._known_texts[text]
 
 
-def _like(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """The same calls, which are quicker to read; their arguments may be another thread's."""
-    return frames.like if isinstance(frames, RepeatedFrames) else frames
-
-
 def _is_uniform(diagnosis: Diagnosis, group: Group) -> bool:
     """Without arguments, as in a stripped or a redacted dump, one stack serves for all."""
-    first = _like(diagnosis.thread(group.threads[0]).frames)
+    first = calls_of(diagnosis.thread(group.threads[0]).frames)
     if any(_own_text(first, first, index) for index in range(len(first))):
         return False
     every = [diagnosis.processes[ref.process].threads[ref.thread].frames for ref in group.threads]
-    distinct = {id(like): like for like in (getattr(frames, "like", frames) for frames in every)}
+    distinct = {id(like): like for like in map(calls_of, every)}
     plain = [(None, frame.number) for frame in first]
     return all(
         [(f.arguments or None, f.number) for f in each] == plain for each in distinct.values()

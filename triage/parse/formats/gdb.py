@@ -39,7 +39,8 @@ _TARGET = (
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
 _PLAIN_HEADER = re.compile(
-    r'(\d{1,9}) \(Thread 0x([0-9a-f]{1,16}) \(LWP (\d{1,10})\)(?: "([ !#-~]+)")?\):', re.ASCII
+    r"\n(Thread ([0-9]{1,9}+) \(Thread (0x[0-9a-f]{1,16}+|[1-9][0-9]{0,18}+) "
+    r'\(LWP ([0-9]{1,10}+)\)(?: "([ !#-~]++)")?+\):)(?=\n#0)'
 )
 _ROW = re.compile(
     rf"(\* +)?(?:\d+\.)?(\d{{1,9}})\s+{_TARGET}(?: \([^)]*\))?\s+(?:0x(\w{{1,16}}) in )?"
@@ -71,6 +72,7 @@ class State(Enum):
 
 
 Found = re.Match[str]
+Block = tuple[str, ...]  # a header; its number, pthread, tid and name; the lines that follow it
 
 
 def _read(line: str, dump: Dump) -> bool:
@@ -258,13 +260,10 @@ def _usual_frame(line: str, start: int) -> Frame | None:
     return frame if frame and (frame.line or not frame.file) else None
 
 
-def read_plain_header(block: str, end: int, dump: Dump) -> Stack | None:
-    """The usual header, less its first word, for the shortcut that large dumps take."""
-    found = _PLAIN_HEADER.fullmatch(block, 0, end)
-    if found is None:
-        return None
-    count, pthread, tid, name = found.groups()
-    return dump.begin_thread(Stack(int(count), int(tid), int(pthread, 16), name))
+def plain_blocks(text: str) -> tuple[str, list[Block]]:
+    """For the shortcut that large dumps take: what precedes the usual headers, and each block."""
+    parts = iter(_PLAIN_HEADER.split(text))
+    return next(parts), list(zip(*[parts] * (_PLAIN_HEADER.groups + 1), strict=True))
 
 
 FORMAT = Format(
