@@ -14,7 +14,7 @@ from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, TRAITS, Kind
 from triage.model import Awaited, Frame, Process, Reading, Thread, ThreadRef, calls_of
 from triage.names import short_function
-from triage.parse.values import arguments
+from triage.parse.values import argument
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
@@ -182,7 +182,7 @@ def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
         by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
         kind, timed = "gil" if by_python else "unknown", False
     elif kind not in ("gil", *_POLLING):
-        deadlines = (arguments(thread, i).get("abstime") for i in range(stack.call.last + 1))
+        deadlines = (argument(thread, i, "abstime") for i in range(stack.call.last + 1))
         timed = timed or any(deadline and deadline.number for deadline in deadlines)
     return kind, timed, Motion.GLIMPSED
 

@@ -1,7 +1,10 @@
 """The call at the top of a stack: whether it waits, for what, and where it ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from triage.catalogue import Meaning
 from triage.kinds import Kind
@@ -17,8 +20,7 @@ _NO_CALLBACKS = ("gil", "mutex", "read-lock", "write-lock", "python-wait")
 NEAR = 3  # how many frames may lie between a wait and the function that it is part of
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True, gc=False):
     kind: Kind
     last: int = -1  # the outermost frame that is part of the wait
     timed: bool = False
@@ -35,9 +37,15 @@ class CallReader:
 
     def __init__(self, frames: Sequence[Frame], meanings: Sequence[Meaning]) -> None:
         self._frames, self._meanings = frames, meanings
-        # A backend's worker runs the collective that another thread waits for.
-        self._is_backend = any(meaning.roles >= {"helper", "rank"} for meaning in meanings)
-        self._has_python = any(frame.python for frame in frames)
+
+    @cached_property
+    def _is_backend(self) -> bool:
+        """A backend's worker runs the collective that another thread waits for."""
+        return any(meaning.roles >= {"helper", "rank"} for meaning in self._meanings)
+
+    @cached_property
+    def _has_python(self) -> bool:
+        return any(frame.python for frame in self._frames)
 
     def call(self, asleep: bool, trimmed: bool) -> Call:
         if not self._frames:

@@ -1,10 +1,12 @@
 """What one stack shows by itself: its call, the program's own frames, and if it is mid-task."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from operator import attrgetter
+
+from msgspec.structs import replace
 
 from triage.analysis.calls import NEAR, Call, CallReader
 from triage.catalogue import Catalogue, Role
@@ -27,6 +29,7 @@ _NAMED_WAITS: dict[Role, Kind] = {
     "named-permit": "permit",
 }
 _ROLES, _IS_PYTHON = attrgetter("roles"), attrgetter("python")
+_IS_SIGNAL, _SOURCE, _COLLECTIVE = map(attrgetter, ("signal", "source", "collective"))
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 
 
@@ -45,19 +48,17 @@ class Stack:
         self.meanings = meanings_of(frames, catalogue)
         self.roles: frozenset[Role] = frozenset().union(*map(_ROLES, self.meanings))
         self.scopes = [class_and_method(frame.function or "", frame.python)[0] for frame in frames]
-        is_named = self.has("signal")
-        signals = (
-            i for i, f in enumerate(frames) if f.signal or (is_named and self.is_a(i, "signal"))
-        )
-        self.signal_frame = next(signals, None)
+        self.signal_frame = self._signal_frame()
         self.python = any(map(_IS_PYTHON, frames))
         self.interpreted = self.python or "interpreter" in self.roles
         self.plain_call = CallReader(frames, self.meanings).call(asleep, trimmed)
         self.own = self._own_frames()
-        self.native = tuple(index for index in self.own if not frames[index].python)
+        self.native = (
+            tuple(i for i in self.own if not frames[i].python) if self.python else self.own
+        )
         # Further out, the frames are the parent's or a launcher's.
         fork = self.find("forked-child", "spawned-child") or len(frames)
-        since_fork = tuple(index for index in self.own if index < fork)
+        since_fork = self.own[: bisect_left(self.own, fork)]
         self.unwrapped = self._without_wrappers(since_fork, by_name=False)
         self.work = self._without_wrappers(self.unwrapped, by_name=True)
         self.in_destructor = self.has("destructor") and any(
@@ -67,13 +68,15 @@ class Stack:
         # Where ties are looked for, and whether a name was needed to find that frame.
         self.sites = dict.fromkeys(self.work[:1], True) | dict.fromkeys(self.unwrapped[:1], False)
         # The frame of a pool or an event loop that has called into the program's code.
-        innermost = min(self.own, default=len(frames))
+        innermost = self.own[0] if self.own else len(frames)
         self.task = self.find("task", "pool", "event-loop", start=innermost)
         # The stack reaches the thread's start, so nothing is missing at that end.
         ends_in_runtime = bool(self.own) and self.meanings[-1].runtime
         self.rooted = ends_in_runtime or of_task or self.has("main-root", "thread-root")
-        self.collective = next((m.collective for m in self.meanings[::-1] if m.collective), None)
-        self.statement = statement(next((frame.source for frame in frames if frame.python), None))
+        self.collective: str | None = next(
+            filter(None, map(_COLLECTIVE, self.meanings[::-1])), None
+        )
+        self.statement = statement(next(map(_SOURCE, filter(_IS_PYTHON, frames)), None))
         self.is_helper = self.has("helper") and self.in_idle_pool
         self.call = self._named_call()
         wait = range(self.call.last + 1)
@@ -90,7 +93,9 @@ class Stack:
 
     def find(self, *roles: Role, start: int = 0, end: int | None = None) -> int | None:
         """The innermost frame that has one of the roles."""
-        indexes = range(len(self.frames))[start:end] if self.has(*roles) else ()
+        if self.roles.isdisjoint(roles):
+            return None
+        indexes = range(len(self.frames))[start:end]
         return next((index for index in indexes if self.is_a(index, *roles)), None)
 
     def own_inside(self, index: int | None) -> int | None:
@@ -100,8 +105,8 @@ class Stack:
     @cached_property
     def place(self) -> int | None:
         """The frame to show a user: one with a name or a line, if the program has any."""
-        frames = self.frames
-        named = [i for i in self.work if frames[i].function and not self.is_a(i, "glue")]
+        frames, meanings = self.frames, self.meanings
+        named = [i for i in self.work if frames[i].function and "glue" not in meanings[i].roles]
         if named[1:] and self.is_a(named[0], *_NAMED_WAITS) and self.call.by_name:
             named.pop(0)  # the program's own queue or pool
         told = (i for i in named if frames[i].line or not is_anonymous(frames[i]))
@@ -151,8 +156,8 @@ class Stack:
     @cached_property
     def wanted_lock(self) -> str | None:
         """The library lock that it waits for, if the frames name one."""
-        python = [i for i, frame in enumerate(self.frames) if frame.python][:1]
-        caller = python if self.call.kind == "python-lock" else []
+        python = (index for index, frame in enumerate(self.frames) if frame.python)
+        caller = islice(python, 1) if self.call.kind == "python-lock" else ()
         for meaning in (
             *self.meanings[: self.call.last + NEAR + 1],
             *(self.meanings[i] for i in caller),
@@ -164,6 +169,8 @@ class Stack:
     @cached_property
     def held_locks(self) -> dict[str, int]:
         """The library locks that its frames show it to hold, and the innermost frame of each."""
+        if not any(map(attrgetter("holds"), self.meanings)):
+            return {}
         # The frames that are trying to take a lock do not hold it yet.
         bounds = (*self.own[:1], self.signal_frame, len(self.frames))
         trying = min(index for index in bounds if index is not None)
@@ -196,13 +203,19 @@ class Stack:
         """It left the interpreter through a deallocation, the strongest sign of holding the GIL."""
         return self.left_interpreter and bool(self.find("dealloc", end=self.find("evaluator")))
 
+    def _signal_frame(self) -> int | None:
+        if not (self.has("signal") or any(map(_IS_SIGNAL, self.frames))):
+            return None
+        return next(i for i, f in enumerate(self.frames) if f.signal or self.is_a(i, "signal"))
+
     def _own_frames(self) -> tuple[int, ...]:
+        frames, meanings = self.frames, self.meanings
         own: list[int] = []
-        for index in range(self.plain_call.last + 1, len(self.frames)):
-            frame = self.frames[index]
-            inlined_into_glue = not own and self.is_a(index, "glue")
-            junk = frame.signal or frame.address == 0
-            if (inlined_into_glue or not self.meanings[index].runtime) and not junk:
+        for index in range(self.plain_call.last + 1, len(frames)):
+            # The program's innermost function may have been inlined into a runtime's glue.
+            if meanings[index].runtime and (own or not self.is_a(index, "glue")):
+                continue
+            if not (frames[index].signal or frames[index].address == 0):
                 own.append(index)
         return tuple(own)
 
@@ -252,6 +265,8 @@ class Stack:
         polls = call.kind in ("sleep", "spin", "running")
         if polls and any(self.frames[index].retries for index in self.own[:2]):
             return replace(call, kind="mutex", polls=True, by_name=True)
+        if not self.has(*_NAMED_WAITS):
+            return call
         wrappers = [index for index in self.own if index < site]
         blocks = call.kind in ("futex", "condition", "semaphore")
         for role, kind in _NAMED_WAITS.items():

@@ -10,7 +10,7 @@ from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
 from triage.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
 from triage.model import Awaited, Frame
-from triage.parse.values import Value, arguments, arguments_of
+from triage.parse.values import Value, argument, arguments
 
 _SMALLEST_POINTER = 0x100
 _SHARED_FUTEX = 128  # LLL_SHARED, glibc's `private` argument for a lock in shared memory
@@ -112,7 +112,7 @@ def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
     address, symbol = _located(first)
     by_symbol = symbol and catalogue.meaning(Frame(symbol.partition("+")[0])).takes
     library_lock = (by_symbol or first.stack.wanted_lock) if first.kind in LOCKS else None
-    flags = (arguments_of(f).get("private") for f in first.frames[: first.stack.call.last + 1])
+    flags = (argument(first.thread, i, "private") for i in range(first.stack.call.last + 1))
     is_shared = any(flag and flag.number == _SHARED_FUTEX for flag in flags)
     return Resource(first.kind, waiters, address, symbol, library_lock, in_shared_memory=is_shared)
 

@@ -159,7 +159,7 @@ class Globs:
         # Each is kept by how it begins, or else by how it ends, so that few need be tried.
         self._by_start: dict[str, list[_Glob]] = {}
         self._by_end: dict[str, list[_Glob]] = {}
-        self._others: list[_Glob] = []
+        self._others: dict[str, list[_Glob]] = {}  # by their longest part
         for number, globs in patterns.items():
             for glob in globs:
                 if len(parts := glob.split("*")) == 1:
@@ -172,15 +172,19 @@ class Globs:
             return self._by_start.setdefault(parts[0][:_KEY], [])
         if len(parts[-1]) >= _KEY:
             return self._by_end.setdefault(parts[-1][-_KEY:], [])
-        return self._others
+        return self._others.setdefault(max(parts, key=len), [])
 
     def matching(self, text: str) -> frozenset[int]:
-        found = [*self._exact.get(text, ())]
-        for globs in self._by_start.get(text[:_KEY]), self._by_end.get(text[-_KEY:]), self._others:
-            for longest, parts, number in globs or ():
-                if longest in text and _fits(parts, text):
-                    found.append(number)
-        return self._always.union(found) if found else self._always
+        globs = self._by_start.get(text[:_KEY], []) + self._by_end.get(text[-_KEY:], [])
+        for longest in self._others:
+            if longest in text:
+                globs += self._others[longest]
+        if not (globs or text in self._exact):
+            return self._always
+        fitting = (
+            number for longest, parts, number in globs if longest in text and _fits(parts, text)
+        )
+        return self._always.union(self._exact.get(text, ()), fitting)
 
 
 def _fits(parts: list[str], text: str) -> bool:

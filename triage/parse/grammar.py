@@ -15,12 +15,13 @@ from triage.names import without_templates
 from triage.parse.skeleton import (
     ARGUMENTS,
     has_stand_in,
+    is_one_name,
     pattern_of,
     skeleton_of,
     stand_in,
     template,
 )
-from triage.parse.symbols import demangled, is_plain, tidied
+from triage.parse.symbols import demangled, tidied
 
 # The wheel holds the grammars inside the package; a checkout holds them beside it.
 _GRAMMARS = next(
@@ -70,7 +71,7 @@ class FrameGrammar:
     ) -> Frame | None:
         """`plain_frame`, without parsing again what differs only in its words or its values."""
         for pattern in self._usual:
-            if (found := pattern.fullmatch(text)) and is_plain(found["symbol"]):
+            if found := pattern.fullmatch(text):
                 symbol, values, file, line, module = found.group(*_FIELDS)
                 return Frame(
                     intern(symbol), address, values, file and intern(file),
@@ -123,7 +124,7 @@ class FrameGrammar:
 
     def _learn(self, text: str) -> None:
         parts = self._parts(text)
-        if parts and is_plain(parts.symbol) and not parts.inlined and "-" not in parts.line:
+        if parts and is_one_name(parts.symbol) and not parts.inlined and "-" not in parts.line:
             values = ARGUMENTS if parts.arguments else ""
             fields = parts.symbol, values, parts.file, parts.line, parts.module
             if all(has_stand_in(field) for field in fields if field not in ("", ARGUMENTS)):

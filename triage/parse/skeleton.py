@@ -14,6 +14,9 @@ _KEYWORDS = (
     "|line|None"
 )
 _NAME = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z_]\w*+(?>(?:::(?!operator)\w++)*)"
+# Narrower, and quicker: a word with no scopes; and a function that needs no demangling or tidying.
+_BARE_WORD = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z_]\w*+"
+_FUNCTION = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z]\w*+(?>(?:::(?!operator|h[0-9a-f]{{16}})\w++)*)"
 _WORD = re.compile(rf"\b(?:({_NAME})|(\d++)\b)")
 _CALL = re.compile(r"([^=]*\()\w+=[^()]*+(\)[^()=]*+)")
 _STAND_IN = re.compile(r"\bQ(\d+)Q\b|\b7(\d{6})\b")
@@ -47,6 +50,10 @@ def has_stand_in(part: str) -> bool:
     return _STAND_IN.search(part) is not None
 
 
+def is_one_name(part: str) -> bool:
+    return bool((found := _STAND_IN.fullmatch(part)) and found[1])
+
+
 def template(part: str) -> str:
     """From a part of a stand-in, a format string that takes the pieces of any such text."""
     escaped = part.replace("{", "{{").replace("}", "}}")
@@ -58,12 +65,13 @@ def pattern_of(text: str, parts: Mapping[str, str]) -> re.Pattern[str]:
     places = sorted((text.index(part), name) for name, part in parts.items() if part)
     pattern, done = "", 0
     for start, name in places:
-        pattern += f"{_generalised(text[done:start])}(?P<{name}>{_generalised(parts[name])})"
+        part = _FUNCTION if name == "symbol" else _generalised(parts[name])
+        pattern += f"{_generalised(text[done:start])}(?P<{name}>{part})"
         done = start + len(parts[name])
     absent = "".join(f"(?P<{name}>){{0}}" for name, part in parts.items() if not part)
     return re.compile(pattern + _generalised(text[done:]) + absent, re.ASCII)
 
 
 def _generalised(text: str) -> str:
-    words = _STAND_IN.sub(lambda found: _NAME if found[1] else r"\d{1,9}+", re.escape(text))
+    words = _STAND_IN.sub(lambda found: _BARE_WORD if found[1] else r"\d{1,9}+", re.escape(text))
     return words.replace(ARGUMENTS, r"\w++=[^()]*+")

@@ -14,7 +14,7 @@ _DECORATION = re.compile(
     r"|(?<=\w)(?<!operator)\+(?:0x)?[0-9a-f]+$"
 )
 # Matches a name that needs neither demangling nor tidying.
-is_plain = re.compile(
+_is_plain = re.compile(
     r"(?!0x|_+[ZR]|___lldb)\w++(?>(?:::(?!h[0-9a-f]{16})\w++)*)", re.ASCII
 ).fullmatch
 _RUST_ESCAPE = re.compile(r"\$(LT|GT|LP|RP|RF|BP|SP|C|u[2-7][0-9a-f])\$")
@@ -35,7 +35,7 @@ def demangled(symbol: str) -> str:
 
 def tidied(function: str) -> str | None:
     """The name without versions, clone suffixes and hashes, or None for a placeholder."""
-    if is_plain(function):
+    if _is_plain(function):
         return function
     if _NO_NAME.match(function):
         return None

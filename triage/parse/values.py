@@ -25,17 +25,13 @@ class Value(NamedTuple):
 
 def arguments(thread: Thread, index: int) -> Mapping[str, Value]:
     """Those of one frame that are numbers or pointers, in their order."""
-    frames = thread.frames
-    if isinstance(frames, RepeatedFrames):
-        text = frames.arguments(index)
-    else:
-        text = frames[index].arguments
-    return _values(text[:_LONGEST_READ]) if text else {}
+    return _values(_text(thread, index)[:_LONGEST_READ])
 
 
-def arguments_of(frame: Frame) -> Mapping[str, Value]:
-    """A like thread's frame will do for a number that is no pointer, and is quicker to read."""
-    return _values(frame.arguments[:_LONGEST_READ]) if frame.arguments else {}
+def argument(thread: Thread, index: int, name: str) -> Value | None:
+    """Quicker, where most frames have no such argument."""
+    text = _text(thread, index)
+    return _values(text[:_LONGEST_READ]).get(name) if name in text else None
 
 
 def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
@@ -58,12 +54,20 @@ def has_unreadable_arguments(frame: Frame) -> bool:
     return "error reading variable: Cannot access memory" in (frame.arguments or "")
 
 
+def _text(thread: Thread, index: int) -> str:
+    frames = thread.frames
+    if isinstance(frames, RepeatedFrames):
+        return frames.arguments(index) or ""
+    return frames[index].arguments or ""
+
+
 @lru_cache(maxsize=4096)
 def _values(text: str) -> Mapping[str, Value]:
     found = _NUMBER.findall(_STRING.sub("", text) if '"' in text else text)
     return {
         name: Value(
-            int(pointer, 16) if pointer else int(decimal), _RUST_HASH.sub("", symbol) or None
+            int(pointer, 16) if pointer else int(decimal),
+            (symbol and _RUST_HASH.sub("", symbol)) or None,
         )
         for name, pointer, decimal, symbol in found
     }

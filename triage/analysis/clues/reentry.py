@@ -50,10 +50,10 @@ def _interrupted_libc(resource: Resource, actor: Actor) -> Clues:
 
 def _function_repeats(resource: Resource, actor: Actor, site: int) -> Clues:
     stack, frames, by_name = actor.stack, actor.frames, actor.stack.sites.get(site, False)
-    function = identity(frames[site])
+    function, spelling = identity(frames[site]), frames[site].function
     for index in range(site + 1, len(frames)) if function else ():
         outer = frames[index]
-        if identity(outer) != function or outer.guessed:
+        if outer.function != spelling or identity(outer) != function or outer.guessed:
             continue
         name = actor.name_at(site)
         same_call = (outer.address, outer.line) == (frames[site].address, frames[site].line)

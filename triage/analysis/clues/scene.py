@@ -163,22 +163,25 @@ class Scene:
     def _places(self) -> dict[tuple[str, object], list[Place]]:
         places: dict[tuple[str, object], list[Place]] = defaultdict(list)
         waiters = {actor.stack: actor for actor in self.waits}.values()
-        waited_in = {identity(actor.frames[i]) for actor in waiters for i in actor.stack.sites}
+        sites = [actor.frames[index] for actor in waiters for index in actor.stack.sites]
+        waited_in, names = set(map(identity, sites)), {frame.function for frame in sites}
         for actor in self.unlike:
-            stack = actor.stack
-            found = {("start", stack.start): max(stack.own, default=0)}
+            stack, frames = actor.stack, actor.frames
+            own = () if stack.in_idle_pool else stack.own
+            found = {("start", stack.start): stack.own[-1] if stack.own else 0}
             found |= {("lock", lock): index for lock, index in stack.held_locks.items()}
-            for index in () if stack.in_idle_pool else stack.own:
-                frame = actor.frames[index]
+            for index in [index for index in own if frames[index].function in names]:
+                function = identity(frames[index])
                 # Unrelated lambdas share their launcher's name.
-                if (function := identity(frame)) in waited_in and not stack.is_a(index, "glue"):
+                if function in waited_in and not stack.is_a(index, "glue"):
                     found["function", function] = index
-                for each in frame.within:
-                    found["with", (frame.file, each)] = index
-            # Of the frames in one class, the outermost stands for it.
-            for index in () if stack.in_idle_pool else reversed(stack.own):
-                if ("class", stack.scopes[index]) not in found and class_at(actor, index):
-                    found["class", stack.scopes[index]] = index
+            for index in own if stack.python else ():
+                found |= {("with", (frames[index].file, it)): index for it in frames[index].within}
+            classes = {""}
+            for index in reversed(own):  # of the frames in one class, the outermost stands for it
+                if (scope := stack.scopes[index]) not in classes and class_at(actor, index):
+                    found["class", scope] = index
+                    classes.add(scope)
             for key, index in found.items():
                 places[key].append((actor, index))
         return places
