@@ -24,6 +24,7 @@ _ANONYMOUS = re.compile(
     r"(?:\([^()]*\)(?: const)?)?(?:::|^)(?:\{(?:lambda|\{?closure|async_block)|\$_\d|'lambda)"
     r"|^operator ?\(\)|(?:\.<locals>\.|^)<(?:lambda|genexpr|listcomp|dictcomp|setcomp)>"
 )
+_SIGN_OF_LAMBDA = re.compile(r"[{$'(<]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -41,10 +42,14 @@ def without_templates(function: str, marker: str = "") -> str:
     return "".join(kept) + ("" if depth else function[start:])
 
 
-@lru_cache(maxsize=_MOST_NAMES)
 def bare_name(function: str) -> str:
     """The spelling that all tools and builds share: `__GI___libc_read` -> `read`."""
-    if function == "_start" or _BARE.fullmatch(function):  # programs have a `start` of their own
+    return function if _BARE.fullmatch(function) else _without_variations(function)
+
+
+@lru_cache(maxsize=_MOST_NAMES)
+def _without_variations(function: str) -> str:
+    if function == "_start":  # programs have a `start` of their own
         return function
     impl = _RUST_IMPL.match(function)
     name = (impl[1] if impl else "") + without_templates(function)
@@ -68,12 +73,16 @@ def _enclosing(function: str, python: bool) -> str | None:
 
 
 @lru_cache(maxsize=_MOST_NAMES)
-def class_and_method(function: str, python: bool) -> tuple[str, str]:
-    """`ns::Queue<int>::pop` -> `ns::Queue`, `pop`. A lambda has neither."""
+def name_parts(function: str, python: bool) -> tuple[str, str, str]:
+    """`ns::Queue<int>::pop` -> `ns::Queue::pop`, class `ns::Queue`, method `pop`.
+
+    A lambda has no class and no method.
+    """
     name = function if python else bare_name(function)
     scope, _, method = name.rpartition("." if python else "::")
-    is_plain = method.isidentifier() and scope.replace("::", "").isidentifier()
-    return (scope, method) if is_plain or _enclosing(function, python) is None else ("", "")
+    if _SIGN_OF_LAMBDA.search(name) and _enclosing(function, python) is not None:
+        return name, "", ""
+    return name, scope, method
 
 
 def words_in(name: str) -> list[str]:

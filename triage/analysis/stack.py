@@ -13,7 +13,7 @@ from triage.catalogue import Catalogue, Role
 from triage.catalogue.context import meanings_of
 from triage.kinds import LOCKS, Kind
 from triage.model import Frame
-from triage.names import base_name, class_and_method, is_anonymous
+from triage.names import base_name, is_anonymous, name_parts
 from triage.parse.statements import statement
 
 # Stages that a thread passes through and never idles in.
@@ -47,7 +47,7 @@ class Stack:
         self.frames = frames
         self.meanings = meanings_of(frames, catalogue)
         self.roles: frozenset[Role] = frozenset().union(*map(_ROLES, self.meanings))
-        self.scopes = [class_and_method(frame.function or "", frame.python)[0] for frame in frames]
+        self.scopes = [name_parts(frame.function or "", frame.python)[1] for frame in frames]
         self.signal_frame = self._signal_frame()
         self.python = any(map(_IS_PYTHON, frames))
         self.interpreted = self.python or "interpreter" in self.roles
@@ -107,7 +107,7 @@ class Stack:
         """The frame to show a user: one with a name or a line, if the program has any."""
         frames, meanings = self.frames, self.meanings
         named = [i for i in self.work if frames[i].function and "glue" not in meanings[i].roles]
-        if named[1:] and self.is_a(named[0], *_NAMED_WAITS) and self.call.by_name:
+        if self.call.by_name and named[1:] and self.is_a(named[0], *_NAMED_WAITS):
             named.pop(0)  # the program's own queue or pool
         told = (i for i in named if frames[i].line or not is_anonymous(frames[i]))
         return next(chain(told, named, self.work), None)
@@ -232,7 +232,7 @@ class Stack:
 
     def _is_thin(self, index: int, caller: int, innermost: bool) -> bool:
         frame, kind = self.frames[index], self.plain_call.kind
-        scope, method = class_and_method(frame.function or "", frame.python)
+        _, scope, method = name_parts(frame.function or "", frame.python)
         if frame.python:
             return method in ("__enter__", "acquire") and kind != "unknown"
         if method and scope.rpartition("::")[2] == method:  # a guard object's constructor
@@ -251,7 +251,7 @@ class Stack:
         """Without the lambdas and entry points that only lead to the thread's first function."""
         for position in range(len(own) - 1, 0, -1):
             frame, inner = self.frames[own[position]], self.frames[own[position - 1]]
-            calls_main = class_and_method(inner.function or "", inner.python)[1] == "main"
+            calls_main = name_parts(inner.function or "", inner.python)[2] == "main"
             is_entry = frame.function in ("main", "<module>") and calls_main
             if not (is_entry or is_anonymous(frame) or self.is_a(own[position], "glue")):
                 return own[: position + 1]

@@ -19,20 +19,14 @@ _SHARED_FUTEX = 128  # LLL_SHARED, glibc's `private` argument for a lock in shar
 class Resource(Struct, frozen=True, eq=False):
     kind: Kind
     waiters: Sequence[Actor]
+    first: Actor  # of the waiters; it speaks for them
+    awaited: Awaited | None
     address: int | None = None
     symbol: str | None = None
     library_lock: str | None = None  # its name in the catalogue
     tid: int | None = None  # of a join: the thread, if the wait names it
     pthread: int | None = None
     in_shared_memory: bool = False  # as the arguments of the wait show
-
-    @property
-    def first(self) -> Actor:
-        return self.waiters[0]
-
-    @property
-    def awaited(self) -> Awaited | None:
-        return self.first.awaited
 
     @property
     def needs_all(self) -> bool:
@@ -108,13 +102,23 @@ def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
         waiters = tuple(sorted(waiters, key=lambda actor: (actor.goes_on, actor.idle)))
     first = waiters[0]
     if first.kind == "join":
-        return Resource("join", waiters, None, None, None, *_joined(first))
+        tid, pthread = _joined(first)
+        return Resource("join", waiters, first, first.awaited, tid=tid, pthread=pthread)
     address, symbol = _located(first)
     by_symbol = symbol and catalogue.meaning(Frame(symbol.partition("+")[0])).takes
     library_lock = (by_symbol or first.stack.wanted_lock) if first.kind in LOCKS else None
     flags = (argument(first.thread, i, "private") for i in range(first.stack.call.last + 1))
     is_shared = any(flag and flag.number == _SHARED_FUTEX for flag in flags)
-    return Resource(first.kind, waiters, address, symbol, library_lock, in_shared_memory=is_shared)
+    return Resource(
+        first.kind,
+        waiters,
+        first,
+        first.awaited,
+        address,
+        symbol,
+        library_lock,
+        in_shared_memory=is_shared,
+    )
 
 
 def _joined(actor: Actor) -> tuple[int | None, int | None]:

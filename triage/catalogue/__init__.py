@@ -13,10 +13,11 @@ import msgspec
 from triage.cache import cache_folder
 from triage.catalogue.entries import CatalogueFile, Entry, Globs, Role, read_entries
 from triage.model import Frame, WaitKind
-from triage.names import bare_name, base_name, class_and_method, words_in
+from triage.names import bare_name, base_name, name_parts, words_in
 
 __all__ = ["Catalogue", "Meaning", "Role", "load"]
 
+_MOST_MEANINGS = 1 << 13  # more would only fall out of the processor's cache
 _PYTHONS_OWN = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!(?:site|dist)-packages/|test/)")
 
 
@@ -70,6 +71,8 @@ class Catalogue:
             if frame.python and not meaning.runtime and _PYTHONS_OWN.search(frame.file or ""):
                 roles = frozenset(role for role in meaning.roles if not role.startswith("named-"))
                 meaning = replace(meaning, runtime=True, roles=roles)
+            if len(self._meanings) >= _MOST_MEANINGS:
+                self._meanings.clear()
             self._meanings[key] = meaning
         return meaning
 
@@ -84,12 +87,12 @@ class Catalogue:
         return lock in self._loaders
 
     def _by_entries(self, frame: Frame) -> Meaning:
-        function = frame.function or ""
-        name = function.rpartition(".")[2].lstrip("_") if frame.python else bare_name(function)
-        index = self._python if frame.python else self._native
-        scope, method = class_and_method(function, frame.python)
-        matches = index.names(name), index.places(frame.module, frame.file)
-        return self._merged(*matches, *self._of_method(method), self._of_class(scope))
+        name, scope, method = name_parts(frame.function or "", frame.python)
+        index = self._native
+        if frame.python:
+            index, name = self._python, name.rpartition(".")[2].lstrip("_")
+        by_name, by_place = index.names(name), index.places(frame.module, frame.file)
+        return self._merged(by_name, by_place, self._of_method(method), self._of_class(scope))
 
     def _method_words(self, method: str) -> tuple[frozenset[str], frozenset[str]]:
         """Those that some entry has: of its first and last words, and of all."""
@@ -104,11 +107,10 @@ class Catalogue:
         self,
         by_name: frozenset[int],
         by_place: frozenset[int],
-        verbs: frozenset[str],
-        of_method: frozenset[str],
+        of_method: tuple[frozenset[str], frozenset[str]],
         of_class: frozenset[str],
     ) -> Meaning:
-        nouns = of_method | of_class
+        verbs, nouns = of_method[0], of_method[1] | of_class
         entries = (self._entries[number] for number in sorted(by_name & by_place))
         return _merged(
             entry

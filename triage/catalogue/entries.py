@@ -148,6 +148,7 @@ def _line_of(error: str, text: str) -> str:
 
 _KEY = 3  # characters
 _Glob = tuple[str, list[str], int]  # its longest part, all its parts, and its number
+_Shelves = dict[str, tuple[_Glob, ...]]
 
 
 class Globs:
@@ -155,36 +156,36 @@ class Globs:
 
     def __init__(self, patterns: Mapping[int, Sequence[str]]) -> None:
         self._always = frozenset(number for number, globs in patterns.items() if not globs)
-        self._exact: dict[str, set[int]] = {}
-        # Each is kept by how it begins, or else by how it ends, so that few need be tried.
-        self._by_start: dict[str, list[_Glob]] = {}
-        self._by_end: dict[str, list[_Glob]] = {}
-        self._others: dict[str, list[_Glob]] = {}  # by their longest part
+        self._exact: dict[str, tuple[int, ...]] = {}
+        # Each is kept by how it begins, by how it ends, or by its longest part, so few are tried.
+        self._by_start: _Shelves = {}
+        self._by_end: _Shelves = {}
+        self._others: _Shelves = {}
         for number, globs in patterns.items():
             for glob in globs:
                 if len(parts := glob.split("*")) == 1:
-                    self._exact.setdefault(glob, set()).add(number)
+                    self._exact[glob] = (*self._exact.get(glob, ()), number)
                 else:
-                    self._like(parts).append((max(parts, key=len), parts, number))
+                    shelves, key = self._shelf_for(parts)
+                    shelves[key] = (*shelves.get(key, ()), (max(parts, key=len), parts, number))
 
-    def _like(self, parts: list[str]) -> list[_Glob]:
+    def _shelf_for(self, parts: list[str]) -> tuple[_Shelves, str]:
         if len(parts[0]) >= _KEY:
-            return self._by_start.setdefault(parts[0][:_KEY], [])
+            return self._by_start, parts[0][:_KEY]
         if len(parts[-1]) >= _KEY:
-            return self._by_end.setdefault(parts[-1][-_KEY:], [])
-        return self._others.setdefault(max(parts, key=len), [])
+            return self._by_end, parts[-1][-_KEY:]
+        return self._others, max(parts, key=len)
 
     def matching(self, text: str) -> frozenset[int]:
-        globs = self._by_start.get(text[:_KEY], []) + self._by_end.get(text[-_KEY:], [])
+        globs = self._by_start.get(text[:_KEY], ()) + self._by_end.get(text[-_KEY:], ())
         for longest in self._others:
             if longest in text:
                 globs += self._others[longest]
-        if not (globs or text in self._exact):
-            return self._always
-        fitting = (
-            number for longest, parts, number in globs if longest in text and _fits(parts, text)
-        )
-        return self._always.union(self._exact.get(text, ()), fitting)
+        found = self._exact.get(text, ())
+        for longest, parts, number in globs:
+            if longest in text and _fits(parts, text):
+                found += (number,)
+        return self._always.union(found) if found else self._always
 
 
 def _fits(parts: list[str], text: str) -> bool:

@@ -74,7 +74,7 @@ class FrameGrammar:
             if found := pattern.fullmatch(text):
                 symbol, values, file, line, module = found.group(*_FIELDS)
                 return Frame(
-                    intern(symbol), address, values, file and intern(file),
+                    symbol, address, values, file and intern(file),
                     (line and int(line)) or None, module and intern(module),
                     python=python, number=number,
                 )  # fmt: skip

@@ -40,7 +40,7 @@ def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
     if isinstance(frames, RepeatedFrames):
         texts: Iterable[str | None] = map(frames.arguments, indexes)
     else:
-        texts = (frames[index].arguments for index in indexes)
+        texts = [frames[index].arguments for index in indexes]
     return _PAGE.findall(" ".join(filter(None, texts)))
 
 

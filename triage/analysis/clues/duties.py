@@ -8,7 +8,8 @@ from triage.kinds import TRAITS
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
-    for actor in scene.rivals:
+    may_be_a_duty = TRAITS[resource.kind].signalled or is_exiting(resource.first)
+    for actor in scene.rivals if may_be_a_duty else ():
         if duty := _duty(resource, actor, scene):
             yield Clue(resource, actor, Strength.BUSY, duty[1], duty=duty[0])
     if _needs_an_answer(resource.first):

@@ -1,25 +1,51 @@
 """With no tie at all, what a thread is doing says how well it could hold a lock or end a wait."""
 
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.scene import Scene
 from triage.analysis.waits import Resource
 from triage.catalogue import Role
-from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS
+from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
 
 _EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
+
+Supported = tuple[Actor, Strength, str]  # and the reason
+# Who could hold a lock is the same for every lock of a kind.
+_HOLDERS: WeakKeyDictionary[Scene, dict[Kind, list[Supported]]] = WeakKeyDictionary()
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
     traits = TRAITS[resource.kind]
     if traits.across or resource.kind in (*OF_INTERPRETER, "task", "loop"):
         return
-    support = _as_holder if traits.lock else _as_joined if traits.owned else _as_waker
+    if traits.lock:
+        supported = _holders(resource.kind, scene)
+    else:
+        support = _as_joined if traits.owned else _as_waker
+        supported = _with_reasons(scene, lambda actor: support(actor, resource, scene))
+    for actor, strength, reason in supported:
+        if scene.waits.get(actor) is not resource:
+            yield Clue(resource, actor, strength, reason)
+
+
+def _holders(kind: Kind, scene: Scene) -> list[Supported]:
+    known = _HOLDERS.setdefault(scene, {})
+    if kind not in known:
+        known[kind] = _with_reasons(scene, lambda actor: _as_holder(actor, kind, scene))
+    return known[kind]
+
+
+def _with_reasons(scene: Scene, support: Callable[[Actor], Strength | None]) -> list[Supported]:
+    supported = []
     for actor in scene.rivals:
-        if scene.waits.get(actor) is not resource and (found := support(actor, resource, scene)):
+        if strength := support(actor):
             state = "at rest" if actor.idle or actor.sleeps else "mid-task"
             state = "exiting" if actor.stack.has(*_EXITING) else state
-            yield Clue(resource, actor, found, f"it is {state} in {actor.place}")
+            supported.append((actor, strength, f"it is {state} in {actor.place}"))
+    return supported
 
 
 def standing(actor: Actor) -> Strength:
@@ -36,12 +62,12 @@ def standing(actor: Actor) -> Strength:
     return Strength.NEARBY if actor.timed and actor.kind in LOCKS else Strength.BUSY
 
 
-def _as_holder(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+def _as_holder(actor: Actor, kind: Kind, scene: Scene) -> Strength | None:
     stack = actor.stack
-    runs_no_code = resource.kind == "python-lock" and not (stack.interpreted or stack.own)
+    runs_no_code = kind == "python-lock" and not (stack.interpreted or stack.own)
     if stack.in_idle_pool or runs_no_code:
         return None
-    if resource.kind != "python-lock" and not stack.native and (stack.rooted or stack.interpreted):
+    if kind != "python-lock" and not stack.native and (stack.rooted or stack.interpreted):
         # Python code can keep a native lock from one call to the next.
         return {"gil": Strength.PAUSED, "world-stopped": Strength.NEARBY}.get(actor.kind)
     # Threads that came the same way to the same wait cannot all hold one lock.

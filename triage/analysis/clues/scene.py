@@ -196,8 +196,8 @@ def identity(frame: Frame) -> object:
 
 def class_at(actor: Actor, index: int) -> str | None:
     """A namespace, a module or a crate is no class: it has no `this`, and no capital letter."""
-    scope = actor.stack.scopes[index]
-    if not scope or "glue" in actor.stack.meanings[index].roles:
+    stack = actor.stack
+    if not (scope := stack.scopes[index]) or "glue" in stack.meanings[index].roles:
         return None
     return scope if _is_capitalised(scope) or object_at(actor, index) is not None else None
 
