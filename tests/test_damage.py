@@ -4,6 +4,7 @@ import contextlib
 import re
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -137,13 +138,46 @@ def test_the_shortcut_agrees_with_the_plain_path(name, seed, piece):
     assert quick == plain
 
 
-def test_the_shortcut_is_taken():
-    stack = "#0  0x00007f0000001234 in read (buffer=0x7f00%06x) at read.c:1\n"
-    text = "".join(
-        f'\nThread {n} (Thread 0x7f{n:04x} (LWP {n}) "t"):\n{stack % n}' for n in range(9, 0, -1)
+READING = "#0  0x00007f0000001234 in read (buffer=0x7f00{0:06x}) at read.c:1\n"
+SLEEPING = "#0  0x00007f0000005678 in sleep ()\n#1  0x0000000000401000 in serve ()\n"
+HEADER = '\nThread {0} (Thread 0x7f{0:04x} (LWP {0}) "t"):\n'
+
+
+def threads_with(stack, header=HEADER):
+    return "".join((header + stack).format(n) for n in range(9, 0, -1))
+
+
+@pytest.mark.parametrize("header", [HEADER, "\nThread {0} (Thread 108{0:04} (LWP {0})):\n"])
+def test_the_shortcut_is_taken(header):
+    thread = analyze(threads_with(READING, header)).processes[0].threads[4]
+    assert hasattr(thread.frames, "like") and thread.frames[0].arguments == "buffer=0x7f00000005"
+    assert (thread.pthread, thread.name) in [(0x7F0005, "t"), (1080005, None)]
+
+
+def test_threads_whose_text_is_the_same_share_their_frames():
+    threads = analyze(threads_with(SLEEPING)).processes[0].threads
+    assert threads[3].frames is threads[4].frames
+    assert [frame.function for frame in threads[3].frames] == ["sleep", "serve"]
+
+
+@pytest.mark.parametrize(
+    ("stray", "count"), [(READING.format(5), 9), (SLEEPING, 10)], ids=["a repeat", "another"]
+)
+def test_a_stack_with_no_header_beside_repeated_ones(stray, count):
+    text = f"{threads_with(READING)}(gdb) bt\n{stray}"
+    quick = snapshot_of([scan([text], "a")])
+    assert quick == snapshot_of([scan([text], "a", shortcut=False)])
+    assert len(quick.processes[0].threads) == count
+
+
+def test_a_stack_longer_than_the_pieces_read_loses_no_frame():
+    deep = "".join(
+        f"#{n}  0x0000000000401000 in descend (depth={n}) at a.c:3\n" for n in range(9000)
     )
-    frames = analyze(text).processes[0].threads[4].frames
-    assert hasattr(frames, "like") and frames[0].arguments == "buffer=0x7f00000005"
+    text = "".join(HEADER.format(n) + deep for n in (3, 2, 1))
+    pieces = [text[start : start + 50_000] for start in range(0, len(text), 50_000)]
+    threads = snapshot_of([scan(pieces, "a")]).processes[0].threads
+    assert [[frame.number for frame in each.frames] for each in threads] == [[*range(9000)]] * 3
 
 
 def test_remembered_frame_shapes_agree_with_the_grammar():

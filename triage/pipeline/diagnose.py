@@ -42,7 +42,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
     findings = tuple(finding_of(each, numbers) for each in found)
     lead_findings = tuple(finding_of(each, numbers) for each in leads)
     pile_ups = tuple(
-        _pile_up(outcome, analysis, numbers[outcome.resources[0]]) for outcome in piles
+        _pile_up(outcome, analysis, leads, numbers[outcome.resources[0]]) for outcome in piles
     )
     opening = next((each for each in reported if each.severity != "hazard"), None)
     summary = _summary(analysis, findings, lead_findings)
@@ -102,13 +102,14 @@ def _piles(analysis: Analysis) -> list[Outcome]:
     return sorted(piles, key=lambda outcome: -len(outcome.queued))[:_MOST_PILES]
 
 
-def _pile_up(outcome: Outcome, analysis: Analysis, number: int) -> PileUp:
+def _pile_up(outcome: Outcome, analysis: Analysis, leads: list[Named], number: int) -> PileUp:
     kind = outcome.resources[0].kind
     waiters = [actor for actor in (*outcome.actors, *outcome.queued) if actor.kind == kind]
     if outcome.severity is None:
         text = outlook.pile_text(Case(outcome, analysis))
     else:
-        text = capitalised(named(outcome, analysis).claim.summary)
+        as_lead = next((lead for lead in leads if lead.case.outcome is outcome), None)
+        text = capitalised((as_lead or named(outcome, analysis)).claim.summary)
     return PileUp(
         number, tuple(actor.ref for actor in waiters or outcome.resources[0].waiters), text
     )

@@ -119,7 +119,11 @@ class Scene:
 
     @cached_property
     def by_pthread(self) -> dict[int | None, Actor]:
-        return {actor.thread.pthread: actor for actor in self.actors}
+        """Only those that a join names, and under None one whose pthread_t is not known."""
+        named = {None, *(each for join in self.resources for each in _pthreads_named(join))}
+        return {
+            actor.thread.pthread: actor for actor in self.actors if actor.thread.pthread in named
+        }
 
     def twins(self, actor: Actor) -> int:
         """How many other threads have its stack and its wait."""
@@ -155,7 +159,7 @@ class Scene:
 
     def joined_by(self, resource: Resource) -> Actor | None:
         """The thread that a join names."""
-        pthreads = (resource.pthread, resource.pthread - _TID_FIELD) if resource.pthread else ()
+        pthreads = _pthreads_named(resource)
         by_pthread = next(filter(None, (self.by_pthread.get(each) for each in pthreads)), None)
         return by_pthread or (self.by_tid.get(resource.tid) if resource.tid else None)
 
@@ -185,6 +189,10 @@ class Scene:
             for key, index in found.items():
                 places[key].append((actor, index))
         return places
+
+
+def _pthreads_named(resource: Resource) -> tuple[int, ...]:
+    return (resource.pthread, resource.pthread - _TID_FIELD) if resource.pthread else ()
 
 
 def identity(frame: Frame) -> object:
