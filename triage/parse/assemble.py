@@ -96,13 +96,10 @@ class _Threads:
 
 
 def assemble(sections: list[Section]) -> tuple[Process, ...]:
-    def is_real(stack: Stack) -> bool:
-        return bool(stack.frames or stack.repeated)
-
-    has_better = any(is_real(s) and not s.incidental for part in sections for s in part.stacks)
+    has_better = any(s.has_frames and not s.incidental for part in sections for s in part.stacks)
     for section in sections:
         section.stacks = [s for s in section.stacks if not (s.incidental and has_better)]
-    shown = [section for section in sections if any(map(is_real, section.stacks))]
+    shown = [section for section in sections if any(s.has_frames for s in section.stacks)]
     processes = map(_process, _by_process(shown))
     return tuple(sorted(processes, key=lambda process: process.rank or 0))
 

@@ -36,6 +36,10 @@ class Stack(Struct, eq=False):
     prompts: int = 0  # how many debugger prompts came before it
     selected: "Stack | None" = None  # the debugger's current thread, for a bare `bt`
 
+    @property
+    def has_frames(self) -> bool:
+        return bool(self.frames or self.repeated)
+
 
 @dataclass(eq=False)
 class Section:
@@ -50,6 +54,7 @@ class Section:
     stacks: list[Stack] = field(default_factory=list)
     tools: dict[str, None] = field(default_factory=dict)
     announced: set[int] = field(default_factory=set)  # thread ids that the tool said exist
+    summed_up: bool = False  # a person wrote its ranks, and may have given only one frame
     lists_all: bool = False  # a command that prints every thread was run
     numbered_down: bool = False  # thread 1 comes last, so seeing it means seeing the end
     owners: list[PrintedOwner] = field(default_factory=list)
@@ -72,6 +77,7 @@ class Dump:
         self.signal: str | None = None  # announced, and not yet given to a thread
         self.signalled = -1  # the number of the thread that is to get it
         self.indent = 0  # of the line being read
+        self.frame_indent = 0  # of py-spy's last frame
         self.after_gap = False  # a blank line came before it
         self.echo_indent: int | None = None  # of a frame whose source line may come next
         self.console = ""  # the unfinished line of an MI console stream

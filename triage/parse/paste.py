@@ -195,8 +195,8 @@ class Paste:
 
     def _stream_of(self, prefix: str) -> _Stream:
         if (label := self._label_in(prefix)) not in self._streams:
-            self._streams[label] = _Stream()
-            self._streams[label].hangs = _RANKS.match(prefix) is not None
+            stream = self._streams[label] = _Stream()
+            stream.hangs = stream.dump.section.summed_up = _RANKS.match(prefix) is not None
         return self._streams[label]
 
     def _wrap_width(self, sample: list[str]) -> int:

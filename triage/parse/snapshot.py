@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
 from triage.model import Frame, Process, Snapshot, ThreadRef, calls_of
-from triage.names import listed, thread_label
+from triage.names import counted, listed, short_function, thread_label
 from triage.parse.assemble import assemble
 from triage.parse.scanner import Scan
+from triage.parse.strays import take_out_strays
 
 _MOST_SHOWN, _MOST_GAPS = 20, 3
 
@@ -18,6 +19,7 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         whole.messages += each.messages
         whole.unreadable += each.unreadable
         whole.foreign = whole.foreign or each.foreign
+    strays = _left_out(take_out_strays(whole.sections))
     processes = assemble(whole.sections)
     stacks = (stack for section in whole.sections for stack in section.stacks)
     gaps = _gaps(processes) if any(s.has_gaps or s.top_missing for s in stacks) else []
@@ -26,8 +28,14 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         messages=tuple(dict.fromkeys(whole.messages))[:_MOST_SHOWN],
         unreadable=tuple(whole.unreadable[:_MOST_SHOWN]),
         unreadable_count=len(whole.unreadable),
-        warnings=(*([f"{whole.foreign}."] if whole.foreign else []), *gaps),
+        warnings=(*([f"{whole.foreign}."] if whole.foreign else []), *gaps, *strays),
     )
+
+
+def _left_out(strays: Sequence[Frame]) -> list[str]:
+    names = listed(list(dict.fromkeys(map(short_function, strays[:_MOST_SHOWN]))))
+    lines = counted(len(strays), "frame-like line")
+    return [f"Left out {lines} that no stack has: {names}."] if strays else []
 
 
 def _gaps(processes: Sequence[Process]) -> list[str]:

@@ -14,7 +14,7 @@ _GRAMMAR = FrameGrammar("elfutils")
 _FRAME = re.compile(r"# ?(\d{1,9})\s+0x([0-9a-f]{1,16})(?:\s++(?:- 1\s+)?(?!in\b|\[PAC\])|$)")
 _AS_GDB_PRINTS = re.compile(r" \((?:\w+=|\)(?:$| from ))| at \S+:\d+$| from \S+$")
 _SOURCE = re.compile(r"([^\s:]+[./]\w+):(\d{1,9})(?::\d+)?$")  # under its frame, with -s
-_HEADER = re.compile(r"(?:TID|Stack trace of thread) (\d{1,10}):")
+_HEADER = re.compile(r"(?:TID|Stack trace of thread) (\d{1,10}):(?=\s*(?:#|$))")
 _PROCESS = re.compile(r"PID (\d{1,10}) - (?:process|core)|(?:PID:|Process) (\d{1,10}) \((.*?)\)")
 _SIGNAL = re.compile(r"Signal: \d+ \((\w+)\)")
 

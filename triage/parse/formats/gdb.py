@@ -11,6 +11,7 @@ from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar
 from triage.parse.guards import read_local
+from triage.parse.strays import is_like_code
 
 _GRAMMAR = FrameGrammar("gdb")
 _SIGNAL_FRAME = Frame(signal=True)
@@ -29,6 +30,8 @@ _UNNUMBERED_INLINED = re.compile(r"(?P<address>)(?=[\w:~]\S{0,999} \(.{0,2000}\)
 _ARGUMENTS_OR_PLACE = re.compile(
     r"\((?:[\w$#@.]+=|\)|\.\.\.\))| at \S+:\d+$| (?:at|from) \S+\.\w+$|\S \S+\.\w+:[\d:]+$"
 )
+# `started (pid=44)`, `started at 10:22`: where gdb knows the arguments, it also names the file.
+_MESSAGE = re.compile(r"(?!main )[a-z]+ (?:\(\w+=[^()]*\)|(?:at|from) [\d.:]+)")
 _NAME_ALONE = re.compile(r"[\w:~.@?]+(?:[<(].*[>)](?: const)?)?")
 _LIBRARY = re.compile(r"\.so[.\d]*$")
 _ANY_LINE = re.compile("")
@@ -101,7 +104,8 @@ def _frame(found: Found, dump: Dump) -> State:
             _mark_inlined(dump)
     else:
         dump.unreadable.append(found.string[:200])
-        if dump.stack and dump.stack.frames and count <= (dump.stack.last_number or 0):
+        # If it was a frame of another stack, the next one's number would not show that.
+        if dump.stack and dump.stack.frames and count in (0, dump.stack.last_number):
             dump.stack = None
         return State.STACK
     if dump.state is State.ECHO:
@@ -117,11 +121,9 @@ def _frame(found: Found, dump: Dump) -> State:
 def _is_call(text: str, follows: bool) -> bool:
     """With no address, `#2 ...` could as well be an item of a list in prose."""
     if _ARGUMENTS_OR_PLACE.search(text, 0, 1 << 15):
-        return True
+        return follows or not _MESSAGE.fullmatch(text)
     is_name = _NAME_ALONE.fullmatch(text) is not None
-    return (follows and (is_name or "(" in text)) or (
-        is_name and (text == "main" or "_" in text or "::" in text)
-    )
+    return (follows and (is_name or "(" in text)) or (is_name and is_like_code(text))
 
 
 def _mark_inlined(dump: Dump) -> None:

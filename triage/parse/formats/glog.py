@@ -8,6 +8,7 @@ from triage.model import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.grammar import function_name
+from triage.parse.strays import NOT_IN_SENTENCE
 
 _START = r"(PC: )?@\s+(?:0x([0-9a-f]{1,16})|([0-9a-f]{16}))(?:\s+|$)"
 # `@     0x7fcf2274db39  Queue::pop()`. abseil has the frame's size before the name.
@@ -64,6 +65,7 @@ def _read_frame(text: str, address: int, is_pc: bool, dump: Dump) -> None:
 
 FORMAT = Format(
     _read,
-    marker=r"(?:PC: )?@\s+(?:0x[0-9a-f]{4,16}|[0-9a-f]{16})(?:\s|$)|PC: @|TID \d+ ?\(.*\):$"
+    marker=rf"(?:PC: )?{NOT_IN_SENTENCE}@\s+(?:0x[0-9a-f]{{4,16}}|[0-9a-f]{{16}})(?:\s|$)"
+    r"|PC: @|TID \d+ ?\(.*\):$"
     rf"|{_RECEIVED}|\*\*\* Check failure stack",
 )

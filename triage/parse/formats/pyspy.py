@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.grammar import FrameGrammar
+from triage.parse.strays import NOT_IN_SENTENCE, is_prose
 
 _GRAMMAR = FrameGrammar("pyspy")
 
@@ -25,6 +26,7 @@ _PYTHON_FRAME = re.compile(rf"[\w.<>]+ +\({_PYTHON_FILE}:\d+\)$")
 _SHORT_FRAME = re.compile(rf"(?:\.\.\. )?[\w.<>]+ +\({_PYTHON_FILE}\)$|[A-Z]\w+\.[a-z_]\w*$")
 _LIBRARY = r"[^()]+\.(?:so[.\d]*|dylib|(?i:dll|pyd|exe))"
 _NATIVE_FRAME = re.compile(rf" \((?:[^\s()]+\.\w+:\d+|{_LIBRARY}|python[\d.]*t?|\?)\)$")
+_A_PREFIX = 12  # columns: more than an indent slips by, less than a log's time and level take
 
 
 def _read(line: str, dump: Dump) -> bool:
@@ -37,14 +39,10 @@ def _read(line: str, dump: Dump) -> bool:
     elif found := _NAME_ONLY.match(line):
         dump.begin_thread(Stack(name=found[1]))
     elif _PYTHON_FRAME.match(line):
-        stack = dump.stack
-        ended = stack and stack.frames and dump.after_gap and not stack.headed
-        if stack is None or ended or stack.last_number is not None:
-            dump.begin_thread(Stack(headed=False))
-        _add_frame(line, dump, python=True)
+        _read_python_frame(line, dump)
     elif _is_in_stack(dump) and _SHORT_FRAME.match(line):
         _add_frame(line.removeprefix("... "), dump, python=True)
-    elif dump.stack and dump.stack.activity and _is_native_frame(line):
+    elif dump.stack and dump.stack.activity and _is_native_frame(line, dump):
         _add_frame(line, dump, python=False)
     else:
         return False
@@ -56,9 +54,29 @@ def _is_in_stack(dump: Dump) -> bool:
     return bool(stack and stack.tool == "py-spy" and not (dump.after_text or dump.after_gap))
 
 
-def _is_native_frame(line: str) -> bool:
+def _read_python_frame(line: str, dump: Dump) -> None:
+    stack, shift = dump.stack, _shift(dump)
+    is_bare = stack and stack.frames and not stack.headed
+    ended = dump.after_gap and (is_bare or not 0 <= shift < _A_PREFIX)
+    if stack is None or ended or stack.last_number is not None:
+        dump.begin_thread(Stack(headed=False))
+    elif stack.headed and shift >= _A_PREFIX:  # `12:00:01 INFO backend: epoll (loop.py:54)`
+        dump.unreadable.append(line[:200])
+        return
+    _add_frame(line, dump, python=True)
+
+
+def _shift(dump: Dump) -> int:
+    """Of this line, from the frame before. A log around the dump has its own margin."""
+    stack = dump.stack
+    is_open = stack and stack.frames and stack.tool == "py-spy"
+    return dump.indent - dump.frame_indent if is_open else 0
+
+
+def _is_native_frame(line: str, dump: Dump) -> bool:
     other_tool = line.startswith(("#", "(C)", "File ")) or line.split()[0].isdigit()
-    return not other_tool and _NATIVE_FRAME.search(line[-600:]) is not None
+    is_message = _shift(dump) < 0 and is_prose(line.rpartition(" (")[0])
+    return not (other_tool or is_message) and _NATIVE_FRAME.search(line[-600:]) is not None
 
 
 def _begin_thread(found: re.Match[str], dump: Dump) -> None:
@@ -88,6 +106,7 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
         return
     if python and frame.module:
         frame = replace(frame, file=frame.module, module=None)
+    dump.frame_indent = dump.indent
     address = re.match(r"0x[0-9a-f]{1,16}\b", line)
     dump.add_frame("py-spy", replace(frame, address=number(address[0])) if address else frame)
 
@@ -95,6 +114,6 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
 FORMAT = Format(
     _read,
     marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
-    rf"|(?<![.<])[\w.<][\w.<>]{{0,200}}+ +\({_PYTHON_FILE}:\d+\)\s*$"
+    rf"|{NOT_IN_SENTENCE}(?<![.<])[\w.<][\w.<>]{{0,200}}+ +\({_PYTHON_FILE}:\d+\)\s*$"
     r'|Thread(?: \w+)?: "[^"]*"$',
 )
