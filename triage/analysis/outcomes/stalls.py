@@ -1,5 +1,6 @@
 """What is left when there is no knot: each wait must be explained, or it becomes a lead."""
 
+from collections import defaultdict, deque
 from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
@@ -30,7 +31,7 @@ _MOST_KEPT = 32
 
 def stall_outcomes(graph: Graph, told: set[Actor], ranks_work: bool) -> list[Outcome]:
     """The most telling first. `told` actors are part of a finding already."""
-    alike: dict[object, list[Outcome]] = {}
+    alike: dict[object, deque[Outcome]] = defaultdict(deque)
     for scene in graph.scenes:
         untold = ((r, [actor for actor in r.waiters if actor not in told]) for r in scene.resources)
         found = [_of_resource(resource, waiters, graph) for resource, waiters in untold if waiters]
@@ -39,14 +40,16 @@ def stall_outcomes(graph: Graph, told: set[Actor], ranks_work: bool) -> list[Out
             first = outcome.actors[0]
             site = first.place if first.stack.own else first.stack
             key = outcome.shape, outcome.severity, first.kind, site
-            same = alike.setdefault(key, [])
-            same.insert(len(same) if outcome.harmless else 0, outcome)
+            if outcome.harmless:
+                alike[key].append(outcome)
+            else:
+                alike[key].appendleft(outcome)
     # In a long chain, counting the queue behind every link would take quadratic time.
     kept = sorted(alike.values(), key=lambda same: (same[0].harmless, -len(same)))[:_MOST_KEPT]
     return sorted((_merged(same, graph) for same in kept), key=_importance)
 
 
-def _merged(same: list[Outcome], graph: Graph) -> Outcome:
+def _merged(same: deque[Outcome], graph: Graph) -> Outcome:
     """Waits at one place are one outcome, with all who queue behind them."""
     resources = [resource for outcome in same for resource in outcome.resources]
     held = graph.held.get(same[0].actors[0], [])
