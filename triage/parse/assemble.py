@@ -11,7 +11,7 @@ from triage.parse.dump import Section, Stack
 from triage.parse.interleave import interleaved
 
 _SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
-_NUMBER = attrgetter("stack.number")
+_NUMBER = attrgetter("number")
 
 
 class _Draft(Struct, eq=False):
@@ -22,12 +22,17 @@ class _Draft(Struct, eq=False):
     earlier: Sequence[Frame] = ()
     samples: int = 1
 
+    @property
+    def is_thread(self) -> bool:
+        return bool(self.stack.tid or self.native or self.python or self.stack.is_frameless)
+
 
 @dataclass
 class _Threads:
     """The threads of one process, found by any id that a tool gives."""
 
     drafts: list[_Draft] = field(default_factory=list)
+    printed: list[_Draft | Thread] = field(default_factory=list)  # those, and the finished ones
     by_tid: dict[int | None, _Draft] = field(default_factory=dict)
     by_pthread: dict[int | None, _Draft] = field(default_factory=dict)
     by_number: dict[int | None, _Draft] = field(default_factory=dict)
@@ -43,10 +48,18 @@ class _Threads:
         self.by_tid[stack.tid] = self.by_pthread[stack.pthread] = draft
         self.by_number[stack.number] = self.by_stack[stack] = draft
 
-    def add_distinct(self, stacks: list[Stack], section: Section) -> None:
-        """Native threads that were printed once each, as in most large dumps: none is merged."""
-        self.drafts = [_Draft(stack, section, _frames(stack)) for stack in stacks]
-        self.by_stack = dict(zip(stacks, self.drafts, strict=True))
+    def add_distinct(self, section: Section, bare: list[Stack]) -> None:
+        """Native threads that were printed once each, as in most large dumps."""
+        tops = {_frames(stack)[0].function for stack in bare}
+        selected = {stack.selected for stack in bare}
+        for stack in section.stacks:
+            frames = stack.repeated
+            if frames is None or calls_of(frames)[0].function in tops or stack in selected:
+                if stack.headed:
+                    self.by_stack[stack] = self._new(stack, section)
+            else:  # nothing can be merged into it
+                ids = stack.tid, stack.number, stack.name, stack.pthread
+                self.printed.append(Thread(*ids, frames, stack.signal))
 
     def add_bare(self, stacks: list[tuple[Stack, Section]]) -> None:
         """A stack with no header may be a second printing of another."""
@@ -65,10 +78,13 @@ class _Threads:
                 _absorb(selected, stack, section)
             elif repeated:
                 _absorb(repeated, stack, section)
-            elif len(self.drafts) == 1 and _is_python(frames) and _lacks_python(self.drafts[0]):
+            elif self._has_one_thread() and _is_python(frames) and _lacks_python(self.drafts[0]):
                 _absorb(self.drafts[0], stack, section)
             else:
                 alike.append(self._new(stack, section))
+
+    def _has_one_thread(self) -> bool:
+        return len(self.printed) == len(self.drafts) == 1
 
     def _is_echo(self, stack: Stack) -> bool:
         """`frame 3` in a gdb script prints that frame again, with no prompt to say so."""
@@ -92,6 +108,7 @@ class _Threads:
         else:
             draft = _Draft(stack, section, frames)
         self.drafts.append(draft)
+        self.printed.append(draft)
         return draft
 
 
@@ -124,40 +141,42 @@ def _by_process(sections: list[Section]) -> list[list[Section]]:
     return groups
 
 
-def _drafts(sections: list[Section]) -> list[_Draft]:
-    threads = _Threads()
-    for section in sections:
-        headed = [stack for stack in section.stacks if stack.headed]
-        is_one_gdb_run = len(sections) == 1 and section.tools.keys() == {"gdb"}
-        if is_one_gdb_run and len(section.tids_by_number) == len(headed):
-            threads.add_distinct(headed, section)
-        else:
-            for stack in headed:
+def _threads_of(sections: list[Section]) -> _Threads:
+    threads, first = _Threads(), sections[0]
+    headless = [(s, section) for section in sections for s in section.stacks if not s.headed]
+    bare = [(stack, section) for stack, section in headless if stack.frames]
+    is_one_gdb_run = len(sections) == 1 and first.tools.keys() == {"gdb"}
+    if is_one_gdb_run and len(first.tids_by_number) == len(first.stacks) - len(headless):
+        threads.add_distinct(first, [stack for stack, _ in bare])
+    else:
+        for section in sections:
+            for stack in filter(attrgetter("headed"), section.stacks):
                 threads.add_headed(stack, section)
-    threads.add_bare(
-        [(s, section) for section in sections for s in section.stacks if not s.headed and s.frames]
-    )
-    drafts = [
-        d for d in threads.drafts if d.stack.tid or d.native or d.python or d.stack.is_frameless
-    ]
-    if None not in map(_NUMBER, drafts):
-        drafts.sort(key=_NUMBER)
-    return drafts
+    threads.add_bare(bare)
+    return threads
 
 
 def _process(sections: list[Section]) -> Process:
-    drafts = _drafts(sections)
+    found = _threads_of(sections)
+    drafts = [draft for draft in found.drafts if draft.is_thread]
+    threads = [
+        each if isinstance(each, Thread) else _thread(each)
+        for each in found.printed
+        if isinstance(each, Thread) or each.is_thread
+    ]
+    if all(draft.stack.number is not None for draft in drafts):
+        threads.sort(key=_NUMBER)
     first = sections[0]
     return Process(
         pid=next((section.pid for section in sections if section.pid), None),
-        threads=tuple(map(_thread, drafts)),
+        threads=tuple(threads),
         input=first.input,
         tools=tuple({tool: None for section in sections for tool in section.tools}),
         command=next((section.command for section in sections if section.command), None),
         host=first.host,
         rank=first.rank,
         parent=first.parent,
-        complete=any(_shows_every_thread(section, drafts) for section in sections),
+        complete=any(_shows_every_thread(section, drafts, threads) for section in sections),
         owners=tuple(owner for section in sections for owner in section.owners),
     )
 
@@ -174,14 +193,14 @@ def _thread(draft: _Draft) -> Thread:
     )  # fmt: skip
 
 
-def _shows_every_thread(section: Section, drafts: list[_Draft]) -> bool:
+def _shows_every_thread(section: Section, drafts: list[_Draft], threads: list[Thread]) -> bool:
     if not all(
         d.stack.headed and (d.stack.repeated is not None or d.native or d.python) for d in drafts
     ):
         return False
-    if section.announced and section.announced - {draft.stack.tid for draft in drafts}:
+    if section.announced and section.announced - {thread.tid for thread in threads}:
         return False
-    numbers = {stack.number for stack in section.stacks} - {None}
+    numbers = set(map(_NUMBER, section.stacks)) - {None}
     if not numbers:
         return section.lists_all or ("pystack" in section.tools and all(d.native for d in drafts))
     if not _SHOW_NATIVE_THREADS & section.tools.keys() or 1 not in numbers:
