@@ -139,6 +139,38 @@ def test_calls_that_rust_inlined_are_shown():
     assert ("inlined::total", 6) in [(frame["function"], frame["line"]) for frame in frames]
 
 
+def own_functions(found):
+    threads = found["processes"][0]["threads"]
+    return sorted(
+        [
+            frame["function"].partition("<")[0]
+            for index, frame in enumerate(threads[group["threads"][0]["thread"]]["frames"])
+            if index not in group["runtime_frames"]
+        ]
+        for group in found["groups"]
+    )
+
+
+def test_the_standard_librarys_templates_for_local_types_are_not_the_programs():
+    binary = compiled(DATA / "local_types.cpp", ["g++", "-std=c++17", "-g", "-pthread"])
+    with running([binary]) as process:
+        live = report("attach", process.pid, "--debugger", "elfutils")
+        eu_stack = ["eu-stack", "--source", "-p", str(process.pid)]
+        pasted = report(input=subprocess.run(eu_stack, capture_output=True, text=True).stdout)
+    assert live["verdict"] == pasted["verdict"] == "no-deadlock"
+    listener, main, server, ticker = own_functions(live)
+    assert listener == ["(anonymous namespace)::Listener::operator()"]
+    assert (main, server, ticker[1:]) == (["main"], ["serve"], ["repeat", "tick"])
+
+
+@pytest.mark.parametrize("is_owed", [True, False])
+def test_any_of_the_like_workers_may_owe_a_result(is_owed):
+    binary = compiled(DATA / "busy_pool.cpp", ["g++", "-std=c++17", "-O2", "-s", "-pthread"])
+    with running([binary, *["owed"] * is_owed]) as process:
+        findings = report("attach", process.pid)["findings"]
+    assert ("dead-worker" in [finding["rule"] for finding in findings]) != is_owed
+
+
 def test_busy_threads_raise_no_alarm():
     sharing = "import threading\nfor _ in range(3): threading.Thread(target=lambda: all(True for _ in iter(int, 1))).start()\nprint('ready', flush=True)"
     for arguments in (command("contention"), [sys.executable, "-c", sharing]):

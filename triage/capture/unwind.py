@@ -19,6 +19,7 @@ from triage.capture.modules import Module
 from triage.capture.symbol_table import section_size
 from triage.catalogue import Catalogue
 from triage.model import Frame
+from triage.names import bare_name
 from triage.parse.symbols import function_in
 
 _WITHOUT_ONE = "lines and inlined calls may be missing, as those in separate debug files are"
@@ -214,6 +215,18 @@ class Unwinder:
         symbol = module and module.symbol_at(address - back, code=True)
         return Frame(function_in(symbol[0]) if symbol else None, address)
 
+    def _with_scope(self, frame: Frame, address: int) -> Frame:
+        """eu-stack prints `wait<F>` where F is a local type. The symbol table has its full name."""
+        if frame.inlined or not (frame.file and frame.function):
+            return frame
+        name, meaning = bare_name(frame.function), self.catalogue.meaning(frame)
+        is_in_doubt = "standard-source" in meaning.roles or frame.function == "operator()"
+        if "::" in name or not is_in_doubt:
+            return frame
+        symbol = self._named(address, 0).function
+        is_same = symbol is not None and bare_name(symbol).endswith(f"::{name}")
+        return replace(frame, function=symbol) if is_same else frame
+
     def _place(self, frame: Frame, is_return: bool) -> Frame:
         """Add what we know better than the debugger: the module, and where the function starts."""
         if frame.address is None:
@@ -222,7 +235,7 @@ class Unwinder:
         mapping = self.image.memory.mapping_at(frame.address)
         code = self.image.machine.sigreturn
         return replace(
-            frame,
+            self._with_scope(frame, frame.address - is_return),
             module=module.path if module else (mapping.path or None) if mapping else None,
             signal=frame.signal or self.image.memory.read(frame.address, len(code)) == code,
             entry=None

@@ -64,9 +64,7 @@ class Catalogue:
         key = frame.function, frame.module, frame.file, frame.python, frame.inlined
         if (meaning := self._meanings.get(key)) is None:
             meaning = self._by_entries(frame)
-            # The standard library's inlined functions may be printed without their namespace.
-            inlined = frame.inlined and "::" not in bare_name(frame.function or "")
-            if inlined and "standard-source" in meaning.roles and not meaning.runtime:
+            if "standard-source" in meaning.roles and not meaning.runtime and _lost_scope(frame):
                 meaning = _RUNTIME
             if frame.python and not meaning.runtime and _PYTHONS_OWN.search(frame.file or ""):
                 roles = frozenset(role for role in meaning.roles if not role.startswith("named-"))
@@ -172,6 +170,13 @@ def _own_files() -> list[CatalogueFile]:
         if kept:
             kept.write_bytes(msgspec.json.encode(files))
     return files
+
+
+def _lost_scope(frame: Frame) -> bool:
+    """A function with no linkage name, inlined or made for a lambda, may lack its namespace."""
+    function = frame.function or ""
+    is_librarys = frame.inlined or "<lambda(" in function or function.startswith("__")
+    return is_librarys and "::" not in bare_name(function)
 
 
 def _merged(matching: Iterable[Entry]) -> Meaning:

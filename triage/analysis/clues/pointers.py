@@ -33,10 +33,11 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
     locks = sorted({each.address for each in scene.resources if each.address})
     pages = {page_of(max(lock - reach, 0)) for lock in locks for reach in (0, _MEMBER_REACH)}
+    results = {each.address for each in scene.resources if each.kind == "future" and each.address}
     found: dict[int, list[tuple[Actor, int | None, str]]] = defaultdict(list)
     for actor in scene.unlike:
-        for address in () if actor.stack.in_idle_pool else actor.thread.mentions:
-            found[address].append((actor, None, f"its stack or registers point to {address:#x}"))
+        for address, each in _mentions(actor, scene, results).items():
+            found[address].append((each, None, f"its stack or registers point to {address:#x}"))
         is_near = not pages.isdisjoint(pages_pointed_to(actor.thread, actor.stack.native))
         for index in actor.stack.native if is_near else ():
             for name, (pointer, _) in arguments(actor.thread, index).items():
@@ -47,3 +48,12 @@ def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
                         reason = f"it lies in `{name}` of {actor.name_at(index)}"
                         found[address].append((actor, index, reason))
     return found
+
+
+def _mentions(actor: Actor, scene: Scene, results: set[int]) -> dict[int, Actor]:
+    """Workers with one stack run different tasks, so any of them may owe one of the results."""
+    if actor.stack.in_idle_pool:
+        return {}
+    workers = scene.like(actor) if results else ()
+    owed = {it: worker for worker in workers for it in worker.thread.mentions if it in results}
+    return owed | dict.fromkeys(actor.thread.mentions, actor)

@@ -125,9 +125,12 @@ class Scene:
             actor.thread.pthread: actor for actor in self.actors if actor.thread.pthread in named
         }
 
+    def like(self, actor: Actor) -> list[Actor]:
+        return self.alike[self._likeness(actor)]
+
     def twins(self, actor: Actor) -> int:
         """How many other threads have its stack and its wait."""
-        return len(self.alike[self._likeness(actor)]) - 1
+        return len(self.like(actor)) - 1
 
     def _likeness(self, actor: Actor) -> object:
         return actor.stack, self.waits.get(actor), actor.goes_on, actor.thread.followed
