@@ -147,11 +147,14 @@ def threads_with(stack, header=HEADER):
     return "".join((header + stack).format(n) for n in range(9, 0, -1))
 
 
-@pytest.mark.parametrize("header", [HEADER, "\nThread {0} (Thread 108{0:04} (LWP {0})):\n"])
-def test_the_shortcut_is_taken(header):
+@pytest.mark.parametrize(
+    ("header", "ids"),
+    [(HEADER, (0x7F0005, "t")), ("\nThread {0} (Thread 108{0:04} (LWP {0})):\n", (1080005, None))],
+)
+def test_the_shortcut_is_taken(header, ids):
     thread = analyze(threads_with(READING, header)).processes[0].threads[4]
     assert hasattr(thread.frames, "like") and thread.frames[0].arguments == "buffer=0x7f00000005"
-    assert (thread.pthread, thread.name) in [(0x7F0005, "t"), (1080005, None)]
+    assert (thread.pthread, thread.name) == ids
 
 
 def test_threads_whose_text_is_the_same_share_their_frames():

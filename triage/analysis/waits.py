@@ -20,7 +20,7 @@ class Resource(Struct, frozen=True, eq=False):
     kind: Kind
     waiters: Sequence[Actor]
     first: Actor  # of the waiters; it speaks for them
-    awaited: Awaited | None
+    awaited: Awaited | None  # by `first`. Both are stored, since every source of clues reads them
     address: int | None = None
     symbol: str | None = None
     library_lock: str | None = None  # its name in the catalogue

@@ -48,22 +48,19 @@ class _Threads:
         self.by_tid[stack.tid] = self.by_pthread[stack.pthread] = draft
         self.by_number[stack.number] = self.by_stack[stack] = draft
 
-    def add_distinct(self, section: Section, bare: list[Stack]) -> None:
+    def add_distinct(self, section: Section, tops: set[str | None]) -> None:
         """Native threads that were printed once each, as in most large dumps."""
-        tops = {_frames(stack)[0].function for stack in bare}
-        selected = {stack.selected for stack in bare}
         for stack in section.stacks:
             frames = stack.repeated
-            if frames is None or calls_of(frames)[0].function in tops or stack in selected:
+            if frames is None or calls_of(frames)[0].function in tops:
                 if stack.headed:
                     self.by_stack[stack] = self._new(stack, section)
             else:  # nothing can be merged into it
                 ids = stack.tid, stack.number, stack.name, stack.pthread
                 self.printed.append(Thread(*ids, frames, stack.signal))
 
-    def add_bare(self, stacks: list[tuple[Stack, Section]]) -> None:
+    def add_bare(self, stacks: list[tuple[Stack, Section]], tops: set[str | None]) -> None:
         """A stack with no header may be a second printing of another."""
-        tops = {_frames(stack)[0].function for stack, _ in stacks}
         for draft in self.drafts if stacks else ():
             if (calls := calls_of(draft.native)) and calls[0].function in tops:
                 self.by_top.setdefault(_top(draft.native), []).append(draft)
@@ -145,14 +142,16 @@ def _threads_of(sections: list[Section]) -> _Threads:
     threads, first = _Threads(), sections[0]
     headless = [(s, section) for section in sections for s in section.stacks if not s.headed]
     bare = [(stack, section) for stack, section in headless if stack.frames]
+    # A bare stack can only repeat a thread that has the same function on top.
+    tops = {_frames(stack)[0].function for stack, _ in bare}
     is_one_gdb_run = len(sections) == 1 and first.tools.keys() == {"gdb"}
     if is_one_gdb_run and len(first.tids_by_number) == len(first.stacks) - len(headless):
-        threads.add_distinct(first, [stack for stack, _ in bare])
+        threads.add_distinct(first, tops)
     else:
         for section in sections:
             for stack in filter(attrgetter("headed"), section.stacks):
                 threads.add_headed(stack, section)
-    threads.add_bare(bare)
+    threads.add_bare(bare, tops)
     return threads
 
 

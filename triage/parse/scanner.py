@@ -26,7 +26,7 @@ class Scan:
 
     @property
     def has_frames(self) -> bool:
-        return any(stack.frames for section in self.sections for stack in section.stacks)
+        return any(stack.has_frames for section in self.sections for stack in section.stacks)
 
 
 def scan(

@@ -54,6 +54,7 @@ def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
 
 def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
     first = actors[0]
+    own = set(first.stack.own)
     has_identity = TRAITS[first.kind].owned or first.awaited
     one_wait = not has_identity or len(set(map(graph.waits.get, actors))) == 1
     return Group(
@@ -62,7 +63,7 @@ def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
         doing=phrases.doing(graph, first) if one_wait else f"waits for {phrases.noun(first)}",
         place=first.stack.place,
         where=phrases.located(first),
-        runtime_frames=tuple(sorted(set(range(len(first.frames))).difference(first.stack.own))),
+        runtime_frames=tuple(index for index in range(len(first.frames)) if index not in own),
     )
 
 

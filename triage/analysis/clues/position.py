@@ -1,7 +1,7 @@
 """With no tie at all, what a thread is doing says how well it could hold a lock or end a wait."""
 
 from collections.abc import Callable
-from weakref import WeakKeyDictionary
+from functools import lru_cache
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
@@ -13,8 +13,6 @@ from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
 _EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
 
 Supported = tuple[Actor, Strength, str]  # and the reason
-# Who could hold a lock is the same for every lock of a kind.
-_HOLDERS: WeakKeyDictionary[Scene, dict[Kind, list[Supported]]] = WeakKeyDictionary()
 
 
 def clues(resource: Resource, scene: Scene) -> Clues:
@@ -22,7 +20,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
     if traits.across or resource.kind in (*OF_INTERPRETER, "task", "loop"):
         return
     if traits.lock:
-        supported = _holders(resource.kind, scene)
+        supported = _holders_by_kind(scene)[resource.kind]
     else:
         support = _as_joined if traits.owned else _as_waker
         supported = _with_reasons(scene, lambda actor: support(actor, resource, scene))
@@ -32,10 +30,14 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 
 
 def _holders(kind: Kind, scene: Scene) -> list[Supported]:
-    known = _HOLDERS.setdefault(scene, {})
-    if kind not in known:
-        known[kind] = _with_reasons(scene, lambda actor: _as_holder(actor, kind, scene))
-    return known[kind]
+    return _with_reasons(scene, lambda actor: _as_holder(actor, kind, scene))
+
+
+@lru_cache(maxsize=1)
+def _holders_by_kind(scene: Scene) -> dict[Kind, list[Supported]]:
+    """Who could hold a lock is the same for every lock of a kind."""
+    kinds = {resource.kind for resource in scene.resources}
+    return {kind: _holders(kind, scene) for kind in kinds if TRAITS[kind].lock}
 
 
 def _with_reasons(scene: Scene, support: Callable[[Actor], Strength | None]) -> list[Supported]:
