@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triage.cache import cache_folder
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 PROGRAMS = Path(__file__).parent / "programs"
 DUMPS = Path(__file__).parent / "dumps"

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from samples.hang import DUMPS, PROGRAMS, command, compiled, running
 from scripts.browser import chromium
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 HERE = Path(__file__).parent / "workloads"
 TRIAGE = str(Path(sys.executable).with_name("triage"))

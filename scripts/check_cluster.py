@@ -15,7 +15,7 @@ from pathlib import Path
 
 from samples.hang import command, running
 from tests.support import first, report, triage
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 NODES, SILENT = ["node1", "node2", "node3"], "node4"
 # The launchers call this as they would ssh: options, a node's name, and a shell command.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tests.support import diagnosed, gdb_dump
 from triage import analyze
-from triage.model import Frame, Process, Snapshot, Thread
+from triage.model.snapshot import Frame, Process, Snapshot, Thread
 
 LONG_NAME = "Node<" + ", ".join(f"std::map<Key{n}, Value{n}>" for n in range(120)) + ">::~Node"
 LONG_QUERY = "select " + "column, " * 60 + "last_column"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samples.hang import DUMPS, compiled
 from triage import analyze, catalogue
-from triage.capture import procfs
+from triage.capture.linux import procfs
 from triage.pipeline.diagnose import diagnose
 from triage.report.saved import load_saved
 

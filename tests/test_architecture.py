@@ -70,7 +70,7 @@ def test_the_public_names_exist():
 
 
 def test_the_pytest_plugin_imports_nothing_heavy():
-    script = "import sys, triage.watch.pytest_plugin; print(*sys.modules)"
+    script = "import sys, triage.run.pytest_plugin; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not loaded & {"lark", "typer", "msgspec", "jinja2", "rustworkx", "triage.model"}
 

@@ -10,8 +10,9 @@ from scripts.browser import chromium
 from tests import pages
 from tests.support import diagnosed, dump, gdb_dump, sample_snapshot
 from triage import analyze
-from triage.model import Process, Snapshot
-from triage.report import render, stacks
+from triage.model.snapshot import Process, Snapshot
+from triage.report import render
+from triage.report.html import stacks
 
 
 @pytest.fixture(scope="module")

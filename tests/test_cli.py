@@ -11,7 +11,7 @@ import pytest
 
 from samples.hang import DUMPS
 from tests.support import DATA, TRIAGE, dump, eventually, first, gdb_dump, refusal, report, triage
-from triage.capture import procfs
+from triage.capture.linux import procfs
 from triage.parse import limits
 from triage.rules import all_rules
 

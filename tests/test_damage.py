@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from samples.hang import DUMPS
 from tests.support import dump
 from triage import TriageError, analyze
-from triage.parse.grammar import FrameGrammar
+from triage.parse.frames.grammar import FrameGrammar
 from triage.parse.scanner import scan
-from triage.parse.snapshot import snapshot_of
+from triage.parse.threads.snapshot import snapshot_of
 from triage.report import render
 
 NAMES = sorted(path.stem for path in DUMPS.glob("*.txt"))

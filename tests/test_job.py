@@ -6,7 +6,7 @@ import pytest
 
 from samples.hang import MPIRUN, command, running
 from tests.support import first, refusal, report
-from triage.watch import envelope
+from triage.cluster import envelope
 
 
 @pytest.mark.parametrize("name", ["collective-mismatch", "collective-straggler"])

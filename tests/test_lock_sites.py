@@ -9,7 +9,7 @@ import pytest
 from samples.hang import PROGRAMS, command, compiled, running
 from tests.support import DATA, first, report, triage
 from triage import analyze
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 SOURCE = PROGRAMS / "lock_sites.cpp"
 TAKING = "std::unique_lock lock(from.m);"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from triage.capture.locks.statements import early_exit, statements_before
+from triage.hints.lock_statements import early_exit, statements_before
 
 CASES = {
     "a guard": ("cpp", "void f() {\n std::lock_guard<std::mutex> g(this->m);\n HERE;\n}", ["m"]),

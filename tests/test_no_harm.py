@@ -9,7 +9,7 @@ import pytest
 
 from samples.hang import command, running
 from tests.support import TRIAGE, eventually, first, patched, program, report, triage
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_no_stop_wakes_no_thread():
     assert "guessed frames" in found["warnings"][0]
 
 
-NO_SAMPLING = patched("from triage.capture import pause\npause.glimpses = lambda *_: {}")
+NO_SAMPLING = patched("from triage.capture import pause\npause.stack_samples = lambda *_: {}")
 
 
 @pytest.mark.parametrize("base", [TRIAGE, NO_SAMPLING], ids=["sampling", "no sampling"])

@@ -8,7 +8,7 @@ import pytest
 
 from samples.hang import command, running
 from tests.support import NOBODY, blamed_frames, eventually, first, program, refusal, report, triage
-from triage.capture import obstacles, procfs
+from triage.capture.linux import obstacles, procfs
 
 PROVEN = ("lock-order", "proven")
 

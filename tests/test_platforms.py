@@ -12,11 +12,11 @@ from samples.hang import PROGRAMS, SAMPLES, command, compiled, running
 from tests import runtimes
 from tests.support import DATA, blamed_frames, first, patched, program, report, triage
 from triage import analyze
-from triage.capture.futex import Target
-from triage.capture.image import unsigned
-from triage.capture.machine import AARCH64, X86_64, Call
-from triage.capture.memory import Mapping, Memory
-from triage.capture.readings import call_reading
+from triage.capture.elf.image import unsigned
+from triage.capture.linux.machine import AARCH64, X86_64, Call
+from triage.capture.linux.memory import Mapping, Memory
+from triage.capture.waits.futex import Target
+from triage.capture.waits.readings import call_reading
 
 
 def attached(arguments, *flags, **options):
@@ -136,7 +136,7 @@ def test_a_core_needs_no_debugger(no_debugger, tmp_path):
 # /proc as gVisor writes it.
 GVISOR = """
 import re
-from triage.capture import procfs
+from triage.capture.linux import procfs
 real = procfs.text
 procfs.text = lambda p: "" if p.endswith("/syscall") else re.sub(r"(?m)^(Sig|NS)\\w+:.*\\n", "", real(p))
 """

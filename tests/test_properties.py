@@ -11,7 +11,7 @@ from samples.hang import SAMPLES
 from samples.recapture import SAVED
 from tests.support import diagnosed, said, sample_snapshot
 from triage import catalogue
-from triage.model import Frame, Reading, Thread
+from triage.model.snapshot import Frame, Reading, Thread
 
 NAMES = sorted({name for name, sample in SAMPLES.items() if sample.dump and sample.rule} | {*SAVED})
 # The verdict on these is `no-deadlock`, with a lead or a hazard.

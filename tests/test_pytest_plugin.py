@@ -103,7 +103,7 @@ def test_a_killed_run_leaves_its_junit_file(tmp_path):
 @pytest.mark.parametrize("versions", [("6.2.5", "0.13.1"), ("7.2.2", "1.0.0")])
 def test_older_pytests(tmp_path, versions):
     old = {**os.environ, "PYTHONPATH": str(old_pytest(*versions))}
-    old |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "triage.watch.pytest_plugin"}
+    old |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "triage.run.pytest_plugin"}
     is_old = f"import pytest; assert pytest.__version__ == {versions[0]!r}"
     assert run_pytest(tmp_path, is_old, env=old).returncode == 0
     hung = run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=1", env=old)

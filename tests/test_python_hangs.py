@@ -13,7 +13,7 @@ from samples.hang import OF_OBJECTS, PROGRAMS, SAMPLES, command, running
 from tests.runtimes import python
 from tests.support import blamed_frames, first, opening, report, triage
 from triage import analyze
-from triage.model import LONG_WAIT
+from triage.model.snapshot import LONG_WAIT
 
 # For the other interpreters: what test_python_layouts.py does not show.
 FEW = ["python-barrier", "python-signal", "python-exit", "task-thread-lock", "process-forkserver"]

@@ -12,15 +12,17 @@ import pytest
 from samples.hang import command, running
 from tests.runtimes import PYTHONS, python
 from tests.support import DATA
-from triage.capture.image import Image
+from triage.capture.elf.image import Image
+from triage.capture.linux.memory import Memory
 from triage.capture.live import image_of
-from triage.capture.memory import Memory
-from triage.capture.python import futures, holds, layouts, primitives, tasks
-from triage.capture.python.interpreter import interpreter_in
+from triage.capture.python.objects import holds, primitives
+from triage.capture.python.packages import futures, tasks
 from triage.capture.python.reader import Allowance, PythonReader, agreed
-from triage.capture.python.view import Sighting, Surroundings, View
-from triage.capture.readings import LiveProcess
-from triage.model import Awaited, Reading, Task
+from triage.capture.python.view import ActorSample, Surroundings, View
+from triage.capture.python.vm import layouts
+from triage.capture.python.vm.interpreter import interpreter_in
+from triage.capture.waits.readings import LiveProcess
+from triage.model.snapshot import Awaited, Reading, Task
 
 
 def surroundings(live):
@@ -108,14 +110,16 @@ def test_objects_frames_and_tasks(version):
 
 
 def test_a_new_task_at_an_old_ones_address_has_moved():
-    marks = [Sighting([], name, sleeps_on=0x1000).mark for name in ("Task-7", "Task-7", "Task-8")]
+    marks = [
+        ActorSample([], name, sleeps_on=0x1000).mark for name in ("Task-7", "Task-7", "Task-8")
+    ]
     assert marks[0] == marks[1] != marks[2]
 
 
 @pytest.mark.parametrize(("had_wait", "steady"), [(True, True), (False, False)])
 def test_a_task_that_was_ready_at_the_first_look_has_moved(had_wait, steady):
     def look(waits):
-        seen = Sighting([], "Task-1", sleeps_on=0x1000)
+        seen = ActorSample([], "Task-1", sleeps_on=0x1000)
         seen.task = Task("1:10")
         seen.awaited = Awaited("task", "1:1000", "gather", "resolve") if waits else None
         seen.reading = Reading("task") if waits else Reading("sleep", steady=False)

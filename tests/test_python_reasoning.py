@@ -10,7 +10,7 @@ import pytest
 
 from samples.hang import running
 from tests.support import patched, report
-from triage.model import LONG_WAIT
+from triage.model.snapshot import LONG_WAIT
 
 PRELUDE = """
 import asyncio, functools, multiprocessing, queue, signal, threading, time, weakref
@@ -391,7 +391,7 @@ def woken(live, tid, sample, has_handlers):
 LiveProcess._compared = woken""",
 }
 ORIGINALS = """
-from triage.capture.readings import RUNNING, LiveProcess
+from triage.capture.waits.readings import RUNNING, LiveProcess
 calls, compared = LiveProcess.calls_now, LiveProcess._compared
 """
 

@@ -10,7 +10,7 @@ import pytest
 
 from samples.hang import OF_OBJECTS, SAMPLES, command, extension, running
 from tests.support import TRIAGE, first, is_gone, refusal, triage
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 
 def run(*arguments, flags=(), **options):

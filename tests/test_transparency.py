@@ -11,7 +11,7 @@ import pytest
 
 from samples.hang import command, running
 from tests.support import NOBODY, TRIAGE, eventually, is_gone, patched, program, report, triage
-from triage.capture import procfs
+from triage.capture.linux import procfs
 
 RUN = [*TRIAGE, "run", "--"]
 PYTHON_SELF_PIPE = """

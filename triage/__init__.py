@@ -7,7 +7,8 @@ from triage.errors import TriageError
 from triage.version import __version__
 
 if TYPE_CHECKING:
-    from triage.model import Diagnosis, Finding, Frame, Process, Thread, ThreadRef
+    from triage.model.diagnosis import Diagnosis, Finding, ThreadRef
+    from triage.model.snapshot import Frame, Process, Thread
     from triage.pipeline.dumps import analyze
 
 __all__ = [
@@ -21,11 +22,15 @@ __all__ = [
     "__version__",
     "analyze",
 ]
+_HOMES = {
+    **dict.fromkeys(("Diagnosis", "Finding", "ThreadRef"), "triage.model.diagnosis"),
+    **dict.fromkeys(("Frame", "Process", "Thread"), "triage.model.snapshot"),
+    "analyze": "triage.pipeline.dumps",
+}
 
 
 def __getattr__(name: str) -> Any:
     # pytest imports this package in every run, for the plugin, so nothing heavy loads until used.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'triage' has no attribute {name!r}")
-    home = "triage.pipeline.dumps" if name == "analyze" else "triage.model"
-    return getattr(importlib.import_module(home), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)

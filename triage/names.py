@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from triage.model import Frame, Process, Thread, ThreadRef
+from triage.model.diagnosis import ThreadRef
+from triage.model.snapshot import Frame, Process, Thread
 
 _ANGLE = re.compile(r"operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?)|->|[<>]")
 _RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")

@@ -92,7 +92,7 @@ def yama():
     }
     for name, (body, said) in tests.items():
         Path("/tmp/test_app.py").write_text(f"import os, subprocess\ndef test_it(): {body}")
-        plugin = ["-p", "triage.watch.pytest_plugin", "--triage-timeout=25", "test_app.py"]
+        plugin = ["-p", "triage.run.pytest_plugin", "--triage-timeout=25", "test_app.py"]
         done = subprocess.run(["python3", "-m", "pytest", *plugin], capture_output=True, **USER)
         check(f"pytest under Yama, {name}", said.encode() in done.stderr, done)
 

@@ -9,7 +9,16 @@ from tests.support import ROOT, gdb_dump, sample_snapshot
 from triage import analyze, catalogue
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import graph_of
-from triage.model import Awaited, Frame, LockUse, ObjectUse, Process, Reading, Snapshot, Thread
+from triage.model.snapshot import (
+    Awaited,
+    Frame,
+    LockUse,
+    ObjectUse,
+    Process,
+    Reading,
+    Snapshot,
+    Thread,
+)
 
 LOCK = "__lll_lock_wait < pthread_mutex_lock"
 LOCK_AT = "__lll_lock_wait (futex=0x50010) < pthread_mutex_lock"

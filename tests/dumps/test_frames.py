@@ -4,7 +4,7 @@ import pytest
 
 from samples.hang import DUMPS
 from triage import analyze
-from triage.parse.grammar import FrameGrammar, function_name
+from triage.parse.frames.grammar import FrameGrammar, function_name
 
 GDB, LLDB = FrameGrammar("gdb"), FrameGrammar("lldb")
 

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from tests import pages
 from tests.support import dump, gdb_dump
 from triage import analyze
-from triage.model import Frame, Group, Thread, ThreadRef
-from triage.report import folding, render, stacks
+from triage.model.diagnosis import Group, ThreadRef
+from triage.model.snapshot import Frame, Thread
+from triage.report import folding, render
+from triage.report.html import stacks
 from triage.report.redact import redacted
 
 

@@ -5,9 +5,9 @@ import pytest
 from tests.support import gdb_dump, said
 from triage import analyze, catalogue
 from triage.analysis.stack import Stack
-from triage.capture.retry_loops import retries_lock
-from triage.model import Frame
-from triage.parse.values import arguments
+from triage.hints.retry_loops import retries_lock
+from triage.model.snapshot import Frame
+from triage.parse.frames.values import arguments
 
 LOCK = "__lll_lock_wait < pthread_mutex_lock"
 WAIT = "pthread_cond_wait"

@@ -8,7 +8,8 @@ from triage.analysis.outcomes import outcomes_of
 from triage.analysis.outcomes.grading import verdict_of
 from triage.analysis.outcomes.outcome import Outcome
 from triage.catalogue import Catalogue
-from triage.model import Snapshot, Verdict
+from triage.model.diagnosis import Verdict
+from triage.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from triage.analysis import object_waits
 from triage.analysis.stack import Stack
 from triage.catalogue import Catalogue
-from triage.kinds import LOCKS, TRAITS, Kind
-from triage.model import Awaited, Frame, Process, Reading, Thread, ThreadRef, calls_of
+from triage.model.diagnosis import ThreadRef
+from triage.model.kinds import LOCKS, TRAITS, Kind
+from triage.model.snapshot import Awaited, Frame, Process, Reading, Thread, calls_of
 from triage.names import short_function
-from triage.parse.values import argument
+from triage.parse.frames.values import argument
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
@@ -39,7 +40,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     timed: bool
     motion: Motion
     idle: bool
-    goes_on: bool  # it needs no other actor in order to go on
+    can_go_on: bool  # it needs no other actor in order to go on
     main: bool
     parked: bool = False  # it is meant to wait until Ctrl-C, or until it is cancelled
 
@@ -114,7 +115,7 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
         plain = frames and not (labelled or thread.top_missing)
         if plain and (like := by_frames.get(id(frames))):
             main = _is_main(process, thread, like.stack)
-            state = like.stack, like.kind, like.timed, like.motion, like.idle, like.goes_on
+            state = like.stack, like.kind, like.timed, like.motion, like.idle, like.can_go_on
             actors.append(Actor(ref, thread, frames, *state, main))
         else:
             actors.append(_actor(process, ref, frames, stacks))
@@ -122,7 +123,7 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
                 by_frames[id(frames)] = actors[-1]
     if not (process.threads and process.threads[-1].task):
         return tuple(actors)
-    blocked = {a.thread.tid for a in actors if not (a.goes_on or a.thread.task)}
+    blocked = {a.thread.tid for a in actors if not (a.can_go_on or a.thread.task)}
     return tuple(
         _behind_loop(a) if a.thread.task and a.thread.task.loop in blocked else a for a in actors
     )
@@ -130,7 +131,7 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
 
 def _behind_loop(task: Actor) -> Actor:
     """Whatever else it waits for, it cannot run while its loop's thread is blocked."""
-    return replace(task, kind="loop", timed=False, motion=Motion.STILL, goes_on=False)
+    return replace(task, kind="loop", timed=False, motion=Motion.STILL, can_go_on=False)
 
 
 def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
@@ -155,8 +156,8 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
             timed, motion = False, Motion.RESTLESS
     elif _calls_own_loop(process, thread):
         kind, idle = "loop", False
-    goes_on = timed or motion is Motion.MOVED or TRAITS[kind].ends_alone
-    state = stack, kind, timed, motion, idle, goes_on
+    can_go_on = timed or motion is Motion.MOVED or TRAITS[kind].ends_alone
+    state = stack, kind, timed, motion, idle, can_go_on
     return Actor(ref, thread, frames, *state, _is_main(process, thread, stack), parked)
 
 

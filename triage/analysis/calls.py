@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from triage.catalogue import Meaning
-from triage.kinds import Kind
-from triage.model import Frame
-from triage.parse.statements import statement
+from triage.hints.python_line import statement
+from triage.model.kinds import Kind
+from triage.model.snapshot import Frame
 
 # Waits that others are built from. A frame further out can say what the wait is for.
 VAGUE = frozenset(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
+from triage.model.kinds import TRAITS
 
 
 def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue], list[Clue]]:
@@ -18,7 +18,7 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue]
         owners = [clue for clue in stored if not _is_only_a_guard(clue, resource)] or certain
         if blocked := _blocked_readers(resource, strongest):
             # A guard can outlive its hold, so beside a reader at work this is only the best guess.
-            at_work = [clue for clue in certain if clue.actor and clue.actor.goes_on]
+            at_work = [clue for clue in certain if clue.actor and clue.actor.can_go_on]
             is_sure = blocked[0].strength == Strength.CERTAIN and not at_work
             return blocked if is_sure else [*blocked, *certain], blocked
         return owners, owners
@@ -49,7 +49,7 @@ def _is_only_a_guard(clue: Clue, resource: Resource) -> bool:
 def _blocked_readers(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
     """A writer waits for every reader, so one that cannot go on is enough to stop it."""
     readers = (c for c in clues if c.use and c.use.shared and c.strength >= Strength.PAST_THE_CALL)
-    blocked = [clue for clue in readers if clue.actor and not clue.actor.goes_on]
+    blocked = [clue for clue in readers if clue.actor and not clue.actor.can_go_on]
     return ([clue for clue in blocked if clue.actor in resource.waiters] or blocked)[:1]
 
 

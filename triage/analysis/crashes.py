@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal, NamedTuple
 
 from triage.analysis.actors import Actor
-from triage.parse.values import arguments, has_unreadable_arguments
+from triage.parse.frames.values import arguments, has_unreadable_arguments
 
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGSYS", "EXC_BAD", "EXC_ARITHMETIC")
 _ABORTS = ("SIGABRT", "EXC_CRASH")

@@ -9,29 +9,29 @@ from operator import attrgetter
 from triage.analysis.actors import Actor, Stacks, actors_of
 from triage.analysis.candidates import candidates_of
 from triage.analysis.clues import clues_on
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.progress import Releasers, narrowed, stuck_resources
 from triage.analysis.waits import Resource, waits_of
 from triage.catalogue import Catalogue
-from triage.model import Snapshot
+from triage.model.snapshot import Snapshot
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
     snapshot: Snapshot
     catalogue: Catalogue
-    scenes: tuple[Scene, ...]  # by process
+    scenes: tuple[ProcessIndex, ...]  # by process
     waits: Mapping[Actor, Resource]
     credible: Releasers
     best: Releasers
     surely_stuck: set[Resource]  # whichever credible candidate is the releaser
     stuck: set[Resource]  # if it is one of the best supported
 
-    def scene_of(self, actor: Actor) -> Scene:
+    def scene_of(self, actor: Actor) -> ProcessIndex:
         return self.scenes[actor.ref.process]
 
     def is_stuck(self, actor: Actor) -> bool:
-        return not actor.goes_on and self.waits[actor] in self.stuck
+        return not actor.can_go_on and self.waits[actor] in self.stuck
 
     def releasers(self, resource: Resource) -> list[Actor]:
         return [clue.actor for clue in self.best[resource] if clue.actor]
@@ -41,7 +41,7 @@ class Graph:
         pending, seen = list(resources), set[Actor]()
         while pending:
             for actor in (each for each in pending.pop().waiters if each not in seen):
-                if actor is self.scene_of(actor).leader and not actor.goes_on:
+                if actor is self.scene_of(actor).leader and not actor.can_go_on:
                     return True
                 seen.add(actor)
                 pending += self._needing.get(actor, ())
@@ -81,12 +81,14 @@ class Graph:
 
 def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
     stacks = Stacks(catalogue)
-    by_pid: dict[tuple[str | None, int | None], Scene] = {}
-    by_parent: dict[tuple[str | None, int | None], list[Scene]] = defaultdict(list)
+    by_pid: dict[tuple[str | None, int | None], ProcessIndex] = {}
+    by_parent: dict[tuple[str | None, int | None], list[ProcessIndex]] = defaultdict(list)
     scenes = []
     for index, process in enumerate(snapshot.processes):
         actors, children = actors_of(process, index, stacks), by_parent[process.host, process.pid]
-        scene = Scene(process, actors, waits_of(actors, catalogue), catalogue, by_pid, children)
+        scene = ProcessIndex(
+            process, actors, waits_of(actors, catalogue), catalogue, by_pid, children
+        )
         scenes.append(scene)
         by_pid[process.host, process.pid] = scene
         if process.parent is not None:
@@ -97,6 +99,6 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
         waits.update(scene.waits)
         for resource in scene.resources:
             credible[resource], best[resource] = candidates_of(resource, clues_on(resource, scene))
-    surely, stuck = (stuck_resources(e, waits, attrgetter("goes_on")) for e in (credible, best))
+    surely, stuck = (stuck_resources(e, waits, attrgetter("can_go_on")) for e in (credible, best))
     told = narrowed(best, waits, stuck)
     return Graph(snapshot, catalogue, tuple(scenes), waits, credible, told, surely, stuck)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from triage.analysis.actors import Actor, Motion
-from triage.analysis.clues.scene import Scene
 from triage.analysis.graph import Graph
+from triage.analysis.process_index import ProcessIndex
 
 Status = Literal["collective", "stuck", "blocked", "unclear", "working"]
 _MOST_RANKS = 1 << 20
@@ -51,10 +51,10 @@ def job_of(graph: Graph) -> Job:
     return Job(tuple(sorted(cohorts, key=lambda cohort: -len(cohort.leaders))), tuple(missing))
 
 
-def _ranks(graph: Graph) -> list[Scene]:
+def _ranks(graph: Graph) -> list[ProcessIndex]:
     stacks = {scene: {actor.stack for actor in scene.actors} for scene in graph.scenes}
     marked = {s for s, its in stacks.items() if any(e.has("rank") or e.collective for e in its)}
-    by_rank: dict[int, list[Scene]] = defaultdict(list)
+    by_rank: dict[int, list[ProcessIndex]] = defaultdict(list)
     for scene in graph.scenes:
         if scene.process.rank is not None:
             by_rank[scene.process.rank].append(scene)
@@ -62,21 +62,21 @@ def _ranks(graph: Graph) -> list[Scene]:
         return [s for s in graph.scenes if s in marked or (marked and s.process.origin == "dump")]
 
     # A rank's wrapper scripts and workers inherit its number.
-    def fit(scene: Scene) -> tuple[bool, bool]:
+    def fit(scene: ProcessIndex) -> tuple[bool, bool]:
         wrapper = all(actor.kind == "child" for actor in scene.actors)
         return scene in marked and not scene.process.forked, not wrapper
 
     return [max(scenes, key=fit) for scenes in by_rank.values()]
 
 
-def _state(graph: Graph, scene: Scene) -> tuple[Actor, Status, str | None]:
+def _state(graph: Graph, scene: ProcessIndex) -> tuple[Actor, Status, str | None]:
     if leader := next((actor for actor in scene.actors if actor.kind == "collective"), None):
         carrying = [leader, *(actor for actor in scene.actors if actor.stack.collective)]
         name = next((a.stack.collective for a in carrying if a.stack.collective), "a collective")
         busy = any(a.motion is Motion.MOVED or a.kind == "running" for a in carrying)
         return leader, "working" if busy else "collective", name
     leader, wait = scene.main, graph.waits.get(scene.main)
-    if wait in graph.surely_stuck and not leader.goes_on:
+    if wait in graph.surely_stuck and not leader.can_go_on:
         return leader, "stuck", None
     if wait and leader.kind == "worker":
         workers = graph.releasers(wait)
@@ -85,8 +85,10 @@ def _state(graph: Graph, scene: Scene) -> tuple[Actor, Status, str | None]:
         return leader, "working" if leader.thread.reading else "unclear", None
     if leader.kind in ("unknown", "device"):
         return leader, "unclear", None
-    at_work = any(actor.goes_on and not actor.idle for actor in scene.unlike)
-    if leader.goes_on or at_work or (wait and wait.kind == "child"):
+    at_work = any(actor.can_go_on and not actor.idle for actor in scene.distinct)
+    if leader.can_go_on or at_work or (wait and wait.kind == "child"):
         return leader, "working", None
-    alone = scene.process.complete and all(a.stack.is_helper or not a.goes_on for a in scene.unlike)
+    alone = scene.process.complete and all(
+        a.stack.is_helper or not a.can_go_on for a in scene.distinct
+    )
     return leader, "blocked" if alone and not leader.stack.call.passing else "unclear", None

@@ -1,8 +1,8 @@
 """Of the locks that a thread's frames use: the one that it asks for, and those that it may hold."""
 
 from triage.analysis.actors import Actor
-from triage.kinds import LOCKS
-from triage.model import LockUse
+from triage.model.kinds import LOCKS
+from triage.model.snapshot import LockUse
 
 
 def wanted(actor: Actor) -> LockUse | None:

@@ -2,8 +2,8 @@
 
 from triage.analysis.stack import Stack
 from triage.catalogue import Catalogue
-from triage.kinds import Kind
-from triage.model import Awaited, Frame, Thread
+from triage.model.kinds import Kind
+from triage.model.snapshot import Awaited, Frame, Thread
 
 _PATIENT = 60.0  # seconds; to whoever watches it, a wait with a longer timeout hangs
 HOLDING = ("holds", "took")

@@ -11,7 +11,7 @@ Releasers = Mapping[Resource, Sequence[Clue]]
 
 
 def stuck_resources(
-    releasers: Releasers, waits: Mapping[Actor, Resource], goes_on: Callable[[Actor], bool]
+    releasers: Releasers, waits: Mapping[Actor, Resource], can_go_on: Callable[[Actor], bool]
 ) -> set[Resource]:
     """Those that none of their releasers will ever get to release."""
     released: list[Resource] = []
@@ -19,14 +19,14 @@ def stuck_resources(
     outstanding: Counter[Resource] = Counter()  # of those that need all of their releasers
     for resource, clues in releasers.items():
         if resource.needs_all:
-            awaited = {waits[c.actor] for c in clues if c.actor and not goes_on(c.actor)}
+            awaited = {waits[c.actor] for c in clues if c.actor and not can_go_on(c.actor)}
             outstanding[resource] = len(awaited)
             released += [resource] * (not awaited)
             for each in awaited:
                 behind[each].append(resource)
             continue
         for clue in clues:
-            if clue.actor and not goes_on(clue.actor):
+            if clue.actor and not can_go_on(clue.actor):
                 behind[waits[clue.actor]].append(resource)
             elif clue.actor or clue.absence in ("unseen", "woken"):
                 released.append(resource)
@@ -49,7 +49,7 @@ def narrowed(
 
     def blocked(resource: Resource) -> list[tuple[Clue, Resource]]:
         actors = ((clue, clue.actor) for clue in releasers[resource] if clue.actor)
-        return [(c, waits[a]) for c, a in actors if not a.goes_on and waits[a] in stuck]
+        return [(c, waits[a]) for c, a in actors if not a.can_go_on and waits[a] in stuck]
 
     needs = {node: [wait for _, wait in blocked(node)] for node in releasers if node in stuck}
     part = {node: number for number, nodes in enumerate(_components(needs)) for node in nodes}

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from triage.analysis.calls import NEAR, Call, CallReader
 from triage.catalogue import Catalogue, Role
 from triage.catalogue.context import meanings_of
-from triage.kinds import LOCKS, Kind
-from triage.model import Frame
+from triage.hints.python_line import statement
+from triage.model.kinds import LOCKS, Kind
+from triage.model.snapshot import Frame
 from triage.names import base_name, is_anonymous, name_parts
-from triage.parse.statements import statement
 
 # Stages that a thread passes through and never idles in.
 _STAGES: tuple[Role, ...] = (

@@ -8,9 +8,9 @@ from msgspec import Struct
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
-from triage.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
-from triage.model import Awaited, Frame
-from triage.parse.values import Value, argument, arguments
+from triage.model.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
+from triage.model.snapshot import Awaited, Frame
+from triage.parse.frames.values import Value, argument, arguments
 
 _SMALLEST_POINTER = 0x100
 _SHARED_FUTEX = 128  # LLL_SHARED, glibc's `private` argument for a lock in shared memory
@@ -99,7 +99,7 @@ def _identity(actor: Actor) -> object:
 
 def _resource(waiters: tuple[Actor, ...], catalogue: Catalogue) -> Resource:
     if waiters[0].awaited or waiters[0].kind == "loop":  # the most stuck one speaks for them
-        waiters = tuple(sorted(waiters, key=lambda actor: (actor.goes_on, actor.idle)))
+        waiters = tuple(sorted(waiters, key=lambda actor: (actor.can_go_on, actor.idle)))
     first = waiters[0]
     if first.kind == "join":
         tid, pthread = _joined(first)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from triage.model import Snapshot
+from triage.model.snapshot import Snapshot
 
 # Gives the ids of the threads whose locks are worth reading.
 Concerned = Callable[[Snapshot], Collection[int]]

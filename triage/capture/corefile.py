@@ -14,21 +14,22 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
-from triage.capture import Concerned, cpython
-from triage.capture.debuggers import Debugger
-from triage.capture.framing import Framing
-from triage.capture.futex import Futex, Target
-from triage.capture.image import AT_PHDR, Image, Task, auxv_value, task_at
-from triage.capture.locks import LockReader
-from triage.capture.machine import AARCH64, X86_64, Call, Machine
-from triage.capture.memory import Mapping, Memory
+from triage.capture import Concerned
+from triage.capture.elf.image import AT_PHDR, Image, Task, auxv_value, task_at
+from triage.capture.linux.machine import AARCH64, X86_64, Call, Machine
+from triage.capture.linux.memory import Mapping, Memory
 from triage.capture.python.reader import PythonProcess, read_still
 from triage.capture.python.view import Surroundings
-from triage.capture.readings import call_reading
-from triage.capture.unwind import Unwinder
+from triage.capture.stacks.debuggers import Debugger
+from triage.capture.stacks.lock_uses import LockReader
+from triage.capture.stacks.thread_frames import ThreadFrames
+from triage.capture.stacks.unwind import Unwinder
+from triage.capture.waits import cpython
+from triage.capture.waits.futex import Futex, Target
+from triage.capture.waits.readings import call_reading
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Process, Reading, Snapshot, Thread
+from triage.model.snapshot import Process, Reading, Snapshot, Thread
 
 _MACHINES = {"EM_X86_64": X86_64, "EM_AARCH64": AARCH64}
 _INTERRUPTED = {(1 << 64) - code for code in (4, 512, 513, 514, 516)}  # EINTR and ERESTART*
@@ -192,7 +193,7 @@ def _snapshot(
     if cpython.is_loaded(memory):
         python = read_still(image, Surroundings(core.pid or 0, target.python_thread, Path), calls)
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
-    framing = Framing(image, catalogue, Path, target.tids)
+    framing = ThreadFrames(image, catalogue, Path, target.tids)
     process = Process(
         core.pid,
         framing.threads(tuple(threads), tasks, unwound.frames, python),

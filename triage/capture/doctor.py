@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from triage import catalogue
-from triage.capture import debuggers, live, obstacles
+from triage.capture import live
+from triage.capture.linux import obstacles
+from triage.capture.stacks import debuggers
 from triage.errors import TriageError
 
 

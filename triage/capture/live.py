@@ -12,22 +12,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triage.capture import Concerned, obstacles, procfs
-from triage.capture.debuggers import Debugger
-from triage.capture.descriptors import Descriptors
-from triage.capture.image import Image
-from triage.capture.memory import Mapping
+from triage.capture import Concerned
+from triage.capture.elf.image import Image
+from triage.capture.linux import obstacles, procfs
+from triage.capture.linux.descriptors import Descriptors
+from triage.capture.linux.memory import Mapping
+from triage.capture.linux.sleep_times import seconds_asleep
 from triage.capture.python.live import read_python
 from triage.capture.python.reader import PythonProcess
-from triage.capture.readings import LiveProcess
-from triage.capture.waited import seconds_asleep
+from triage.capture.stacks.debuggers import Debugger
+from triage.capture.waits.readings import LiveProcess
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import LONG_WAIT, Process, Reading, Snapshot
+from triage.model.snapshot import LONG_WAIT, Process, Reading, Snapshot
 from triage.names import counted
 
 _WATCH_INTERVAL = 0.05
-_LIVE_FRAMES = "triage.capture.live_frames"
+_LIVE_FRAMES = "triage.capture.stacks.live_frames"
 
 
 class Watch(NamedTuple):
@@ -96,7 +97,7 @@ def capture(
         images = {live: image_of(live) for live in processes}
         # The wait between two readings is the time to load what comes next.
         python = read_python(images, descriptors, partial(import_module, _LIVE_FRAMES))
-        from triage.capture.live_frames import with_frames, with_polled_files
+        from triage.capture.stacks.live_frames import with_frames, with_polled_files
 
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [

@@ -12,7 +12,8 @@ import msgspec
 
 from triage.cache import cache_folder
 from triage.catalogue.entries import CatalogueFile, Entry, Globs, Role, read_entries
-from triage.model import Frame, WaitKind
+from triage.model.kinds import WaitKind
+from triage.model.snapshot import Frame
 from triage.names import bare_name, base_name, name_parts, words_in
 
 __all__ = ["Catalogue", "Meaning", "Role", "load"]

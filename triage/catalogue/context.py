@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from triage.catalogue import Catalogue, Meaning, Role
-from triage.model import Frame
+from triage.model.snapshot import Frame
 
 # All that a frame found by scanning the stack is trusted with, since it may be stale.
 _GUESSABLE: frozenset[Role] = frozenset(

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from triage.errors import TriageError
-from triage.model import WaitKind
+from triage.model.kinds import WaitKind
 
 Role = Literal[
     "libc",  # part of the C library

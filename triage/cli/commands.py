@@ -229,9 +229,9 @@ def run(
     from triage.pipeline.live import require_linux
 
     require_linux("the command, and pipe `lldb -p PID --batch -o 'bt all'` to triage if it hangs")
-    from triage.watch.audit import Audit
-    from triage.watch.run import exit_like, run_watched
-    from triage.watch.summary import add_to_job_summary
+    from triage.audit.gil import Audit
+    from triage.run.command import exit_like, run_watched
+    from triage.run.summary import add_to_job_summary
 
     gc.enable()
     output = Output(form, files, fail_on, source, redact)
@@ -277,7 +277,7 @@ def job(
       triage job --via 'srun --jobid 17 --overlap --ntasks-per-node=1' --match train.py
       triage job --via 'mpirun --pernode --hostfile hosts' --match solver
     """
-    from triage.watch.job import diagnose_job
+    from triage.cluster.job import diagnose_job
 
     output = Output(form, files, fail_on, source, redact)
     output.check()

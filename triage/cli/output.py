@@ -11,7 +11,7 @@ from typing import TextIO
 from triage.cli.console import say
 from triage.cli.options import FailOn, FormatName
 from triage.errors import TriageError
-from triage.model import Diagnosis
+from triage.model.diagnosis import Diagnosis
 from triage.report import EXTENSIONS, render
 from triage.report.files import write_whole
 

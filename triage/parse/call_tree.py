@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Stack
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.model import Frame, LockUse, PrintedOwner
+from triage.model.snapshot import Frame, LockUse, PrintedOwner
 
 
 class Stack(Struct, eq=False):

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from triage.errors import TriageError
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Stack
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 
 _HEAD = 4096
 # An older report has text after this line, which the reader of crash reports takes.

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triage.model import Frame, RepeatedFrames
+from triage.model.snapshot import Frame, RepeatedFrames
+from triage.parse.clean.paste import Paste, scrubbed
 from triage.parse.dump import Section, Stack
 from triage.parse.formats import gdb
-from triage.parse.paste import Paste, scrubbed
 
 _HOLE = re.compile(r"[=@]0x([0-9a-f]{5,})|\n#\d+ +0x([0-9a-f]+)[0-9a-f]{3} in ")
 _HOLE_IN_BYTES = re.compile(_HOLE.pattern.encode())

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
+from triage.parse.clean.paste import Paste, scrubbed
 from triage.parse.dump import Format
-from triage.parse.paste import Paste, scrubbed
 
 Reader = Callable[[str, int], Frame | None]
 

@@ -7,9 +7,9 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from triage.parse import formats, ips
+from triage.parse.clean.paste import Label, Paste, scrubbed
 from triage.parse.dump import Dump, Format, Section
 from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
-from triage.parse.paste import Label, Paste, scrubbed
 from triage.parse.repeats import StackCache
 from triage.parse.runs import RunReader
 
@@ -60,9 +60,9 @@ def scan(
 
 def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
     """The first is again large enough to survey."""
-    from triage.parse.sift import Sieve
+    from triage.parse.clean.log_filter import LogFilter
 
-    kept = Sieve(phrases).sifted(chunks)
+    kept = LogFilter(phrases).sifted(chunks)
     first, size = [], 0
     for chunk in kept:
         first.append(chunk)

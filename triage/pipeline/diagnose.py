@@ -6,22 +6,14 @@ from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource as Wanted
 from triage.catalogue import Catalogue
-from triage.kinds import LOCKS
-from triage.model import (
-    Basis,
-    Diagnosis,
-    Edge,
-    Finding,
-    PileUp,
-    Resource,
-    Severity,
-    Snapshot,
-)
+from triage.explain import notes, phrases
+from triage.explain.case import Case
+from triage.explain.groups import groups_of, rank_groups
+from triage.model.diagnosis import Basis, Diagnosis, Edge, Finding, PileUp, Resource, Severity
+from triage.model.kinds import LOCKS
+from triage.model.snapshot import Snapshot
 from triage.names import capitalised
-from triage.pipeline import outlook
-from triage.pipeline.groups import groups_of, rank_groups
-from triage.rules import Named, finding_of, named, phrases
-from triage.rules.case import Case
+from triage.rules import Named, finding_of, named
 
 _SEVERITIES: list[Severity | None] = ["deadlock", "crash", "hazard"]
 _MOST_FINDINGS, _MOST_LEADS, _MOST_PILES = 200, 10, 20
@@ -51,8 +43,8 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         summary=summary,
         findings=findings,
         leads=lead_findings,
-        notes=tuple(note for note in outlook.notes(analysis, opening) if note != summary),
-        next_commands=outlook.next_commands(analysis),
+        notes=tuple(note for note in notes.notes(analysis, opening) if note != summary),
+        next_commands=notes.next_commands(analysis),
         pile_ups=pile_ups,
         ranks=rank_groups(analysis),
         groups=groups_of(graph, reported),
@@ -88,7 +80,7 @@ def _summary(analysis: Analysis, findings: tuple[Finding, ...], leads: tuple[Fin
     faults = [finding for finding in findings if finding.severity != "hazard"]
     in_a_log = findings if not analysis.graph.scenes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
-    return opening.summary if opening else outlook.seen(analysis)
+    return opening.summary if opening else notes.seen(analysis)
 
 
 def _piles(analysis: Analysis) -> list[Outcome]:
@@ -106,7 +98,7 @@ def _pile_up(outcome: Outcome, analysis: Analysis, leads: list[Named], number: i
     kind = outcome.resources[0].kind
     waiters = [actor for actor in (*outcome.actors, *outcome.queued) if actor.kind == kind]
     if outcome.severity is None:
-        text = outlook.pile_text(Case(outcome, analysis))
+        text = notes.pile_text(Case(outcome, analysis))
     else:
         as_lead = next((lead for lead in leads if lead.case.outcome is outcome), None)
         text = capitalised((as_lead or named(outcome, analysis)).claim.summary)

@@ -5,13 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 from triage import catalogue as catalogues
-from triage.model import Diagnosis
+from triage.model.diagnosis import Diagnosis
 from triage.parse.limits import check_size
 from triage.parse.scanner import scan
-from triage.parse.snapshot import snapshot_of
+from triage.parse.threads.frame_order import innermost_first
+from triage.parse.threads.snapshot import snapshot_of
 from triage.pipeline.diagnose import diagnose
 from triage.pipeline.inputs import Progress, read_inputs, require_content
-from triage.pipeline.upright import upright
 
 
 def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diagnosis:
@@ -22,7 +22,7 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     known = catalogues.load([Path(path) for path in catalogue])
     check_size("The text", len(text), text.count("\n"))
     scans = [scan([text], "the text", known.messages)]
-    snapshot = upright(snapshot_of(scans), known)
+    snapshot = innermost_first(snapshot_of(scans), known)
     require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace", scans)
     return diagnose(snapshot, known)
 

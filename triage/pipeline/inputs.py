@@ -18,12 +18,13 @@ from stringzilla import count
 
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.model import Diagnosis, Snapshot
-from triage.parse.compare import merged
+from triage.model.diagnosis import Diagnosis
+from triage.model.snapshot import Snapshot
 from triage.parse.limits import MOST_BYTES, check_size
 from triage.parse.scanner import Scan, scan
-from triage.parse.snapshot import snapshot_of
-from triage.pipeline.upright import upright
+from triage.parse.threads.compare import merged
+from triage.parse.threads.frame_order import innermost_first
+from triage.parse.threads.snapshot import snapshot_of
 from triage.report.saved import load_saved
 
 Progress = Callable[[str], None]
@@ -75,7 +76,7 @@ def read_inputs(
 
     if len(saved) == 1 and not scans:
         return saved[0]
-    snapshot = upright(snapshot_of(scans), catalogue)
+    snapshot = innermost_first(snapshot_of(scans), catalogue)
     processes = (*merged(p for each in saved for p in each.processes), *snapshot.processes)
     reason = empty[0] if empty else "There is no backtrace"
     require_content(processes or snapshot.messages, reason, scans)

@@ -17,14 +17,15 @@ from msgspec.structs import replace
 from triage import catalogue as catalogues
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
-from triage.kinds import LOCKS, SOCKETS
-from triage.model import LONG_WAIT, Diagnosis, Snapshot
-from triage.parse.compare import merged
+from triage.model.diagnosis import Diagnosis
+from triage.model.kinds import LOCKS, SOCKETS
+from triage.model.snapshot import LONG_WAIT, Snapshot
+from triage.parse.threads.compare import merged
 
 if TYPE_CHECKING:
     from triage.analysis import Analysis
     from triage.analysis.actors import Actor
-    from triage.capture.debuggers import Debugger
+    from triage.capture.stacks.debuggers import Debugger
     from triage.pipeline.inputs import Progress
 
 _MOST_READ, _MOST_OUTSIDERS = 64, 8
@@ -45,7 +46,8 @@ def diagnose_processes(
     progress: Progress,
 ) -> Diagnosis:
     require_linux(f"lldb -p {pids[0] if pids else 'PID'} --batch -o 'bt all' | triage")
-    from triage.capture import debuggers, live
+    from triage.capture import live
+    from triage.capture.stacks import debuggers
 
     known = catalogues.load(catalogue)
     if not (found := live.targets(pids, match, children)):
@@ -158,7 +160,8 @@ def diagnose_core(
     core: Path, executable: Path | None, debugger: str, catalogue: Sequence[Path]
 ) -> Diagnosis:
     require_linux(f"lldb --core {core} --batch -o 'bt all' | triage")
-    from triage.capture import corefile, debuggers
+    from triage.capture import corefile
+    from triage.capture.stacks import debuggers
 
     known = catalogues.load(catalogue)
     chosen, analyser = debuggers.chosen(debugger), Analyser(known)

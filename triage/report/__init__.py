@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from triage.model import Diagnosis
+from triage.model.diagnosis import Diagnosis
 
 Format = Literal["text", "json", "markdown", "html"]
 
@@ -22,7 +22,7 @@ def render(diagnosis: Diagnosis, form: Format, width: int = 100, colour: bool = 
 
         return to_json(diagnosis)
     if form == "html":
-        from triage.report.page import to_html
+        from triage.report.html.page import to_html
 
         return to_html(diagnosis)
     if form == "markdown":

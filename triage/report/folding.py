@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 
 _LONGEST_PERIOD = 32
 _FEWEST_TURNS = 4

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterator
 
-from triage.model import Diagnosis, Finding, Group
+from triage.model.diagnosis import Diagnosis, Finding, Group
 from triage.names import counted, place, printable, short_function
-from triage.report import folding, marks, wording
-from triage.report.ranks import listed_groups
+from triage.report import folding, wording
+from triage.report.html import marks
+from triage.report.html.ranks import listed_groups
 from triage.report.terminal import column_lines
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.|^[-+=]")

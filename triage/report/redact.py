@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from triage.model import Diagnosis, Process
+from triage.model.diagnosis import Diagnosis
+from triage.model.snapshot import Process
 from triage.names import base_name, shorten
 from triage.report.saved import expanded
 

@@ -6,7 +6,8 @@ from collections.abc import Sized
 import msgspec
 
 from triage.errors import TriageError
-from triage.model import SCHEMA, Diagnosis, RepeatedFrames, ThreadRef
+from triage.model.diagnosis import SCHEMA, Diagnosis, ThreadRef
+from triage.model.snapshot import RepeatedFrames
 
 
 class _Version(msgspec.Struct):

@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
-from triage.model import Diagnosis, Frame
+from triage.model.diagnosis import Diagnosis
+from triage.model.snapshot import Frame
 from triage.sourcefile import source_line
 
 

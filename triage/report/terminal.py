@@ -3,7 +3,7 @@
 import textwrap
 from itertools import zip_longest
 
-from triage.model import Column, Diagnosis, Finding
+from triage.model.diagnosis import Column, Diagnosis, Finding
 from triage.names import counted, place, printable, short_function, shorten
 from triage.report import wording
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from triage.model import Diagnosis, Finding, Group, ThreadRef
+from triage.model.diagnosis import Diagnosis, Finding, Group, ThreadRef
 from triage.names import (
     actors_counted,
     capitalised,

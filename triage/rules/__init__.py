@@ -10,11 +10,11 @@ from typing import NamedTuple
 from triage.analysis import Analysis
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.model import Finding
+from triage.explain import story
+from triage.explain.case import Case, language_of
+from triage.explain.rule import Claim, Rule
+from triage.model.diagnosis import Finding
 from triage.names import capitalised
-from triage.rules import story
-from triage.rules.case import Case, language_of
-from triage.rules.rule import Claim, Rule
 
 
 class Named(NamedTuple):

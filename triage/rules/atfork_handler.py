@@ -7,10 +7,10 @@ If the lock or the pool is in use by a thread that cannot finish, `fork` never r
 Start children without `fork`, or fork only while that library is not in use.
 """
 
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
-from triage.rules.rule import KNOTS, Claim, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.examples import SPAWN_INSTEAD_OF_FORK
+from triage.explain.rule import KNOTS, Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim | None:

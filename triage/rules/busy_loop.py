@@ -6,9 +6,9 @@ computation look the same, so this never stands in the way of `no-deadlock`.
 Check that the loop can end.
 """
 
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

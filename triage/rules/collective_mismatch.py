@@ -7,9 +7,9 @@ collective's process group, so a split with several ranks on each side is only `
 Make the same calls on every rank, and branch only on the work between them.
 """
 
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "Python": """

@@ -6,10 +6,10 @@ deadlock of its own, that is reported first. A rank that is still working is slo
 Fix what blocks the straggler.
 """
 
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 from triage.names import ranges
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "a shell": """

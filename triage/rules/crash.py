@@ -6,9 +6,9 @@ for locks or the GIL that the dead one holds.
 Start from the crashing frame. A sanitizer finds memory errors where they happen.
 """
 
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 from triage.names import is_anonymous
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

@@ -6,10 +6,10 @@ process or a core shows this; in a dump it looks like any other lone waiter.
 Unlock on every path, with a guard object or a cleanup handler.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 ASK_TO_STOP: Examples = {
     "Python": """

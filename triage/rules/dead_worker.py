@@ -8,11 +8,11 @@ Answer on every path, and pass a failure on to whoever waits.
 """
 
 from triage.analysis.actors import Actor
-from triage.kinds import TRAITS
-from triage.model import Awaited
-from triage.rules.case import Case
-from triage.rules.examples import CLOSE_OURS
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import CLOSE_OURS
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.model.kinds import TRAITS
+from triage.model.snapshot import Awaited
 
 EXAMPLES: Examples = {
     "C++": """
@@ -133,7 +133,7 @@ def explain(case: Case) -> Claim | None:
         return _of_object(case, waiter, waiter.awaited)
     # A reader that has the only write end of its queue's pipe has outlived every writer.
     last_writer = case.self_held and case.kinds == {"pipe-read"} and case.first.stack.has("fetch")
-    others = case.graph.scene_of(case.first).unlike
+    others = case.graph.scene_of(case.first).distinct
     if case.first.stack.has("drains") and any(a.idle and a.stack.has("fetch") for a in others):
         return None  # its worker is back at the queue
     if case.kinds == {"worker"} and case.absence == "exited":

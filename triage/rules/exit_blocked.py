@@ -8,9 +8,9 @@ Tell the worker to stop, wake it, and then join it.
 """
 
 from triage.analysis.clues.duties import is_exiting
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "C++": """

@@ -11,10 +11,10 @@ outlive it.
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
-from triage.kinds import LOCKS
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "C++": """
@@ -114,7 +114,7 @@ def _crash(case: Case) -> Claim | None:
     if crash is None or not case.sure:
         return None
     stack, who = actor.stack, case.who()
-    others = case.graph.scene_of(actor).unlike
+    others = case.graph.scene_of(actor).distinct
     closing = any(a.stack.has("exiting") or _is_shutting_down(case, a) for a in others)
     takes_gil = next((i for i, m in enumerate(stack.meanings) if m.waits == "gil"), None)
     state = stack.find("thread-state", start=crash.frame)
@@ -156,7 +156,7 @@ def _is_shutting_down(case: Case, actor: Actor) -> bool:
     if actor.stack.has("finalizing"):
         return not actor.stack.has("before-finalizing")
     # By the time exit handlers run, Python's own frames are gone from the stack.
-    others = case.graph.scene_of(actor).unlike
+    others = case.graph.scene_of(actor).distinct
     return actor.stack.has("exiting") and any(other.stack.interpreted for other in others)
 
 

@@ -7,12 +7,12 @@ Start children with `posix_spawn` or multiprocessing's `spawn`, fork before any 
 take the lock around the fork with `pthread_atfork`.
 """
 
-from triage.kinds import LOCKS
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.examples import SPAWN_INSTEAD_OF_FORK
+from triage.explain.rule import Claim, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.names import is_in_package
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.examples import SPAWN_INSTEAD_OF_FORK
-from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim | None:

@@ -7,10 +7,10 @@ the day that the awaited thread needs the GIL. PyTorch asserts against this in a
 Release the GIL around the call.
 """
 
+from triage.explain.case import Case
+from triage.explain.examples import RELEASE_THE_GIL
+from triage.explain.rule import Claim, Rule, Tier
 from triage.names import counted
-from triage.rules.case import Case
-from triage.rules.examples import RELEASE_THE_GIL
-from triage.rules.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim:

@@ -7,10 +7,10 @@ thread-local's destructor, or in dropping the last reference to a tensor.
 Release the GIL around the wait.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.examples import RELEASE_THE_GIL
-from triage.rules.rule import Claim, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import RELEASE_THE_GIL
+from triage.explain.rule import Claim, Rule, Tier
+from triage.model.kinds import LOCKS
 
 
 def explain(case: Case) -> Claim | None:

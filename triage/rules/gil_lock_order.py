@@ -6,9 +6,9 @@ another calls back into Python with that mutex held.
 Always take them in one order: release the GIL before blocking on the mutex.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "C++": """

@@ -7,8 +7,8 @@ the same with sub-interpreters.
 Use `PyGILState_Ensure`, which nests, or skip the call when the GIL is held.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

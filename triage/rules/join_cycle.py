@@ -6,8 +6,8 @@ join itself by dropping the last reference to the object that owns it.
 Let one owner, outside the ring, join them all.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

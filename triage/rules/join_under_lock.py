@@ -6,10 +6,10 @@ needs that mutex to see the flag, or to return from its condition wait.
 Unlock before waiting.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.examples import WAIT_OUTSIDE_THE_LOCK
-from triage.rules.rule import Claim, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.rule import Claim, Rule, Tier
+from triage.model.kinds import LOCKS
 
 _WAITS_FOR_A_THREAD = (
     "join",

@@ -11,11 +11,11 @@ Release the lock on every path, with a guard object where the language has one.
 from msgspec.structs import replace
 
 from triage.analysis.lock_uses import leak_of
-from triage.kinds import LOCKS
+from triage.explain.case import Case
+from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.names import listed, place
-from triage.rules.case import Case
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
 
 CLOSE_GENERATOR: Examples = {
     "Python": """

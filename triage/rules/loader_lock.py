@@ -7,8 +7,8 @@ locks for `dlsym`, `dladdr` and their first use of a `thread_local`.
 Do not wait for threads or take shared locks in such code. Export an init function instead.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

@@ -5,10 +5,10 @@ It takes one path that locks A then B, another that locks B then A, and bad timi
 Give the locks one order, or take them together.
 """
 
-from triage.kinds import LOCKS
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.names import listed
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
 from triage.rules.rwlock_reentry import may_be_one_rwlock
 
 EXAMPLES: Examples = {

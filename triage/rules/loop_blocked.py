@@ -8,9 +8,9 @@ Never block in a callback: await the result, or go on in another callback.
 """
 
 from triage.analysis.actors import Actor
-from triage.kinds import LOCKS
-from triage.rules.case import Case, language_of
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case, language_of
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "C++": """

@@ -8,9 +8,9 @@ Keep the state in a variable under the mutex, and wait in a loop that tests it.
 """
 
 from triage.analysis.actors import Actor
-from triage.kinds import JOINS, TRAITS
-from triage.rules.case import Case
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.model.kinds import JOINS, TRAITS
 
 EXAMPLES: Examples = {
     "C++": """

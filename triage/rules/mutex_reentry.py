@@ -7,9 +7,9 @@ Run no foreign code under a lock: move objects out and destroy them after the un
 callbacks on a copy. A recursive mutex hides the hang but exposes half-updated state.
 """
 
-from triage.rules.case import Case, language_of, path_back_in
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case, language_of, path_back_in
+from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

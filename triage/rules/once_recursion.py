@@ -5,8 +5,8 @@ The flag stays "in progress" until the callback returns, so a nested call waits 
 Have the callback use inner functions that skip the once.
 """
 
-from triage.rules.case import Case, path_back_in
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case, path_back_in
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

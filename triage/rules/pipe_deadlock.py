@@ -6,10 +6,10 @@ the child fills another, stops them both. A reader also waits for ever if it kee
 Drain every pipe before waiting, and close the ends that you do not use.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case
-from triage.rules.examples import CLOSE_OURS
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import CLOSE_OURS
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "Python": """

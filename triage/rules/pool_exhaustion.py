@@ -8,9 +8,9 @@ Take one and pass it down, and give it back on every path.
 """
 
 from triage.analysis.actors import Actor
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

@@ -6,10 +6,10 @@ left to run the queue. It shows up under load, or with a smaller pool.
 Do not wait inside a task: chain the work, run it inline, or give it a pool of its own.
 """
 
-from triage.kinds import TRAITS
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import TRAITS
 from triage.names import counted
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

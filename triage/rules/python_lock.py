@@ -10,12 +10,12 @@ see half-updated state.
 """
 
 from triage.analysis.clues.clue import Clue
-from triage.kinds import LOCKS
+from triage.explain import phrases
+from triage.explain.case import Case, path_back_in
+from triage.explain.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.names import listed
-from triage.rules import phrases
-from triage.rules.case import Case, path_back_in
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 _MOST_TAKERS = 50
 EXAMPLES: Examples = {

@@ -7,9 +7,9 @@ no other thread can run.
 Leave one queue of the ring unbounded, or have one stage keep what does not fit.
 """
 
-from triage.kinds import JOINS
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import JOINS
 
 EXAMPLES: Examples = {
     "C++": """

@@ -6,8 +6,8 @@ preferred, it queues behind a writer that waits for the first.
 Release the read lock before taking the write lock, then check the condition again.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

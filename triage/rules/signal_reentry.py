@@ -8,10 +8,10 @@ Call only async-signal-safe functions in a handler: set a flag or write to a pip
 elsewhere.
 """
 
-from triage.kinds import LOCKS
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "C": """

@@ -6,10 +6,10 @@ waited.
 Look at the peer, and give the call a timeout.
 """
 
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 from triage.names import listed
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

@@ -6,11 +6,11 @@ endless loop or a read with no timeout, the program hangs all the same.
 Look at what the holder does, and move the slow part out of the lock.
 """
 
-from triage.kinds import LOCKS
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.examples import RELEASE_THE_GIL
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.examples import RELEASE_THE_GIL
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.rules.static_init_cycle import EARLY
 
 EXAMPLES: Examples = {

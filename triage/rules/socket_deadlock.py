@@ -7,9 +7,9 @@ socket cannot be seen from outside, so this is always `possible`.
 Agree on who speaks first, read while you write, and call your own code directly.
 """
 
-from triage.kinds import LOCKS, SOCKETS
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS, SOCKETS
 
 EXAMPLES: Examples = {
     "C": """

@@ -8,8 +8,8 @@ Initialise such statics before threads start. If two initialisers need each othe
 reference out of one.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

@@ -8,8 +8,8 @@ that decides who calls the function first.
 Give the initialiser the half-built object, or move its work to a second step.
 """
 
-from triage.rules.case import Case, path_back_in
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case, path_back_in
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

@@ -7,8 +7,8 @@ thread that has already paused.
 Detach around blocking calls, just as you would release the GIL, or use `PyMutex`, which detaches.
 """
 
-from triage.rules.case import Case
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C": """

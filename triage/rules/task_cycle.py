@@ -8,9 +8,9 @@ Give the locks one order, and hold none while you await a task. Where results de
 compute the shared part first and pass it to both.
 """
 
-from triage.kinds import LOCKS
-from triage.rules.case import Case, path_back_in
-from triage.rules.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case, path_back_in
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
     "Python": """

@@ -7,13 +7,13 @@ that is not shown, or much later.
 Find who should answer, and check that every path does.
 """
 
-from triage.kinds import LOCKS
+from triage.explain import phrases
+from triage.explain.case import Case
+from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.model.kinds import LOCKS
 from triage.names import listed
-from triage.rules import phrases
-from triage.rules.case import Case
-from triage.rules.examples import UNLOCK_ON_EVERY_PATH
 from triage.rules.exit_blocked import EXAMPLES as STOPPING
-from triage.rules.rule import Claim, Examples, Rule, Tier
 
 EXAMPLES: Examples = {
     "C++": """

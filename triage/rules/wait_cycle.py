@@ -5,9 +5,9 @@ Each thread in the cycle waits for something that only another one can provide.
 Break any one link: release what is held before waiting, or give the wait a timeout.
 """
 
-from triage.rules.case import Case
-from triage.rules.examples import WAIT_OUTSIDE_THE_LOCK
-from triage.rules.rule import Claim, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.rule import Claim, Rule, Tier
 
 
 def explain(case: Case) -> Claim:

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from triage.analysis.clues.clue import Clue
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
 
 # Between clues of equal strength on one actor, the earlier source gives the reason.
@@ -16,5 +16,5 @@ _NAMES = (
 _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 
 
-def clues_on(resource: Resource, scene: Scene) -> list[Clue]:
+def clues_on(resource: Resource, scene: ProcessIndex) -> list[Clue]:
     return [clue for source in _SOURCES for clue in source.clues(resource, scene)]

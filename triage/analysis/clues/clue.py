@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from triage.analysis.actors import Actor
 from triage.analysis.waits import Resource
-from triage.model import LockUse
+from triage.model.snapshot import LockUse
 
 
 class Strength(IntEnum):

@@ -2,12 +2,12 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Duty, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
+from triage.model.kinds import TRAITS
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     may_be_a_duty = TRAITS[resource.kind].signalled or is_exiting(resource.first)
     for actor in scene.rivals if may_be_a_duty else ():
         if duty := _duty(resource, actor, scene):
@@ -26,8 +26,10 @@ def _needs_an_answer(actor: Actor) -> bool:
     return TRAITS[actor.kind].signalled and actor.kind != "unknown" and not actor.idle
 
 
-def _waits_at_exit_for(leaver: Actor, worker: Actor, scene: Scene) -> bool:
-    awaits_work = TRAITS[worker.kind].signalled and worker.kind != "unknown" and not worker.goes_on
+def _waits_at_exit_for(leaver: Actor, worker: Actor, scene: ProcessIndex) -> bool:
+    awaits_work = (
+        TRAITS[worker.kind].signalled and worker.kind != "unknown" and not worker.can_go_on
+    )
     wait = scene.waits.get(leaver)
     if not (wait and awaits_work and is_exiting(leaver)) or worker.main or worker is leaver:
         return False
@@ -36,7 +38,7 @@ def _waits_at_exit_for(leaver: Actor, worker: Actor, scene: Scene) -> bool:
     return wait.kind in ("join", "condition", "python-wait") and not worker.stack.in_idle_pool
 
 
-def _duty(resource: Resource, actor: Actor, scene: Scene) -> tuple[Duty, str] | None:
+def _duty(resource: Resource, actor: Actor, scene: ProcessIndex) -> tuple[Duty, str] | None:
     stack, is_waiter = actor.stack, scene.waits.get(actor) is resource
     if _waits_at_exit_for(actor, resource.first, scene):
         return "exit", "it is shutting down, so it would have to say stop"
@@ -61,7 +63,7 @@ def _is_permit(resource: Resource) -> bool:
     return resource.kind == "permit" or (resource.kind == "semaphore" and (several or in_python))
 
 
-def _own_pool(resource: Resource, scene: Scene) -> Clues:
+def _own_pool(resource: Resource, scene: ProcessIndex) -> Clues:
     stack = resource.first.stack
     in_own_loop = stack.task is not None and stack.own[-1] > stack.task
     named = stack.find("named-pool", start=(stack.site or 0) + 1) is not None
@@ -74,17 +76,17 @@ def _own_pool(resource: Resource, scene: Scene) -> Clues:
     # An idle worker would have taken a queued task, unless it is of another pool with like code.
     one_is_idle = any(worker.idle for worker in workers) and len(resource.waiters) == 1
     for actor in () if one_is_idle else (worker for worker in workers if not worker.idle):
-        strength = Strength.RELATED if actor.goes_on else Strength.BUSY
+        strength = Strength.RELATED if actor.can_go_on else Strength.BUSY
         yield Clue(resource, actor, strength, "it is a busy worker of that pool", duty="pool")
 
 
-def _colleagues(resource: Resource, scene: Scene) -> Clues:
+def _colleagues(resource: Resource, scene: ProcessIndex) -> Clues:
     """Threads that do the same job, or run some task, and are not held up in the same way."""
     for actor, _ in scene.others(resource, "start", resource.first.stack.start):
         takes_part = resource.kind in ("barrier", "permit", "semaphore") and actor.sleeps
         if takes_part or not (actor.idle or actor.sleeps or TRAITS[actor.kind].signalled):
             yield Clue(resource, actor, Strength.RELATED, "it does the same job, and is further on")
     for actor in scene.rivals if resource.kind == "future" else ():
-        elsewhere = actor.goes_on or actor.stack.start != resource.first.stack.start
+        elsewhere = actor.can_go_on or actor.stack.start != resource.first.stack.start
         if actor.stack.has("task") and not actor.idle and elsewhere:
             yield Clue(resource, actor, Strength.RELATED, f"it runs a task in {actor.place}")

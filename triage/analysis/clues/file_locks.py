@@ -3,12 +3,12 @@
 from triage.analysis import lock_uses
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.model import DATABASE, LockUse
+from triage.model.snapshot import DATABASE, LockUse
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     holders = scene.peers_of(resource) if resource.kind == "file-lock" else []
     if holders and scene not in holders:
         for actor in scene.rivals:
@@ -21,7 +21,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
             yield from _threads_of(holder, resource)
 
 
-def _with_connections(holder: Scene) -> dict[Actor, LockUse]:
+def _with_connections(holder: ProcessIndex) -> dict[Actor, LockUse]:
     """Who has a SQLite connection in hand, other than the one on which it is itself waiting."""
     takers: dict[Actor, LockUse] = {}
     for actor in holder.actors:
@@ -32,7 +32,7 @@ def _with_connections(holder: Scene) -> dict[Actor, LockUse]:
     return takers
 
 
-def _threads_of(holder: Scene, resource: Resource) -> Clues:
+def _threads_of(holder: ProcessIndex, resource: Resource) -> Clues:
     reason = f"the kernel says that process {holder.process.pid} has it"
     reading = resource.first.thread.reading
     takers = {

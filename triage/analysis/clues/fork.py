@@ -2,14 +2,14 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS, TRAITS
-from triage.model import EXECUTOR, SHARED, local_part
+from triage.model.kinds import LOCKS, TRAITS
+from triage.model.snapshot import EXECUTOR, SHARED, local_part
 from triage.names import base_name
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     waiter = resource.first
     reading = waiter.thread.reading
     if reading and reading.owner_fate == "parent":
@@ -34,7 +34,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
             yield Clue(resource, None, *sign, absence="parent")
 
 
-def _left_in_parent(resource: Resource, scene: Scene) -> Actor | None:
+def _left_in_parent(resource: Resource, scene: ProcessIndex) -> Actor | None:
     """A thread of the parent that holds, signals or serves its own copy of the Python object."""
     awaited, process, parent = resource.awaited, scene.process, scene.parent
     if not (awaited and process.forked and parent):
@@ -47,7 +47,7 @@ def _left_in_parent(resource: Resource, scene: Scene) -> Actor | None:
     return next((a for a, use in users if not a.main and (is_lock or use.role != "has")), None)
 
 
-def _library_left_behind(resource: Resource, scene: Scene) -> str | None:
+def _library_left_behind(resource: Resource, scene: ProcessIndex) -> str | None:
     """The library that it waits in, if that library's own threads run only in the parent."""
     process, waiter, parent = scene.process, resource.first, scene.parent
     is_wake_up = TRAITS[resource.kind].signalled and not (resource.awaited or resource.shared)
@@ -62,7 +62,7 @@ def _library_left_behind(resource: Resource, scene: Scene) -> str | None:
     return base_name(library) if library in _thread_starters(parent) else None
 
 
-def _thread_starters(scene: Scene) -> set[str | None]:
+def _thread_starters(scene: ProcessIndex) -> set[str | None]:
     """The libraries in which its threads began."""
     starters = set()
     for actor in (each for each in scene.actors if not each.main):
@@ -72,7 +72,7 @@ def _thread_starters(scene: Scene) -> set[str | None]:
     return starters
 
 
-def _sign_of_fork(waiter: Actor, scene: Scene) -> tuple[Strength, str] | None:
+def _sign_of_fork(waiter: Actor, scene: ProcessIndex) -> tuple[Strength, str] | None:
     process = scene.process
     if process.forked or waiter.stack.has("forked-child"):
         return Strength.BUSY, "this process was forked and has not called exec"

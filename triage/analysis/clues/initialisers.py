@@ -2,22 +2,22 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import MOST_RIVALS, Scene, identity, object_at
+from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, identity, object_at
 from triage.analysis.waits import Resource
-from triage.model import Frame
-from triage.parse.values import arguments
+from triage.model.snapshot import Frame
+from triage.parse.frames.values import arguments
 
 # A stripped initialiser is called within this many bytes after its guard is taken.
 _CALL_REACH = 128
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     # Without libc's symbols, a once shows only as a call into libc.
     unnamed = resource.kind in ("unknown", "futex") and resource.first.stack.site == 1
     if resource.kind not in ("guard", "once") and not unnamed:
         return
-    unlike = {waiter.stack: waiter for waiter in resource.waiters if waiter.stack.own}
-    for waiter in list(unlike.values())[:MOST_RIVALS]:
+    distinct = {waiter.stack: waiter for waiter in resource.waiters if waiter.stack.own}
+    for waiter in list(distinct.values())[:MOST_RIVALS]:
         for actor in (waiter,) if unnamed else dict.fromkeys([waiter, *scene.rivals]):
             for index in actor.stack.own:
                 also_waits = actor.kind == resource.kind and index == actor.stack.own[0]

@@ -1,11 +1,11 @@
 """A frame that only runs with a library's lock held, such as `dlopen` or `_int_malloc`."""
 
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     lock = resource.library_lock
     for actor, index in scene.places("lock", lock):
         waits_for_it = scene.waits.get(actor) is resource

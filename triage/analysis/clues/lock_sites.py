@@ -3,13 +3,13 @@
 from triage.analysis import lock_uses
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.model import LockUse
+from triage.model.snapshot import LockUse
 from triage.names import last_name
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if resource.kind not in ("mutex", "read-lock", "write-lock"):
         return
     asked = next(filter(None, map(lock_uses.wanted, resource.waiters[:100])), None)

@@ -1,13 +1,13 @@
 """Owners that were read: from a lock's memory, a join's argument, or a debugger's `print`."""
 
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
-from triage.model import PrintedOwner
+from triage.model.kinds import TRAITS
+from triage.model.snapshot import PrintedOwner
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if target := scene.joined_by(resource):
         yield Clue(resource, target, Strength.CERTAIN, "the join names this thread", read=True)
     elif resource.pthread and None not in scene.by_pthread:
@@ -21,7 +21,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         yield from _printed_owner(resource, scene)
 
 
-def _stored_owner(resource: Resource, scene: Scene) -> Clues:
+def _stored_owner(resource: Resource, scene: ProcessIndex) -> Clues:
     readings = (waiter.thread.reading for waiter in resource.waiters)
     reading = max((r for r in readings if r and r.owner), key=lambda r: r.steady, default=None)
     read = not (reading and reading.guessed)
@@ -38,7 +38,7 @@ def _stored_owner(resource: Resource, scene: Scene) -> Clues:
         yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
 
 
-def _printed_owner(resource: Resource, scene: Scene) -> Clues:
+def _printed_owner(resource: Resource, scene: ProcessIndex) -> Clues:
     for printed in scene.process.owners if resource.kind == "mutex" else ():
         same_address = printed.address is not None and printed.address == resource.address
         named = same_address or (bool(resource.symbol) and printed.expression == resource.symbol)
@@ -48,7 +48,7 @@ def _printed_owner(resource: Resource, scene: Scene) -> Clues:
             yield Clue(resource, owner, Strength.CERTAIN, reason, read=named)
 
 
-def _is_meant(printed: PrintedOwner, resource: Resource, scene: Scene) -> bool:
+def _is_meant(printed: PrintedOwner, resource: Resource, scene: ProcessIndex) -> bool:
     """People print the mutex that the selected thread waits for, or the only one waited for."""
     if printed.address and resource.address:
         return False

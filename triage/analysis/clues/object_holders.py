@@ -1,15 +1,15 @@
 """Who holds a Python lock or a permit, by its `with` blocks and its calls of `acquire`."""
 
 from triage.analysis.clues.clue import Clue, Clues, Duty, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS
-from triage.model import LockState, LockUse
+from triage.model.kinds import LOCKS
+from triage.model.snapshot import LockState, LockUse
 
 _STATES: dict[str, LockState] = {"holds": "guarded", "took": "taken", "doubted": "doubted"}
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if (awaited := resource.awaited) is None or awaited.action != "release":
         return
     scenes = filter(None, (scene, *scene.sharers_of(resource)))

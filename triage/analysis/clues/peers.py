@@ -2,13 +2,13 @@
 
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.clues.reach import handler_reason
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import PIPES, SOCKETS, TRAITS
-from triage.model import THIS_PROCESS
+from triage.model.kinds import PIPES, SOCKETS, TRAITS
+from triage.model.snapshot import THIS_PROCESS
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if TRAITS[resource.kind].across and resource.kind not in ("worker", *SOCKETS):
         yield from _named_peers(resource, scene)
     elif resource.kind in ("worker", "future") and scene.process.pid is not None:
@@ -17,9 +17,9 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         yield from _workers(resource, scene)
 
 
-def _named_peers(resource: Resource, scene: Scene) -> Clues:
+def _named_peers(resource: Resource, scene: ProcessIndex) -> Clues:
     reading, peers = resource.first.thread.reading, scene.peers_of(resource)
-    all_seen = peers and all(peer and 0 < len(peer.unlike) == len(peer.rivals) for peer in peers)
+    all_seen = peers and all(peer and 0 < len(peer.distinct) == len(peer.rivals) for peer in peers)
     if reading is None and (relatives := _relatives(resource, scene)):
         reason = "its process is that one's " + ("child" if resource.kind == "child" else "parent")
         yield from (Clue(resource, each.main, Strength.BUSY, reason) for each in relatives)
@@ -37,14 +37,14 @@ def _named_peers(resource: Resource, scene: Scene) -> Clues:
             yield Clue(resource, None, Strength.PAUSED, handled, absence="unseen")
 
 
-def _relatives(resource: Resource, scene: Scene) -> list[Scene]:
+def _relatives(resource: Resource, scene: ProcessIndex) -> list[ProcessIndex]:
     """In a dump of a family. A child's queue mostly goes to its parent."""
     if resource.kind == "child":
         return [child for child in scene.children if not child.main.idle]
     return [scene.parent] if scene.parent and resource.kind == "pipe-write" else []
 
 
-def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> Clues:
+def _threads_of(peer: ProcessIndex, resource: Resource, scene: ProcessIndex, reason: str) -> Clues:
     key, action = _key(resource, peer), _action(resource)
     able = [actor for actor, use in peer.object_uses.get(key or "", ()) if use.action == action]
     # When a process ends, its end of a pipe is closed.
@@ -52,8 +52,8 @@ def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> C
     everyone = dict.fromkeys([*peer.rivals, *able, *exits])
     kept = [a for a in everyone if not (key and a.is_followed) or a in able or a in exits]
     # A queue's feeder at rest has nothing to write until one of the others puts it.
-    kept = [a for a in kept if not (key and a.stack.is_helper and a.idle and not a.goes_on)]
-    is_read = not any(actor.goes_on for actor in everyone if actor not in kept)
+    kept = [a for a in kept if not (key and a.stack.is_helper and a.idle and not a.can_go_on)]
+    is_read = not any(actor.can_go_on for actor in everyone if actor not in kept)
     for actor in kept:
         rests = actor.idle or actor.sleeps
         is_tied = actor in able and resource.kind != "child" and not actor.parked
@@ -62,7 +62,7 @@ def _threads_of(peer: Scene, resource: Resource, scene: Scene, reason: str) -> C
         yield Clue(resource, actor, strength, reason, read=is_read)
 
 
-def _handler_reason(peer: Scene, resource: Resource, scene: Scene) -> str | None:
+def _handler_reason(peer: ProcessIndex, resource: Resource, scene: ProcessIndex) -> str | None:
     if not TRAITS[resource.kind].by_handler:
         return None
     if (key := _key(resource, peer)) and peer.process.handler_uses is not None:
@@ -73,7 +73,7 @@ def _handler_reason(peer: Scene, resource: Resource, scene: Scene) -> str | None
     return f"process {peer.process.pid} handles {signals[0]}" if signals else None
 
 
-def _key(resource: Resource, peer: Scene) -> str | None:
+def _key(resource: Resource, peer: ProcessIndex) -> str | None:
     """Of the Python object through which alone that process's code can end the wait."""
     if resource.kind == "child":
         return THIS_PROCESS
@@ -87,12 +87,12 @@ def _action(resource: Resource) -> str:
     return {"pipe-read": "put", "pipe-write": "get"}.get(resource.kind, "end")
 
 
-def _has_other_end_too(resource: Resource, scene: Scene) -> bool:
+def _has_other_end_too(resource: Resource, scene: ProcessIndex) -> bool:
     reading = resource.first.thread.reading
     return resource.kind in PIPES and reading is not None and scene.process.pid in reading.peers
 
 
-def _workers(resource: Resource, scene: Scene) -> Clues:
+def _workers(resource: Resource, scene: ProcessIndex) -> Clues:
     for actor in (actor for child in scene.children for actor in child.rivals):
         is_worker = resource.kind == "worker" or actor.stack.has("task")
         at_work = not actor.idle or (actor.main and actor.sleeps)

@@ -6,15 +6,15 @@ from functools import lru_cache
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import MOST_RIVALS, Scene
+from triage.analysis.process_index import MOST_RIVALS, ProcessIndex
 from triage.analysis.waits import Resource, wait_arguments
-from triage.kinds import LOCKS
-from triage.parse.values import arguments, page_of, pages_pointed_to
+from triage.model.kinds import LOCKS
+from triage.parse.frames.values import arguments, page_of, pages_pointed_to
 
 _MEMBER_REACH, _FIELD_REACH = 512, 64  # how far past `this`, or another pointer, a lock may lie
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if resource.address is None or resource.kind not in (*LOCKS, "future"):
         return
     for actor, index, reason in _pointers(scene).get(resource.address, [])[:MOST_RIVALS]:
@@ -30,12 +30,12 @@ def clues(resource: Resource, scene: Scene) -> Clues:
 
 
 @lru_cache(maxsize=1)
-def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
+def _pointers(scene: ProcessIndex) -> dict[int, list[tuple[Actor, int | None, str]]]:
     locks = sorted({each.address for each in scene.resources if each.address})
     pages = {page_of(max(lock - reach, 0)) for lock in locks for reach in (0, _MEMBER_REACH)}
     results = {each.address for each in scene.resources if each.kind == "future" and each.address}
     found: dict[int, list[tuple[Actor, int | None, str]]] = defaultdict(list)
-    for actor in scene.unlike:
+    for actor in scene.distinct:
         for address, each in _mentions(actor, scene, results).items():
             found[address].append((each, None, f"its stack or registers point to {address:#x}"))
         is_near = not pages.isdisjoint(pages_pointed_to(actor.thread, actor.stack.native))
@@ -50,7 +50,7 @@ def _pointers(scene: Scene) -> dict[int, list[tuple[Actor, int | None, str]]]:
     return found
 
 
-def _mentions(actor: Actor, scene: Scene, results: set[int]) -> dict[int, Actor]:
+def _mentions(actor: Actor, scene: ProcessIndex, results: set[int]) -> dict[int, Actor]:
     """Workers with one stack run different tasks, so any of them may owe one of the results."""
     if actor.stack.in_idle_pool:
         return {}

@@ -5,17 +5,17 @@ from functools import lru_cache
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
 from triage.catalogue import Role
-from triage.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
+from triage.model.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
 
 _EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
 
 Supported = tuple[Actor, Strength, str]  # and the reason
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     traits = TRAITS[resource.kind]
     if traits.across or resource.kind in (*OF_INTERPRETER, "task", "loop"):
         return
@@ -29,18 +29,20 @@ def clues(resource: Resource, scene: Scene) -> Clues:
             yield Clue(resource, actor, strength, reason)
 
 
-def _holders(kind: Kind, scene: Scene) -> list[Supported]:
+def _holders(kind: Kind, scene: ProcessIndex) -> list[Supported]:
     return _with_reasons(scene, lambda actor: _as_holder(actor, kind, scene))
 
 
 @lru_cache(maxsize=1)
-def _holders_by_kind(scene: Scene) -> dict[Kind, list[Supported]]:
+def _holders_by_kind(scene: ProcessIndex) -> dict[Kind, list[Supported]]:
     """Who could hold a lock is the same for every lock of a kind."""
     kinds = {resource.kind for resource in scene.resources}
     return {kind: _holders(kind, scene) for kind in kinds if TRAITS[kind].lock}
 
 
-def _with_reasons(scene: Scene, support: Callable[[Actor], Strength | None]) -> list[Supported]:
+def _with_reasons(
+    scene: ProcessIndex, support: Callable[[Actor], Strength | None]
+) -> list[Supported]:
     supported = []
     for actor in scene.rivals:
         if strength := support(actor):
@@ -64,7 +66,7 @@ def standing(actor: Actor) -> Strength:
     return Strength.NEARBY if actor.timed and actor.kind in LOCKS else Strength.BUSY
 
 
-def _as_holder(actor: Actor, kind: Kind, scene: Scene) -> Strength | None:
+def _as_holder(actor: Actor, kind: Kind, scene: ProcessIndex) -> Strength | None:
     stack = actor.stack
     runs_no_code = kind == "python-lock" and not (stack.interpreted or stack.own)
     if stack.in_idle_pool or runs_no_code:
@@ -73,11 +75,11 @@ def _as_holder(actor: Actor, kind: Kind, scene: Scene) -> Strength | None:
         # Python code can keep a native lock from one call to the next.
         return {"gil": Strength.PAUSED, "world-stopped": Strength.NEARBY}.get(actor.kind)
     # Threads that came the same way to the same wait cannot all hold one lock.
-    is_one_of_many = scene.twins(actor) and not actor.goes_on
+    is_one_of_many = scene.lookalikes_of(actor) and not actor.can_go_on
     return min(standing(actor), Strength.PAUSED) if is_one_of_many else standing(actor)
 
 
-def _as_joined(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+def _as_joined(actor: Actor, resource: Resource, scene: ProcessIndex) -> Strength | None:
     if actor.main or actor.thread.task:
         return None
     if actor.stack.has(*_EXITING):
@@ -85,12 +87,12 @@ def _as_joined(actor: Actor, resource: Resource, scene: Scene) -> Strength | Non
     return Strength.BUSY if actor.kind == "join" else standing(actor)
 
 
-def _as_waker(actor: Actor, resource: Resource, scene: Scene) -> Strength | None:
+def _as_waker(actor: Actor, resource: Resource, scene: ProcessIndex) -> Strength | None:
     wait = scene.waits.get(actor)
-    if wait and wait.kind == "join" and not actor.goes_on:
+    if wait and wait.kind == "join" and not actor.can_go_on:
         joins_the_waiter = scene.waits.get(scene.joined_by(wait) or actor) is resource
         return None if joins_the_waiter else Strength.IDLE
     # Unrelated threads that both wait to be woken are not waiting for each other.
-    if wait and TRAITS[wait.kind].signalled and not actor.goes_on:
+    if wait and TRAITS[wait.kind].signalled and not actor.can_go_on:
         return min(standing(actor), Strength.PAUSED)
     return standing(actor)

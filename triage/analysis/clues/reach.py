@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Duty, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import PIPES, TRAITS
-from triage.model import Awaited, ObjectUse
+from triage.model.kinds import PIPES, TRAITS
+from triage.model.snapshot import Awaited, ObjectUse
 
 _CLAIMS = ("holds", "took", "doubted", "runs", "serves")
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     awaited = resource.awaited
     if awaited is None or resource.kind in (*PIPES, "worker", "task"):
         return
@@ -39,7 +39,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
             yield from _in_process(resource, awaited, each, is_own=each is scene)
 
 
-def _in_process(resource: Resource, awaited: Awaited, scene: Scene, is_own: bool) -> Clues:
+def _in_process(resource: Resource, awaited: Awaited, scene: ProcessIndex, is_own: bool) -> Clues:
     uses = [
         pair for key in {awaited.key, *awaited.parts} for pair in scene.object_uses.get(key, ())
     ]
@@ -53,7 +53,7 @@ def _in_process(resource: Resource, awaited: Awaited, scene: Scene, is_own: bool
     is_counted = awaited.type == "multiprocessing.Lock" and bool(uses)
     for actor, use in able.items():
         yield _ability(resource, actor, use)
-    for actor in (each for each in scene.unlike if each not in able and each not in claimants):
+    for actor in (each for each in scene.distinct if each not in able and each not in claimants):
         if actor.is_followed or not _is_free(actor, resource):
             reason = "its code cannot reach that object"
             yield Clue(resource, actor, Strength.CERTAIN, reason, against=True)
@@ -69,7 +69,7 @@ def _in_process(resource: Resource, awaited: Awaited, scene: Scene, is_own: bool
         yield Clue(resource, None, Strength.PAUSED, handled, absence="unseen")
 
 
-def handler_reason(scene: Scene, key: str, action: str) -> str | None:
+def handler_reason(scene: ProcessIndex, key: str, action: str) -> str | None:
     process = scene.process
     if process.handler_uses is None:
         return f"the process handles {process.handlers[0]}" if process.handlers else None
@@ -83,7 +83,7 @@ def _is_free(actor: Actor, resource: Resource) -> bool:
     waits_too = ours and theirs and (ours.key, ours.action) == (theirs.key, theirs.action)
     # Some pools give each of their waiters a future of its own.
     waits_too = waits_too or (actor.stack is resource.first.stack and actor.stack.has("lends"))
-    return not waits_too or actor.goes_on or resource.kind == "room" or _runs_loop(actor)
+    return not waits_too or actor.can_go_on or resource.kind == "room" or _runs_loop(actor)
 
 
 def _runs_loop(actor: Actor) -> bool:
@@ -101,7 +101,7 @@ def _ability(resource: Resource, actor: Actor, use: ObjectUse) -> Clue:
     only_at_end = actor.parked and not actor.timed
     is_tie = use.role == "can" and not only_at_end and not (has_none and actor.kind != "condition")
     strength = Strength.RELATED if is_tie else Strength.NEARBY
-    duty: Duty | None = "loop" if _runs_loop(actor) and not actor.goes_on else None
+    duty: Duty | None = "loop" if _runs_loop(actor) and not actor.can_go_on else None
     where = f"{use.function}, which it can still run," if use.function else "code that it can run"
     reason = f"{where} {'reaches' if use.role == 'can' else 'may reach'} that object"
     return Clue(resource, actor, strength, reason, duty=duty)
@@ -114,7 +114,7 @@ def _may_hear_of_it(actor: Actor, resource: Resource, awaited: Awaited) -> bool:
     return is_its_loop and awaited.in_package and resource.kind not in ("python-lock", "permit")
 
 
-def _borrowers(resource: Resource, scene: Scene) -> Iterator[Clue]:
+def _borrowers(resource: Resource, scene: ProcessIndex) -> Iterator[Clue]:
     """Whoever is in a call of the package whose pool is dry has one of its connections."""
     if (index := resource.first.stack.find("lends")) is None:
         return
@@ -126,8 +126,8 @@ def _borrowers(resource: Resource, scene: Scene) -> Iterator[Clue]:
             yield Clue(resource, actor, Strength.RELATED, f"it uses that pool in {actor.place}")
 
 
-def _cancellers(resource: Resource, scene: Scene) -> Iterator[Clue]:
+def _cancellers(resource: Resource, scene: ProcessIndex) -> Iterator[Clue]:
     task = resource.first.thread.task
     for actor, use in scene.object_uses.get(task.key, ()) if task else ():
-        if use.action == "cancel" and actor.goes_on:
+        if use.action == "cancel" and actor.can_go_on:
             yield Clue(resource, actor, Strength.NEARBY, "it may cancel that task", read=True)

@@ -2,18 +2,18 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import MOST_RIVALS, Scene, class_at, identity, object_at
+from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, class_at, identity, object_at
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS
+from triage.model.kinds import LOCKS
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     if resource.kind not in LOCKS or scene.catalogue.is_reentrant(resource.library_lock):
         return
-    unlike = {waiter.stack: waiter for waiter in resource.waiters}.values()
+    distinct = {waiter.stack: waiter for waiter in resource.waiters}.values()
     # A condition wait that retakes its mutex has given that very mutex up.
-    waiters = [w for w in unlike if w.stack.find("retakes", end=w.stack.call.last + 1) is None]
-    for waiter in sorted(waiters, key=scene.twins)[:MOST_RIVALS]:
+    waiters = [w for w in distinct if w.stack.find("retakes", end=w.stack.call.last + 1) is None]
+    for waiter in sorted(waiters, key=scene.lookalikes_of)[:MOST_RIVALS]:
         yield from _interrupted_libc(resource, waiter)
         stack = waiter.stack
         # The interpreter's own locks are taken by its own functions.
@@ -25,7 +25,9 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         for waiter in resource.waiters[:MOST_RIVALS]:  # each may be trying for another lock
             reason = f"it polls in {waiter.place}, and may have another's lock"
             yield Clue(resource, waiter, Strength.SELF, reason)
-    with_callers = [w for w in waiters if (w.main or not w.stack.at_top) and not scene.twins(w)]
+    with_callers = [
+        w for w in waiters if (w.main or not w.stack.at_top) and not scene.lookalikes_of(w)
+    ]
     if with_callers and not resource.shared:
         # A reader only queues behind a writer, so of the two it is the reader that holds the lock.
         waiter = max(with_callers, key=lambda w: (w.kind == "read-lock", len(w.stack.own)))

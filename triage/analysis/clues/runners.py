@@ -2,9 +2,9 @@
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.model import Awaited
+from triage.model.snapshot import Awaited
 
 # What a pool's own threads and workers wait on when they have nothing to do.
 _POOLS_OWN = (
@@ -12,7 +12,7 @@ _POOLS_OWN = (
 )  # fmt: skip
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     awaited = resource.awaited
     if resource.kind == "loop":
         task = resource.first.thread.task
@@ -24,7 +24,7 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         yield from _of_parts(resource, awaited, scene)
 
 
-def _of_parts(resource: Resource, awaited: Awaited, scene: Scene) -> Clues:
+def _of_parts(resource: Resource, awaited: Awaited, scene: ProcessIndex) -> Clues:
     found: list[Clue] = []
     is_whole = not awaited.external
     for key in awaited.parts:
@@ -33,7 +33,7 @@ def _of_parts(resource: Resource, awaited: Awaited, scene: Scene) -> Clues:
         ]
         has_idle_worker = any(use.role == "serves" and _rests(actor) for actor, use in uses)
         # Any worker will do for a queued future, which a wait for all of its parts cannot say.
-        is_one_of_many = awaited.needs_all and len(uses) > 1 and any(a.goes_on for a, _ in uses)
+        is_one_of_many = awaited.needs_all and len(uses) > 1 and any(a.can_go_on for a, _ in uses)
         is_whole &= bool(uses) and not has_idle_worker
         for actor, use in () if has_idle_worker or is_one_of_many else uses:
             found.append(_runner(resource, actor, use.role == "serves", use.frame))
@@ -59,7 +59,7 @@ def _runner(resource: Resource, actor: Actor, serves: bool, frame: int | None) -
     return Clue(resource, actor, certain, "it runs that future", frame, read=True)
 
 
-def _of_process_pool(resource: Resource, awaited: Awaited, scene: Scene) -> Clues:
+def _of_process_pool(resource: Resource, awaited: Awaited, scene: ProcessIndex) -> Clues:
     workers = scene.sharers_of(resource)
     helpers = (a for key in awaited.parts for a, _ in scene.object_uses.get(key, ()))
     members = [*helpers, *(worker.main for worker in workers if worker)]

@@ -4,26 +4,26 @@ from operator import attrgetter
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import MOST_RIVALS, Scene, class_at, identity, object_at
+from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, class_at, identity, object_at
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS, TRAITS
-from triage.model import Frame
+from triage.model.kinds import LOCKS, TRAITS
+from triage.model.snapshot import Frame
 
 _call = attrgetter("function", "address", "line")
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     traits = TRAITS[resource.kind]
     if not (traits.lock or traits.signalled or resource.kind == "join"):
         return
-    unlike = {waiter.stack: waiter for waiter in resource.waiters if not waiter.idle}
-    for waiter in list(unlike.values())[:MOST_RIVALS]:
+    distinct = {waiter.stack: waiter for waiter in resource.waiters if not waiter.idle}
+    for waiter in list(distinct.values())[:MOST_RIVALS]:
         for site in waiter.stack.sites:
             yield from _same_class(resource, scene, waiter, site)
             yield from _past_the_call(resource, scene, waiter, site) if traits.lock else ()
 
 
-def _past_the_call(resource: Resource, scene: Scene, waiter: Actor, site: int) -> Clues:
+def _past_the_call(resource: Resource, scene: ProcessIndex, waiter: Actor, site: int) -> Clues:
     for actor, index in scene.places("function", identity(waiter.frames[site])):
         fellow_waiter = scene.waits.get(actor) is resource
         if actor.stack is waiter.stack or (fellow_waiter and index in actor.stack.sites):
@@ -34,16 +34,16 @@ def _past_the_call(resource: Resource, scene: Scene, waiter: Actor, site: int) -
             yield Clue(resource, actor, strength, reason, index, by_name=waiter.stack.sites[site])
 
 
-def _same_class(resource: Resource, scene: Scene, waiter: Actor, site: int) -> Clues:
+def _same_class(resource: Resource, scene: ProcessIndex, waiter: Actor, site: int) -> Clues:
     for actor, index in scene.others(resource, "class", class_at(waiter, site)):
         # Two threads that wait to be woken in one class are more often alike than opposed.
         both_asleep = TRAITS[resource.kind].signalled and TRAITS[actor.kind].signalled
         same_call = _call(actor.frames[index]) == _call(waiter.frames[site])
-        is_peer = same_call and index in actor.stack.sites and not actor.goes_on
+        is_peer = same_call and index in actor.stack.sites and not actor.can_go_on
         if is_peer or both_asleep or not _may_share(waiter, site, actor, index):
             continue
         # A thread that is joined may well be idle, but one that holds a lock seldom is.
-        resting = actor.idle and (resource.kind != "join" or actor.goes_on)
+        resting = actor.idle and (resource.kind != "join" or actor.can_go_on)
         reason = f"it is in {actor.name_at(index)}, of the same class as {waiter.name_at(site)}"
         strength = Strength.NEARBY if resting else Strength.RELATED
         yield Clue(resource, actor, strength, reason, index, by_name=waiter.stack.sites[site])

@@ -2,12 +2,12 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import SOCKETS
+from triage.model.kinds import SOCKETS
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     waiter, reading = resource.first, resource.first.thread.reading
     for peer in scene.peers_of(resource) if resource.kind in SOCKETS else ():
         if peer is None or reading is None:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from triage.analysis.actors import Motion
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import TRAITS
+from triage.model.kinds import TRAITS
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     waiter, traits = resource.first, TRAITS[resource.kind]
     for reason in () if traits.across else _reasons(resource, scene):
         yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
@@ -19,15 +19,15 @@ def clues(resource: Resource, scene: Scene) -> Clues:
         yield Clue(resource, None, Strength.PAUSED, reason, absence="woken")
 
 
-def _has_unweighed(resource: Resource, scene: Scene) -> bool:
-    if len(scene.rivals) == len(scene.unlike):
+def _has_unweighed(resource: Resource, scene: ProcessIndex) -> bool:
+    if len(scene.rivals) == len(scene.distinct):
         return False
     weighed = set(scene.rivals)
-    others = (actor for actor in scene.unlike if actor not in weighed)
+    others = (actor for actor in scene.distinct if actor not in weighed)
     return not all(actor.is_followed for actor in others) if resource.awaited else True
 
 
-def _reasons(resource: Resource, scene: Scene) -> Iterator[str]:
+def _reasons(resource: Resource, scene: ProcessIndex) -> Iterator[str]:
     process, waiter, traits = scene.process, resource.first, TRAITS[resource.kind]
     if not process.complete:
         yield "this dump may not show every thread"

@@ -1,12 +1,12 @@
 """A Python thread inside `with` on the expression that the waiter's line takes."""
 
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.clues.scene import Scene
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.waits import Resource
-from triage.parse.statements import statement
+from triage.hints.python_line import statement
 
 
-def clues(resource: Resource, scene: Scene) -> Clues:
+def clues(resource: Resource, scene: ProcessIndex) -> Clues:
     stack = resource.first.stack
     expression = stack.statement.lock
     if resource.kind != "python-lock" or resource.library_lock or expression is None:

@@ -10,7 +10,7 @@ from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.knots import knot_outcomes, timed_cycles
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.outcomes.stalls import stall_outcomes
-from triage.kinds import LOCKS, OF_INTERPRETER
+from triage.model.kinds import LOCKS, OF_INTERPRETER
 
 _NOT_BLOCKING = OF_INTERPRETER | {"running", "unknown", "spin", "python-wait", "python-lock"}
 
@@ -34,7 +34,7 @@ def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
 def _crashes(graph: Graph) -> Iterator[Outcome]:
     for scene in graph.scenes:
         signalled = (actor for actor in scene.actors if actor.thread.signal)
-        for actor in dict.fromkeys([*scene.unlike, *signalled]):
+        for actor in dict.fromkeys([*scene.distinct, *signalled]):
             if crash := crash_of(actor):
                 confidence = grading.OF_CRASH[crash.sign]
                 yield Outcome("crash", "crash", (actor,), confidence=confidence, crash=crash)
@@ -66,7 +66,7 @@ def _gil_hazards(graph: Graph, told: set[Actor]) -> Iterator[Outcome]:
         yield Outcome("gil-held", "hazard", (), confidence="proven", harmless=True)
     for scene in graph.scenes:
         audited = scene.process.origin == "audit"
-        for actor in scene.actors if audited else scene.unlike:
+        for actor in scene.actors if audited else scene.distinct:
             blocks = actor.kind not in _NOT_BLOCKING and actor not in told
             if blocks and (confidence := grading.of_gil_hold(actor, graph)):
                 count = actor.thread.hits or 1

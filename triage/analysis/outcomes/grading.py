@@ -10,8 +10,9 @@ from triage.analysis.lock_uses import leak_of, wanted
 from triage.analysis.object_waits import holds_any
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS, SOCKETS, TRAITS
-from triage.model import LONG_WAIT, Confidence, Snapshot, Verdict
+from triage.model.diagnosis import Confidence, Verdict
+from triage.model.kinds import LOCKS, SOCKETS, TRAITS
+from triage.model.snapshot import LONG_WAIT, Snapshot
 
 OF_CRASH: dict[str, Confidence] = {"signal": "proven", "frames": "likely", "hint": "possible"}
 
@@ -74,7 +75,7 @@ def _may_be_meant(resources: Sequence[Resource], clues: Sequence[Clue], graph: G
     waiter, scene = waits[0].first, graph.scene_of(waits[0].first)
     if all(each.first.idle for each in waits):
         # A main thread that joins its workers in turn may yet be a server's.
-        others = (a for a in scene.unlike if a.goes_on and not (a.sleeps or a.is_followed))
+        others = (a for a in scene.distinct if a.can_go_on and not (a.sleeps or a.is_followed))
         return waiter is not scene.leader and any(others)
     awaited = waits[0].awaited
     if len(waits) > 1 or awaited is None or awaited.kind != "event" or awaited.private:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Strength
-from triage.analysis.clues.scene import Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
+from triage.analysis.process_index import ProcessIndex
 from triage.analysis.progress import knots, stuck_resources
 from triage.analysis.waits import Resource
-from triage.kinds import LOCKS, TRAITS
+from triage.model.kinds import LOCKS, TRAITS
 
 _MOST_ORPHANS_SHOWN = 3
 
@@ -44,10 +44,12 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
     if not any(a.timed for r in graph.best if r.kind in LOCKS for a in r.waiters):
         return
 
-    def goes_on(actor: Actor) -> bool:
-        return actor.goes_on and (actor.kind not in LOCKS or actor.motion is Motion.MOVED)
+    def can_go_on(actor: Actor) -> bool:
+        return actor.can_go_on and (actor.kind not in LOCKS or actor.motion is Motion.MOVED)
 
-    surely, stuck = (stuck_resources(e, graph.waits, goes_on) for e in (graph.credible, graph.best))
+    surely, stuck = (
+        stuck_resources(e, graph.waits, can_go_on) for e in (graph.credible, graph.best)
+    )
     for resources in knots(graph.best, graph.waits, stuck):
         outcome = _outcome(resources, graph, surely) if graph.stuck.isdisjoint(resources) else None
         will_break = any(all(a.timed for a in graph.releasers(each)) for each in resources)
@@ -64,7 +66,7 @@ def _outcome(resources: Sequence[Resource], graph: Graph, stuck: set[Resource]) 
         first = next((c.actor for c in clues if c.actor and c.resource.kind == "gil"), actors[-1])
         actors = actors[actors.index(first) :] + actors[: actors.index(first)]
     else:
-        blocked = (waiter for waiter in resources[0].waiters if not waiter.goes_on)
+        blocked = (waiter for waiter in resources[0].waiters if not waiter.can_go_on)
         actors = list({waiter.stack: waiter for waiter in blocked}.values())[:_MOST_ORPHANS_SHOWN]
     if not actors:
         return None
@@ -102,9 +104,9 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
     return not unseen and (TRAITS[first.kind].owed or is_borrowed or nobody_moves)
 
 
-def _is_all_at_rest(scene: Scene) -> bool:
+def _is_all_at_rest(scene: ProcessIndex) -> bool:
     """A main thread and others, none of which is seen to work or to wait for input."""
-    others_act = any(actor.goes_on and not actor.sleeps for actor in scene.unlike)
+    others_act = any(actor.can_go_on and not actor.sleeps for actor in scene.distinct)
     return scene.main.main and len(scene.actors) > 1 and not others_act
 
 
@@ -113,7 +115,7 @@ def _nobody_is_likely_to(resource: Resource, graph: Graph) -> bool:
     credible = graph.credible[resource]
     is_owed = not TRAITS[resource.kind].serves or resource.first.stack.mid_task
     unseen = any(clue.absence == "unseen" for clue in credible)
-    can = any(clue.actor and clue.actor.goes_on and not clue.actor.sleeps for clue in credible)
+    can = any(clue.actor and clue.actor.can_go_on and not clue.actor.sleeps for clue in credible)
     return not (unseen or resource.first.idle) and (is_owed or not can)
 
 

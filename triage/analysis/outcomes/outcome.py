@@ -7,7 +7,7 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
 from triage.analysis.crashes import Crash
 from triage.analysis.waits import Resource
-from triage.model import Confidence, Severity
+from triage.model.diagnosis import Confidence, Severity
 
 Shape = Literal[
     "cycle",  # each waits for the next

@@ -6,12 +6,12 @@ from dataclasses import replace
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.clues.duties import is_exiting
-from triage.analysis.clues.scene import MOST_RIVALS, Scene
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes import grading
 from triage.analysis.outcomes.outcome import Outcome, Shape
+from triage.analysis.process_index import MOST_RIVALS, ProcessIndex
 from triage.analysis.waits import Resource
-from triage.kinds import SOCKETS, TRAITS
+from triage.model.kinds import SOCKETS, TRAITS
 
 _ORDER: list[Shape] = [
     "cycle",
@@ -35,7 +35,7 @@ def stall_outcomes(graph: Graph, told: set[Actor], ranks_work: bool) -> list[Out
     for scene in graph.scenes:
         untold = ((r, [actor for actor in r.waiters if actor not in told]) for r in scene.resources)
         found = [_of_resource(resource, waiters, graph) for resource, waiters in untold if waiters]
-        found += (_of_actor(a, graph, ranks_work) for a in scene.unlike if a not in told)
+        found += (_of_actor(a, graph, ranks_work) for a in scene.distinct if a not in told)
         for outcome in filter(None, found):
             first = outcome.actors[0]
             site = first.place if first.stack.own else first.stack
@@ -75,7 +75,7 @@ def _of_resource(resource: Resource, waiters: list[Actor], graph: Graph) -> Outc
     if resource.kind == "parked" or (resource.kind == "gil-handoff" and graph.best[resource]):
         return None
     if resource.kind == "join":
-        if waiter.goes_on:
+        if waiter.can_go_on:
             return None
         return _of_join(resource, waiter, graph) if graph.best[resource] else stall
     if _polls_in_vain(resource, waiter, graph):
@@ -123,7 +123,7 @@ def _is_bystander(peer: Actor, wait: Resource, graph: Graph) -> bool:
 
 
 def _waits_for(actor: Actor, other: Actor, graph: Graph) -> bool:
-    return not actor.goes_on and other in graph.releasers(graph.waits[actor])
+    return not actor.can_go_on and other in graph.releasers(graph.waits[actor])
 
 
 def _is_answered(resource: Resource, graph: Graph) -> bool:
@@ -133,7 +133,7 @@ def _is_answered(resource: Resource, graph: Graph) -> bool:
     is_pile_up = len(resource.waiters) > MOST_RIVALS and resource.kind != "barrier"
     if resource.awaited:
         credible = graph.credible[resource]
-        has_input = any(c.actor and c.actor.goes_on and not c.actor.sleeps for c in credible)
+        has_input = any(c.actor and c.actor.can_go_on and not c.actor.sleeps for c in credible)
         if may_be_idle and has_input:
             return True
         is_pile_up = False
@@ -158,7 +158,7 @@ def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
         return None
     stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
     never_stops = stopping and all(target.stays_in_loop(joiner) for target in targets)
-    wait_for_work = all(not t.goes_on and TRAITS[t.kind].signalled for t in targets)
+    wait_for_work = all(not t.can_go_on and TRAITS[t.kind].signalled for t in targets)
     is_cut_off = wait_for_work and not _gets_work(graph.waits[targets[0]], graph)
     if is_exiting(joiner) and (outcome := _never_told_to_stop(resource, joiner, graph)):
         return outcome
@@ -169,26 +169,26 @@ def _of_join(resource: Resource, joiner: Actor, graph: Graph) -> Outcome | None:
 
 def _gets_work(wait: Resource, graph: Graph) -> bool:
     feeders = (clue.actor for clue in graph.credible[wait] if wait.awaited and clue.is_tie)
-    return wait.shared or any(actor and actor.goes_on for actor in feeders)
+    return wait.shared or any(actor and actor.can_go_on for actor in feeders)
 
 
 def _never_told_to_stop(join: Resource, leaver: Actor, graph: Graph) -> Outcome | None:
     """A worker that polls its stop flag, which nothing but an exit handler is left to set."""
     worker = graph.releasers(join)[0]
     wait = graph.waits.get(worker) if worker.timed and worker.awaited else None
-    if wait is None or any(clue.actor and clue.actor.goes_on for clue in graph.credible[wait]):
+    if wait is None or any(clue.actor and clue.actor.can_go_on for clue in graph.credible[wait]):
         return None
     duty = Clue(wait, leaver, Strength.BUSY, "it is shutting down", duty="exit")
     return Outcome("cycle", "deadlock", (leaver, worker), (join, wait), (graph.best[join][0], duty))
 
 
-def _starves(idler: Actor, scene: Scene) -> bool:
+def _starves(idler: Actor, scene: ProcessIndex) -> bool:
     """Its wait only looks like rest: the main thread's, or one of several at what may be locks."""
     if idler.main:
         parks = (scene.process.handlers or idler.stack.python) and not idler.stack.has("fetch")
         return scene.is_closed and TRAITS[idler.kind].signalled and not (idler.timed or parks)
-    blocked = (a for a in scene.rivals if a.kind in _LOCK_LIKE and a.stack.own and not a.goes_on)
-    alone = [actor for actor in blocked if not scene.twins(actor)]
+    blocked = (a for a in scene.rivals if a.kind in _LOCK_LIKE and a.stack.own and not a.can_go_on)
+    alone = [actor for actor in blocked if not scene.lookalikes_of(actor)]
     return scene.is_closed and idler in alone and len(alone) > 1
 
 
@@ -212,10 +212,10 @@ def _of_lock(resource: Resource, waiters: list[Actor], graph: Graph) -> Outcome 
     # A holder that is blocked in turn is judged by its own wait.
     works = holder.kind in ("running", "disk") or holder.motion is Motion.MOVED
     naps = holder.kind == "sleep" and not holder.stays_in_loop(still[0])
-    goes_on = naps if holder.sleeps else not holder.idle and (works or holder in graph.waits)
+    can_go_on = naps if holder.sleeps else not holder.idle and (works or holder in graph.waits)
     # Source text can miss an unlock, and the true holder may then be stuck.
     is_from_text = clues[0].use is not None and not clues[0].read
-    harmless = known and goes_on and not is_from_text and not still[0].stack.call.passing
+    harmless = known and can_go_on and not is_from_text and not still[0].stack.call.passing
     return Outcome("contention", "stall", (holder,), (resource,), clues, (), confidence, harmless)
 
 
@@ -229,7 +229,7 @@ def _has_leaked(idler: Actor, hold: Clue, waiter: Actor) -> bool:
     return hold.read and has_left and not shows_hold
 
 
-def _is_overlooked(task: Actor, scene: Scene) -> bool:
+def _is_overlooked(task: Actor, scene: ProcessIndex) -> bool:
     """It is ready to run, but whoever made it so did not wake its loop."""
     is_ready = task.kind == "sleep" and not task.timed
     loop = scene.by_tid.get(task.thread.task.loop) if task.thread.task and is_ready else None
@@ -254,7 +254,7 @@ def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     if polls and actor.awaited and (wait := graph.waits.get(actor)):
         if not (graph.best[wait] or _is_answered(wait, graph)):
             return Outcome("stall", "stall", (actor,))
-    elif polls and scene.is_closed and not scene.main.goes_on:
+    elif polls and scene.is_closed and not scene.main.can_go_on:
         return Outcome("stall", "stall", (actor,))
     if _is_overlooked(actor, scene):
         return Outcome("overlooked", "stall", (actor,))
@@ -265,6 +265,6 @@ def _of_actor(actor: Actor, graph: Graph, ranks_work: bool) -> Outcome | None:
     reading = thread.reading
     outside = reading.external if reading and reading.endpoint else actor.kind == "receive"
     # A server has a thread at the same read for each of its quiet clients.
-    serves_clients = outside and scene.twins(actor)
+    serves_clients = outside and scene.lookalikes_of(actor)
     silent = actor.kind in ("receive", "send", "device") and not serves_clients
     return Outcome("silence", "stall", (actor,), harmless=outside) if silent else None

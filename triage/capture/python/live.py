@@ -4,15 +4,16 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
-from triage.capture import cpython, procfs
-from triage.capture.descriptors import Descriptors, target_of
-from triage.capture.image import Image
-from triage.capture.python.deaths import ending
+from triage.capture.elf.image import Image
+from triage.capture.linux import procfs
+from triage.capture.linux.descriptors import Descriptors, target_of
+from triage.capture.python.objects.deaths import ending
 from triage.capture.python.reader import Allowance, PythonProcess, PythonReader, keep_relevant
 from triage.capture.python.view import Surroundings
-from triage.capture.readings import INTERVAL, LiveProcess
-from triage.capture.transfers import transfer_reading
-from triage.model import Reading
+from triage.capture.waits import cpython
+from triage.capture.waits.readings import INTERVAL, LiveProcess
+from triage.capture.waits.transfers import transfer_reading
+from triage.model.snapshot import Reading
 
 _MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of sockets
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from triage.capture.image import Image
-from triage.capture.machine import Call
-from triage.capture.python import primitives
-from triage.capture.python.deaths import deaths
-from triage.capture.python.frames import PyFrame
-from triage.capture.python.handlers import hooks, installed_handlers
-from triage.capture.python.holds import recorded_owner
-from triage.capture.python.interpreter import UnknownPythonError, interpreter_in
-from triage.capture.python.look import Look
-from triage.capture.python.reach import Reached, reach
-from triage.capture.python.view import Sighting, Surroundings, View
-from triage.model import EXECUTOR, THIS_PROCESS, Frame, ObjectUse, Thread, local_part
+from triage.capture.elf.image import Image
+from triage.capture.linux.machine import Call
+from triage.capture.python.objects import primitives
+from triage.capture.python.objects.deaths import deaths
+from triage.capture.python.objects.handlers import hooks, installed_handlers
+from triage.capture.python.objects.holds import recorded_owner
+from triage.capture.python.sample import PythonSample
+from triage.capture.python.view import ActorSample, Surroundings, View
+from triage.capture.python.vm.frames import PyFrame
+from triage.capture.python.vm.interpreter import UnknownPythonError, interpreter_in
+from triage.hints.reach import Reached, reach
+from triage.model.snapshot import EXECUTOR, THIS_PROCESS, Frame, ObjectUse, Thread, local_part
 
 _STEPS_FOR_HOOKS, _STEPS_FOR_ONE, _STEPS_FOR_ALL = 800, 2500, 30_000
 _MOST_DEATHS = 4
@@ -51,7 +51,7 @@ class PythonReader:
     def __init__(self, image: Image, surroundings: Surroundings) -> None:
         self._result = PythonProcess()
         self._view: View | None = None
-        self._looks: list[Look] = []
+        self._looks: list[PythonSample] = []
         self._objects: dict[int, None] = {}
         self.has_open_wait = False  # one whose end depends on who can reach an object
         try:
@@ -66,7 +66,7 @@ class PythonReader:
     def look(self, calls: Mapping[int, Call | None]) -> None:
         if (view := self._view) is None:
             return
-        look = Look(view)
+        look = PythonSample(view)
         if view.heap.layout.objects:
             look.read_objects(calls, self._looks[0] if self._looks else None)
         else:
@@ -127,13 +127,13 @@ class PythonReader:
             self._result.tasks = [agreed(first.get(at), seen) for at, seen in last.tasks.items()]
         return self._result
 
-    def _add_hooks(self, view: View, look: Look) -> None:
+    def _add_hooks(self, view: View, look: PythonSample) -> None:
         reached = reach(view, [], hooks(view), _STEPS_FOR_HOOKS).uses
         signals = [replace(use, role="may") for use in reached if use.action not in (None, "end")]
         for thread in look.threads.values():
             thread.uses += signals
 
-    def _add_recorded_owners(self, view: View, look: Look) -> None:
+    def _add_recorded_owners(self, view: View, look: PythonSample) -> None:
         """A multiprocessing lock that was taken by `acquire` is known only to its own process."""
         for lock in (each for each in self._objects if view.heap.is_a(each, primitives.SEMLOCK)):
             owner = view.surroundings.thread_of(recorded_owner(view, lock) or 0, None)
@@ -174,11 +174,11 @@ def keep_relevant(processes: Sequence[PythonProcess]) -> None:
         process.handler_uses = process.handler_uses and relevant(process.handler_uses)
 
 
-def _by_key(look: Look) -> dict[int, Sighting]:
+def _by_key(look: PythonSample) -> dict[int, ActorSample]:
     return look.threads | look.tasks
 
 
-def agreed(first: Sighting | None, last: Sighting) -> PythonThread:
+def agreed(first: ActorSample | None, last: ActorSample) -> PythonThread:
     """A wait or a hold counts if both looks saw it, and a reference if either did."""
     earlier = first.uses if first else []
     is_same = first is not None and first.mark == last.mark
@@ -209,11 +209,11 @@ def agreed(first: Sighting | None, last: Sighting) -> PythonThread:
     return PythonThread(_runs(last.frames), facts, first is not None and not is_same)
 
 
-def _wait_of(task: Sighting) -> object:
+def _wait_of(task: ActorSample) -> object:
     return task.reading and task.reading.kind, task.awaited and task.awaited.key
 
 
-def _polls(seen: Sighting) -> bool:
+def _polls(seen: ActorSample) -> bool:
     """As in `while not stop.wait(1)`, which sleeps on a new lock each time."""
     wait = None if seen.task else seen.awaited
     return wait is not None and (wait.is_polled or wait.kind == "file-lock")

@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from triage.capture.python.frames import PyFrame
-from triage.capture.python.interpreter import Interpreter
-from triage.capture.python.usage import Sources
-from triage.model import Awaited, ObjectUse, Reading, Task
+from triage.capture.python.vm.frames import PyFrame
+from triage.capture.python.vm.interpreter import Interpreter
+from triage.hints.python_source import Sources
+from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Surroundings:
 
 
 @dataclass
-class Sighting:
+class ActorSample:
     """A thread or a task, at one look."""
 
     frames: list[PyFrame]  # innermost first

@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 
 # `{build/server} 0x4c6cb10: Queue::pop() at queue.cc:13`, ` (inlined by) serve() at main.cc:7`
 _START = r"(?:\{([^{}\s]+)\} )?(0x[0-9a-f]{4,16}): |\(inlined by\) "

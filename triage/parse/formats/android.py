@@ -2,10 +2,10 @@
 
 import re
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 
 # `#01 pc 00051068  /system/lib64/libc.so (offset 0x1000) (Queue::pop()+144) (BuildId: 5812)`
 # ndk-stack leaves out the `pc`.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from triage.parse.call_tree import State, add_node, begin_tree
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar
+from triage.parse.frames.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("apple")
 

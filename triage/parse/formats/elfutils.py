@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
-from triage.parse.grammar import FrameGrammar
+from triage.parse.frames.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("elfutils")
 

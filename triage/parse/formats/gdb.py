@@ -6,12 +6,12 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from triage.model import Frame, PrintedOwner
+from triage.model.snapshot import Frame, PrintedOwner
+from triage.parse.clean.lookalikes import is_like_code
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar
-from triage.parse.guards import read_local
-from triage.parse.strays import is_like_code
+from triage.parse.frames.grammar import FrameGrammar
+from triage.parse.frames.guards import read_local
 
 _GRAMMAR = FrameGrammar("gdb")
 _SIGNAL_FRAME = Frame(signal=True)

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import gdb, number
-from triage.parse.grammar import fits_grammar, function_name
+from triage.parse.frames.grammar import fits_grammar, function_name
 
 _RECORD = re.compile(r'\d*\^done,(?:stack=|threads=|new-thread-id=)|~"')
 _SELECTS = re.compile(r"\d*-stack-list-frames .*--thread (\d{1,9})")

@@ -4,11 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
+from triage.parse.clean.lookalikes import NOT_IN_SENTENCE
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
-from triage.parse.strays import NOT_IN_SENTENCE
+from triage.parse.frames.grammar import function_name
 
 _START = r"(PC: )?@\s+(?:0x([0-9a-f]{1,16})|([0-9a-f]{16}))(?:\s+|$)"
 # `@     0x7fcf2274db39  Queue::pop()`. abseil has the frame's size before the name.

@@ -2,10 +2,10 @@
 
 import re
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar
+from triage.parse.frames.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("lldb")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 

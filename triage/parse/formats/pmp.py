@@ -3,10 +3,10 @@
 import re
 from enum import Enum, auto
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 from triage.parse.limits import check_copies
 
 # `   12 __lll_lock_wait(libpthread.so.0),Log::write(log.cc:91),start_thread,clone`

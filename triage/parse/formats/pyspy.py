@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
+from triage.parse.clean.lookalikes import NOT_IN_SENTENCE, is_prose
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar
-from triage.parse.strays import NOT_IN_SENTENCE, is_prose
+from triage.parse.frames.grammar import FrameGrammar
 
 _GRAMMAR = FrameGrammar("pyspy")
 

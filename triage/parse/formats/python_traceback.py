@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import FrameGrammar, function_name
+from triage.parse.frames.grammar import FrameGrammar, function_name
 
 _GRAMMAR = FrameGrammar("traceback")
 

@@ -3,10 +3,10 @@
 import re
 from enum import Enum, auto
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 
 _START = re.compile(r"#(\d{1,9}) +(?:(0x[0-9a-f]{1,16})(?: +in)? +)?")
 # `(/usr/lib/libc.so.6+0x891f4) (BuildId: 82ce)`

@@ -2,11 +2,11 @@
 
 import re
 
-from triage.model import Frame
+from triage.model.snapshot import Frame
 from triage.parse.call_tree import add_node, begin_tree
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
-from triage.parse.grammar import function_name
+from triage.parse.frames.grammar import function_name
 
 # `Thread 0x2c3388   DispatchQueue 1   Thread name "io"   10 samples (1-10)   priority 42`
 _THREAD = r"Thread (0x[0-9a-f]{1,16})\s+(?=.*(?:priority|samples?|DispatchQueue)\b)"

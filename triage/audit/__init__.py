@@ -1,0 +1,1 @@
+"""The shim that `--audit-gil` preloads, and what reads its records."""

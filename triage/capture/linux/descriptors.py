@@ -1,0 +1,71 @@
+"""Which processes have a pipe, a socket or a file open."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from triage.capture.linux import procfs
+
+
+class Descriptor(NamedTuple):
+    pid: int
+    folder: str
+    number: int
+
+    @property
+    def details(self) -> str:
+        return procfs.text(f"{self.folder}/fdinfo/{self.number}")
+
+
+class _Scan(NamedTuple):
+    by_target: dict[str, list[Descriptor]]
+    hidden: set[int]
+
+
+def target_of(folder: str, descriptor: int) -> str:
+    """`pipe:[7]`, `socket:[8]` or a path; empty if it is closed."""
+    with suppress(OSError):
+        return os.readlink(f"{folder}/fd/{descriptor}")  # noqa: PTH115
+    return ""
+
+
+def open_by(pid: int) -> list[Descriptor]:
+    return [Descriptor(pid, f"/proc/{pid}", number) for number in procfs.descriptors(pid)]
+
+
+class Descriptors:
+    """Scans /proc at most once, and only if some thread is blocked on one."""
+
+    def on(self, target: str) -> list[Descriptor]:
+        return self._scan.by_target.get(target, [])
+
+    @property
+    def hidden(self) -> set[int]:
+        """The processes whose descriptors we may not see."""
+        return self._scan.hidden
+
+    @cached_property
+    def _scan(self) -> _Scan:
+        scan = _Scan(defaultdict(list), set())
+        for pid in procfs.all_pids():
+            try:
+                for target, descriptor in _open_in(pid):
+                    scan.by_target[target].append(descriptor)
+            except PermissionError:
+                if procfs.is_alive(pid) and procfs.command_line(f"/proc/{pid}"):
+                    scan.hidden.add(pid)
+        return scan
+
+
+def _open_in(pid: int) -> list[tuple[str, Descriptor]]:
+    found: list[tuple[str, Descriptor]] = []
+    # A process whose main thread has exited shows its files under the other threads only.
+    for folder in (f"/proc/{pid}/task/{tid}" for tid in procfs.thread_ids(pid)[:2]):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for number in os.listdir(f"{folder}/fd") if not found else ():  # noqa: PTH208
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    target = os.readlink(f"{folder}/fd/{number}")  # noqa: PTH115
+                    found.append((target, Descriptor(pid, folder, int(number))))
+    return found

@@ -1,0 +1,194 @@
+"""Copies each thread's registers and stack, stopping it briefly where that disturbs no call."""
+
+import ctypes
+import os
+import signal
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from triage.capture.elf.image import Task, task_at
+from triage.capture.linux import procfs
+from triage.capture.linux.descriptors import target_of
+from triage.capture.linux.procfs import Usage
+from triage.capture.linux.sampling import stack_samples
+from triage.capture.waits.readings import LiveProcess
+from triage.capture.waits.shared_locks import waits_for_file
+
+# sys/ptrace.h
+_DETACH, _GETREGSET, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4206, 0x4207
+_NT_PRSTATUS = 1
+# With WNOWAIT a signal that the thread stopped for stays with it, even if we are killed.
+_WAIT_FLAGS = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT | 0x40000000  # __WALL
+
+# Calls that the kernel resumes unchanged after a stop; see signal(7). A write would be cut short,
+# and epoll_wait, sigtimedwait and socket calls with a timeout would fail with EINTR.
+_RESUMED = {
+    "futex",
+    "restart",
+    "sleep",
+    "pause",
+    "poll",
+    "ppoll",
+    "select",
+    "wait4",
+    "waitid",
+    "none",
+}
+_THREAD_DEADLINE, _PROCESS_DEADLINE = 0.5, 10.0
+_USER_TICKS, _USAGE_DEADLINE = 8, 0.4  # it must compute for 80 ms, which may take longer
+_TRIES = 3  # to find it asleep
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+_libc.ptrace.restype = ctypes.c_long
+
+
+@dataclass
+class Copies:
+    tasks: dict[int, Task] = field(default_factory=dict)
+    longest_pause: float | None = None
+    refused: bool = False
+
+
+def copy_threads(process: LiveProcess, stop: bool) -> Copies:
+    copies, machine, memory = Copies(), process.machine, process.memory
+    if not process.shows_calls:
+        return copies  # so any stop might cut one short
+    calls = {tid: sample.call for tid, sample in process.samples.items()}
+    running = [tid for tid, call in calls.items() if call is None]
+    restless = {tid for tid, call in calls.items() if call and process.wakes_often(tid)}
+    for tid, (registers, top) in stack_samples([*running, *restless], machine).items():
+        # A sample from elsewhere would not show the wait that was read.
+        if (call := calls[tid]) is None or call.sp == machine.words(registers)[machine.sp]:
+            copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=True, top=top)
+    if stop:
+        usage = _watch_usage(process.pid, [tid for tid in running if tid not in copies.tasks])
+        pending = deque(tid for tid in calls if tid not in copies.tasks and tid not in restless)
+        _stop_in_turn(process, pending, usage, copies)
+    for tid in [tid for tid in calls if tid not in copies.tasks]:
+        if task := _unstopped(process, tid):
+            copies.tasks[tid] = task
+    return copies
+
+
+def _unstopped(process: LiveProcess, tid: int) -> Task | None:
+    """From the stack pointer of its call. The copy is good only if it stayed there meanwhile."""
+    machine, task = process.machine, None
+    for _ in range(_TRIES):
+        if call := procfs.call(process.pid, tid, machine):
+            registers = machine.registers_at(call.sp, call.pc)
+            task = task_at(tid, registers, machine, process.memory, exact=False)
+            if procfs.call(process.pid, tid, machine) == call:
+                break
+        else:
+            time.sleep(0.001)
+    return task
+
+
+def _watch_usage(pid: int, tids: list[int]) -> dict[int, Usage]:
+    """Their usage at the start of a wait long enough to show if each stays in user code."""
+    before = {tid: procfs.usage(pid, tid) for tid in tids}
+    deadline = time.monotonic() + _USAGE_DEADLINE
+    while tids and time.monotonic() < deadline:
+        time.sleep(0.02)
+        now = {tid: procfs.usage(pid, tid) for tid in tids}
+        clean = (tid for tid in tids if _made_no_call(before[tid], now[tid]))
+        tids = [tid for tid in clean if not _stayed_in_user_code(before[tid], now[tid])]
+    return before
+
+
+def _made_no_call(before: Usage, now: Usage) -> bool:
+    return before == now._replace(user_time=before.user_time)
+
+
+def _stayed_in_user_code(before: Usage, now: Usage) -> bool:
+    return _made_no_call(before, now) and now.user_time - before.user_time >= _USER_TICKS
+
+
+def _stop_in_turn(
+    process: LiveProcess, pending: deque[int], usage: dict[int, Usage], copies: Copies
+) -> None:
+    deadline = time.monotonic() + _PROCESS_DEADLINE
+    # Ctrl-Z must not suspend us while a thread of the target is stopped.
+    mask = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+    )
+    try:
+        while pending and time.monotonic() < deadline:
+            # The kernel detaches when a tracing thread ends, whatever state the tracee is in.
+            arguments = process, pending, usage, copies, deadline
+            tracer = threading.Thread(target=_trace, args=arguments)
+            tracer.start()
+            tracer.join()
+    finally:
+        pending.clear()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _trace(
+    process: LiveProcess,
+    pending: deque[int],
+    usage: dict[int, Usage],
+    copies: Copies,
+    deadline: float,
+) -> None:
+    while time.monotonic() < deadline:
+        try:
+            tid = pending.popleft()
+        except IndexError:
+            return
+        if not _is_safe_to_stop(process, tid, usage.get(tid)):
+            continue
+        if _libc.ptrace(_SEIZE, tid, None, None) != 0:
+            copies.refused |= ctypes.get_errno() == 1  # EPERM
+            continue
+        began = time.monotonic()
+        _libc.ptrace(_INTERRUPT, tid, None, None)
+        pending_signal = _await_stop(tid, began + _THREAD_DEADLINE)
+        if pending_signal is None:
+            return
+        if registers := _registers(tid, process.machine.registers * 8):
+            copies.tasks[tid] = task_at(tid, registers, process.machine, process.memory, exact=True)
+        detached = _libc.ptrace(_DETACH, tid, None, pending_signal) == 0
+        copies.longest_pause = max(copies.longest_pause or 0, time.monotonic() - began)
+        if not detached:
+            return
+
+
+def _is_safe_to_stop(process: LiveProcess, tid: int, usage: Usage | None) -> bool:
+    """The kernel also calls a thread running while that is deep in a long read or write."""
+    if usage and _stayed_in_user_code(usage, procfs.usage(process.pid, tid)):
+        return procfs.call(process.pid, tid, process.machine) is None
+    for _ in range(0 if process.wakes_often(tid) else _TRIES):
+        if call := procfs.call(process.pid, tid, process.machine):
+            read = target_of(process.folder, call.arguments[0]) if call.name == "read" else ""
+            return call.name in _RESUMED or read.startswith("pipe:") or waits_for_file(call)
+        time.sleep(0.001)
+    return False
+
+
+def _await_stop(tid: int, deadline: float) -> int | None:
+    """The signal to hand back on detaching, or 0. None if the thread exited or did not stop."""
+    for attempt in range(1 << 30):
+        try:
+            event = os.waitid(os.P_PID, tid, _WAIT_FLAGS)
+        except ChildProcessError:
+            break
+        if event is not None:
+            if event.si_code != os.CLD_TRAPPED:
+                break
+            return 0 if event.si_status >> 8 else event.si_status
+        if time.monotonic() > deadline:
+            break
+        if attempt > 20:
+            time.sleep(0.00005)
+    return None
+
+
+def _registers(tid: int, size: int) -> bytes | None:
+    buffer = ctypes.create_string_buffer(size)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), size)
+    failed = _libc.ptrace(_GETREGSET, tid, _NT_PRSTATUS, ctypes.addressof(vector))
+    return None if failed or vector[1] != size else buffer.raw

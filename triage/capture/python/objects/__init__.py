@@ -1,0 +1,1 @@
+"""The locks, queues and events that Python code waits on and holds."""

@@ -1,0 +1,98 @@
+"""Describes a wait on an object: what threads' and tasks' waits have in common."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from triage.capture.python.objects import primitives
+from triage.capture.python.objects.naming import name_of
+from triage.capture.python.packages.pools import Duty
+from triage.capture.python.view import ActorSample, View
+from triage.capture.python.vm.frames import PyFrame
+from triage.model.kinds import WaitKind
+from triage.model.snapshot import Action, Awaited
+from triage.names import is_in_package
+from triage.sourcefile import source_line
+
+_MOST_PARTS, _MOST_SIGNALLERS = 200, 4
+
+
+def outermost_wait(view: View, call: Sequence[PyFrame]) -> tuple[int, Awaited] | None:
+    """A Queue waits on a Condition, and that on a lock. The program asked for the outermost."""
+    for frame in reversed(call):
+        primitive = primitives.primitive_of(view.heap, frame.self)
+        if primitive and (wait := primitive.waits.get(frame.code.short_name)):
+            return frame.self, wait_on(view, frame.self, *wait)
+    return None
+
+
+def wait_on(view: View, obj: int, kind: WaitKind, action: Action) -> Awaited:
+    heap, primitive = view.heap, primitives.primitive_of(view.heap, obj)
+    label = primitive.label if primitive else heap.type_of(obj).name.rpartition(".")[2]
+    if heap.is_a(obj, primitives.SEMLOCK) and primitives.is_semaphore(heap, obj):
+        kind, label = "semaphore", "multiprocessing.Semaphore"
+    if heap.is_a(obj, "threading.BoundedSemaphore", "asyncio.locks.BoundedSemaphore"):
+        kind = "permit"
+    key = primitives.key_of(view, obj) or view.key(obj)
+    return Awaited(kind, key, label, action, state=_state(view, obj, kind, action))
+
+
+def assigned(awaited: Awaited, duties: Sequence[Duty], needs_all: bool) -> Awaited:
+    """A wait for futures, as a wait for those who are to complete them."""
+    keys = dict.fromkeys(filter(None, (k for duty in duties for k in (duty.key, duty.helpers))))
+    return replace(
+        awaited,
+        parts=tuple(keys)[:_MOST_PARTS],
+        needs_all=needs_all and len(keys) > 1,
+        state=awaited.state or next((duty.state for duty in duties if duty.state), None),
+        sharers=tuple(dict.fromkeys(pid for duty in duties for pid in duty.workers)),
+        external=any(d.unseen for d in duties) or (len(keys) > _MOST_PARTS and not needs_all),
+        loss=awaited.loss or next((duty.loss for duty in duties if duty.loss), None),
+    )
+
+
+def timeout_of(view: View, call: Sequence[PyFrame]) -> float | None:
+    timeouts = (view.heap.number(frame.variables.get("timeout", 0)) for frame in reversed(call))
+    return next(filter(None, timeouts), None)
+
+
+def in_context(view: View, sighting: ActorSample, awaited: Awaited) -> Awaited:
+    """With what the program's own frames say of it."""
+    own = [frame for frame in view.since_fork(sighting.frames) if not view.is_standard(frame)]
+    if not own:
+        return awaited
+    own = [frame for frame in own if "/filelock/" not in frame.code.file] or own
+    heap, site = view.heap, own[0]
+    line = source_line(view.surroundings.source_path(site.code.file), site.line) or ""
+    # The program may know the lock by the object around it.
+    wrappers = [frame.self for frame in view.library_call(sighting.frames)]
+    around = [each for each in wrappers if primitives.primitive_of(heap, each)]
+    name = name_of(site, [sighting.subject, *around], line) if sighting.subject else None
+    last = name and name.rpartition(".")[2]
+    signallers = view.sources.signallers([frame.code for frame in own], awaited.action, last)
+    makers = {awaited.type.rpartition(".")[2], "create_future"}
+    if name is None and not site.code.names.isdisjoint(makers):  # as in `Event().wait()`
+        signallers = []
+    return replace(
+        awaited,
+        name=name,
+        signallers=None if signallers is None else tuple(signallers[:_MOST_SIGNALLERS]),
+        in_loop=any(view.sources.is_in_loop(each.code, each.line) for each in own[:3]),
+        interruptible="KeyboardInterrupt" in site.code.names,
+        in_package=is_in_package(site.code.file),
+    )
+
+
+def _state(view: View, obj: int, kind: WaitKind, action: Action) -> str | None:
+    def number(*attributes: str) -> int | None:
+        values = (view.heap.integer(view.heap.get(obj, each)) for each in attributes)
+        return next((value for value in values if value is not None), None)
+
+    if kind in ("item", "room"):
+        return "empty" if kind == "item" else "full"
+    if action == "task_done" and (count := number("unfinished_tasks", "_unfinished_tasks")):
+        is_empty = next(primitives.queued_items(view.heap, obj, 1), None) is None
+        return f"{count} unfinished" + ", and empty" * is_empty
+    if kind == "barrier" and (count := number("_count")) and (parties := number("_parties")):
+        return f"{count} of {parties} have arrived"
+    return None

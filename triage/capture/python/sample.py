@@ -1,0 +1,205 @@
+"""One look at a Python process: every thread and task, with what it waits on and holds."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from triage.capture.linux.machine import Call
+from triage.capture.python.objects import primitives, privacy, thread_waits
+from triage.capture.python.objects.handlers import runs_handler
+from triage.capture.python.objects.holds import holds
+from triage.capture.python.objects.object_waits import in_context
+from triage.capture.python.packages import task_waits, tasks
+from triage.capture.python.packages.futures import callbacks_of, is_pending
+from triage.capture.python.packages.loops import LOOP, Events, callbacks_in
+from triage.capture.python.packages.pools import Pools
+from triage.capture.python.view import ActorSample, View
+from triage.capture.python.vm.frames import PyFrame
+from triage.model.snapshot import ObjectUse, Task
+
+_MOST_DESCRIBED = 2000  # threads
+
+
+class PythonSample:
+    def __init__(self, view: View) -> None:
+        self._view, self._heap = view, view.heap
+        view.heap.forget()
+        self.threads: dict[int, ActorSample] = {}  # by their ids
+        self.tasks: dict[int, ActorSample] = {}  # by their addresses
+        self.loops: dict[int, Events] = {}  # by the ids of their threads
+        self.listed: list[int] = []
+        for state in view.interpreter.threads():
+            if tid := view.surroundings.thread_of(state.pthread, state.native_id):
+                # A thread has two states if it entered Python twice.
+                thread = self.threads.setdefault(tid, ActorSample([]))
+                thread.frames = [*state.frames, *thread.frames]
+                thread.holds_gil |= state.holds_gil
+
+    def read_objects(
+        self, calls: Mapping[int, Call | None], earlier: "PythonSample | None"
+    ) -> None:
+        view = self._view
+        self._name_threads()
+        shown = {a: s.task.unlisted for a, s in earlier.tasks.items() if s.task} if earlier else {}
+        self.listed = list(shown) if any(shown.values()) else tasks.task_addresses(view)
+        found = (tasks.task_at(view, address) for address in self.listed[: tasks.MOST_LISTED])
+        pending = list(filter(None, found))
+        self._find_loops({task.loop for task in pending})
+        pools = Pools(view, self.threads, list(self.loops.values()))
+        for tid, thread in list(self.threads.items())[:_MOST_DESCRIBED]:
+            for frame in thread.frames[:-1]:
+                frame.is_handler = not view.is_standard(frame) and runs_handler(frame)
+            thread_waits.read_wait(view, thread, calls.get(tid), pools)
+            thread.uses += (*holds(view, thread.frames), *pools.uses(thread))
+            waiting = len(view.library_call(thread.frames)) if thread.awaited else 0
+            thread.ahead = _beyond_wait(view.since_fork(thread.frames), waiting, thread.subject)
+            thread.callbacks = pools.backlog(thread)
+        for tid, events in self.loops.items():
+            ours = [task for task in pending if task.loop == events.loop]
+            self._read_loop(tid, events, ours, shown, pools)
+        self._pass_deadlines_on()
+        for seen in self.actors():
+            if seen.awaited:
+                seen.awaited = replace(
+                    in_context(view, seen, seen.awaited), private=self._is_private(seen)
+                )
+
+    def actors(self) -> Iterator[ActorSample]:
+        yield from self.threads.values()
+        yield from self.tasks.values()
+
+    def _name_threads(self) -> None:
+        heap, view = self._heap, self._view
+        for ident, thread in heap.pairs(
+            view.interpreter.module_globals("threading").get("_active", 0)
+        ):
+            tid = view.surroundings.thread_of(heap.integer(ident) or 0, None)
+            if tid in self.threads and not heap.is_a(thread, "threading._DummyThread"):
+                self.threads[tid or 0].name = heap.text(heap.get(thread, "_name"))
+
+    def _find_loops(self, with_tasks: set[int]) -> None:
+        heap, view = self._heap, self._view
+        for tid, thread in self.threads.items():
+            frames = view.since_fork(thread.frames)
+            runs = (
+                f.self for f in frames if view.is_in(f, "asyncio/base_events.py", "run_forever")
+            )
+            if loop := next(runs, 0):
+                self.loops[tid] = Events(heap, loop)
+        # A loop in native code leaves no frame, but the frame that started it has it.
+        for loop in with_tasks - {events.loop for events in self.loops.values()}:
+            is_native = heap.is_a(loop, LOOP) and not heap.get(loop, "_ready")
+            for tid, thread in self.threads.items() if is_native else ():
+                if tid not in self.loops and self._loop_frame(thread.frames, loop) is not None:
+                    self.loops[tid] = Events(heap, loop)
+                    break
+
+    def _loop_frame(self, frames: list[PyFrame], loop: int) -> int | None:
+        """The innermost frame that waits for the loop to stop."""
+        heap = self._heap
+        for index, frame in enumerate(frames):
+            has_it = loop in (*frame.stack, frame.self, heap.get(frame.self, "_loop"))
+            starts = not frame.code.names.isdisjoint({"run_forever", "run_until_complete"})
+            if has_it and (starts or frame.code.short_name == "run_forever"):
+                return index
+        return None
+
+    def _read_loop(
+        self,
+        tid: int,
+        events: Events,
+        pending: list[tasks.TaskObject],
+        shown: dict[int, int],
+        pools: Pools,
+    ) -> None:
+        view, heap, thread = self._view, self._heap, self.threads[tid]
+        boundary = self._loop_frame(thread.frames, events.loop) or 0
+        outer = view.since_fork(thread.frames)[boundary:]
+        awaited = (f.variables.get(name, 0) for f in outer[:3] for name in ("future", "task"))
+        main = next((each for each in awaited if heap.is_a(each, *primitives.TASKS)), 0)
+        thread.uses.append(ObjectUse(view.key(events.loop), "runs"))
+        thread.uses += self._listening(events)
+        thread.callbacks += callbacks_in(heap, events.loop)
+        on_stack = {frame.address for frame in thread.frames}
+        suspended = []
+        for task in pending:
+            if task.frames and task.frames[-1].address in on_stack:
+                thread.uses.append(ObjectUse(view.key(task.address), "runs"))
+                thread.callbacks += callbacks_of(heap, task.address)
+            else:
+                suspended.append(task)
+        if not any(shown.values()):
+            shown = tasks.chosen(view, suspended, _Needs(view, suspended))
+        for task in (task for task in suspended if task.address in shown):
+            seen = self.tasks[task.address] = ActorSample(
+                task.frames, tasks.task_name(view, task.address)
+            )
+            task_waits.read_wait(view, task, seen, events, pools)
+            key = view.key(task.address)
+            seen.task = Task(key, tid, task.address == main, shown[task.address], seen.mark)
+            seen.uses += (ObjectUse(key, "runs"), *holds(view, task.frames))
+            waiting = len(view.library_call(task.frames)) if seen.awaited else 0
+            seen.ahead = _beyond_wait(task.frames, waiting, seen.subject)
+            seen.callbacks = callbacks_of(heap, task.address)
+            if task.address == main:  # what follows the loop, follows this task
+                seen.ahead += outer
+                thread.ahead = [frame for frame in thread.ahead if frame not in outer]
+
+    def _listening(self, events: Events) -> list[ObjectUse]:
+        targets = {self._view.surroundings.target_of(number) for number, _ in events.watched[:64]}
+        return [ObjectUse(each, "serves") for each in sorted(targets) if each.startswith("socket:")]
+
+    def _pass_deadlines_on(self) -> None:
+        """A task that is cancelled cancels what it awaits."""
+        by_key = {seen.task.key: seen for seen in self.tasks.values() if seen.task}
+        pending = [(s, s.awaited) for s in self.tasks.values() if s.awaited and s.awaited.timed]
+        while pending:
+            parent, wait = pending.pop()
+            # asyncio.wait leaves that to its caller.
+            by_hand = any("cancel" in frame.code.names for frame in parent.frames[2:3])
+            cancels = wait.kind == "task" and (wait.type != "asyncio.wait" or by_hand)
+            for child in filter(None, map(by_key.get, wait.parts if cancels else ())):
+                if child.reading:
+                    child.reading = replace(child.reading, timed=True)
+                if child.awaited and not child.awaited.timed:
+                    child.awaited = replace(child.awaited, timed=True, timeout=wait.timeout)
+                    pending.append((child, child.awaited))
+
+    def _is_private(self, seen: ActorSample) -> bool:
+        wait = seen.awaited
+        is_local = wait and wait.key == self._view.key(seen.subject) and not wait.timed
+        if not (wait and is_local and seen.sleeps_on) or set(wait.parts) - {wait.key}:
+            return False
+        if not seen.task:
+            return privacy.is_private_to_thread(self._heap, seen.sleeps_on, seen.frames)
+        # Whoever completed the future meanwhile has let go of it, too.
+        is_private = privacy.is_private_to_task(self._heap, seen.sleeps_on, seen.frames)
+        return is_private and is_pending(self._heap, seen.sleeps_on)
+
+
+class _Needs:
+    """The tasks that one task waits for: one of each stack, or the holders of its lock."""
+
+    def __init__(self, view: View, among: list[tasks.TaskObject]) -> None:
+        self._view, self._among = view, among
+
+    def __call__(self, task: tasks.TaskObject) -> list[int]:
+        library = self._view.library_call(task.frames)
+        children = task_waits.children_of(self._view, task.waiter, library)[1]
+        wants_lock = library and self._view.is_in(library[0], "asyncio/locks.py", "acquire")
+        return [*children[:2], *(self._holders.get(library[0].self, [])[:8] if wants_lock else ())]
+
+    @cached_property
+    def _holders(self) -> dict[int, list[int]]:
+        holders: dict[int, list[int]] = {}
+        for task in self._among:
+            for entered in (each for frame in task.frames for each in frame.entered):
+                holders.setdefault(entered.manager, []).append(task.address)
+        return holders
+
+
+def _beyond_wait(frames: list[PyFrame], waiting: int, subject: int) -> list[PyFrame]:
+    """Without the library's frames that are the wait itself."""
+    last = max((i for i, frame in enumerate(frames[:waiting]) if frame.self == subject), default=-1)
+    return frames[last + 1 :]

@@ -1,0 +1,1 @@
+"""CPython's own structures: objects, code, frames and thread states."""

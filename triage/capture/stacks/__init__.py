@@ -1,0 +1,1 @@
+"""Turns copies of registers and stacks into frames."""

@@ -1,0 +1,157 @@
+"""Which locks a thread's frames have taken, and on which lines."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from triage.capture.elf.image import Task
+from triage.capture.stacks import lock_variables
+from triage.capture.stacks.unwind import Unwinder
+from triage.catalogue import Catalogue
+from triage.hints.lock_statements import Statement, early_exit, statements_before
+from triage.model.kinds import LOCKS
+from triage.model.snapshot import Frame, LockState, LockUse, Process, Thread
+from triage.names import is_anonymous
+from triage.sourcefile import source_line
+
+_MOST_FRAMES = 100
+
+
+@dataclass(frozen=True)
+class LockReader:
+    """Works on the copies of the stacks, so it can run after the process has gone on."""
+
+    unwinder: Unwinder
+    tasks: Mapping[int, Task]
+    catalogue: Catalogue
+    source_path: Callable[[str], Path]
+
+    def with_locks(self, process: Process, tids: Collection[int]) -> Process:
+        threads = {t.tid: t for t in process.threads if t.tid and t.tid in tids}
+        threads = {tid: thread for tid, thread in threads.items() if tid in self.tasks}
+        stated = self._statements(threads)
+        asked = {
+            self.unwinder.call_frames.with_frame_pointer(self.tasks[tid]): {
+                lock_variables.key(threads[tid].frames[index]): [each.expression for each in found]
+                for index, found in by_frame.items()
+            }
+            for tid, by_frame in stated.items()
+            if by_frame
+        }
+        answers = lock_variables.read(self.unwinder, asked)
+        readings = (thread.reading for thread in process.threads)
+        waited = {r.address for r in readings if r and r.address and r.kind in LOCKS}
+        result = {}
+        for tid, thread in threads.items():
+            uses = list(self._uses(thread, stated[tid], answers.get(tid, {})))
+            result[tid] = replace(thread, locks=(*uses, *self._pointers(thread, waited)))
+        return replace(process, threads=tuple(result.get(t.tid or 0, t) for t in process.threads))
+
+    def _own(self, thread: Thread) -> Iterator[tuple[int, Frame]]:
+        for index, frame in enumerate(thread.frames[:_MOST_FRAMES]):
+            if not (frame.python or frame.guessed or self.catalogue.meaning(frame).runtime):
+                yield index, frame
+
+    def _statements(self, threads: Mapping[int, Thread]) -> dict[int, dict[int, list[Statement]]]:
+        """By thread and frame."""
+        frames = {(tid, i): f for tid, thread in threads.items() for i, f in self._own(thread)}
+        found = {
+            at: statements_before(self.source_path(frame.file), frame.line, is_anonymous(frame))
+            for at, frame in frames.items()
+            if frame.file and frame.line
+        }
+        # A file that is newer than its program still fits it, if a lock is taken where one waits.
+        fitting = {frames[at].file for at in found for s in found[at] if s.line == frames[at].line}
+        result: dict[int, dict[int, list[Statement]]] = {tid: {} for tid in threads}
+        for (tid, index), statements in found.items():
+            frame = frames[tid, index]
+            if frame.file not in fitting and self._was_edited(frame):
+                statements = [each._replace(doubted=True) for each in statements]
+            result[tid][index] = statements
+        return result
+
+    def _was_edited(self, frame: Frame) -> bool:
+        source = self.source_path(frame.file or "")
+        module = self.unwinder.image.module_at(frame.address or 0)
+        if module and module.file:
+            with suppress(OSError):
+                return source.stat().st_mtime > Path(module.file).stat().st_mtime
+        return False
+
+    def _uses(
+        self, thread: Thread, stated: Mapping[int, list[Statement]], answers: lock_variables.Answers
+    ) -> Iterator[LockUse]:
+        innermost_own = min(stated, default=0)
+        for index, frame in enumerate(thread.frames[:_MOST_FRAMES]):
+            answer = answers.get(lock_variables.key(frame), lock_variables.Answer())
+            if index in stated:
+                for use in _merged(index, frame, stated[index], answer):
+                    path = self.source_path(frame.file or "")
+                    yield replace(use, source=source_line(path, use.line or 0))
+                    asks = use.state == "taking" and use.expression and not _is_rust(frame)
+                    if asks and (line := early_exit(path, use.expression or "")):
+                        yield LockUse(index, "leaks", line, source_line(path, line))
+            elif index < innermost_own and (lock := answer.subject):
+                yield LockUse(index, "taking", address=lock.address, size=lock.size)
+
+    def _pointers(self, thread: Thread, locks: set[int]) -> Iterator[LockUse]:
+        """A function keeps a lock's address in a register or a local, to unlock it with."""
+        # Of the frames at one address, the last is the function that the others were inlined into.
+        own = {frame.address: index for index, frame in self._own(thread)}
+        for address, values in self.unwinder.call_frames.values(self.tasks[thread.tid or 0]):
+            for lock in sorted(locks & values) if address in own else ():
+                yield LockUse(own[address], "pointer", address=lock)
+
+
+def _merged(
+    index: int, frame: Frame, statements: list[Statement], answer: lock_variables.Answer
+) -> Iterator[LockUse]:
+    """The source says what is taken and given up. Variables say which lock, and if it is owned."""
+    guards = [guard for guard in answer.guards if guard.line <= (frame.line or 0)]
+    for statement in statements:
+        guard = next((each for each in guards if each.name == statement.guard), None)
+        if statement.released or (guard and guard.owns is False and statement.line != frame.line):
+            continue
+        evaluated = answer.values.get(statement.expression)
+        stored = guard.locks[0] if guard and len(guard.locks) == 1 else None
+        # A guard that is still being constructed has whatever was in its memory before.
+        lock = (evaluated or stored) if statement.line == frame.line else (stored or evaluated)
+        is_read = bool(guard and stored and guard.owns and guard.is_standard)
+        # A C++ guard knows if it was unlocked or moved from. Rust's is simply left behind.
+        doubted = statement.doubted and (not is_read or _is_rust(frame))
+        yield LockUse(
+            index,
+            _state(frame, statement.line, doubted, is_read),
+            statement.line,
+            expression=statement.expression,
+            address=lock.address if lock else None,
+            size=lock.size if lock else 1,
+            member=evaluated.member if evaluated else None,
+            shared=statement.shared,
+            tries=statement.tries,
+            of_file=statement.of_file,
+        )
+    for guard in guards:
+        if guard.owns is not False and all(each.guard != guard.name for each in statements):
+            # Only the source would show that a Rust guard has been moved or dropped.
+            doubted = guard.owns is None or _is_rust(frame)
+            state = _state(frame, guard.line, doubted, guard.is_standard)
+            # Its line survives even where its value was optimised out.
+            for lock in guard.locks or [lock_variables.Lock(0, 1)]:
+                yield LockUse(
+                    index, state, guard.line, address=lock.address or None, size=lock.size,
+                    shared=guard.shared,
+                )  # fmt: skip
+
+
+def _is_rust(frame: Frame) -> bool:
+    return (frame.file or "").endswith(".rs")
+
+
+def _state(frame: Frame, line: int, doubted: bool, is_read: bool) -> LockState:
+    if line == frame.line:
+        return "taking"
+    return "doubted" if doubted else "guarded" if is_read else "taken"

@@ -1,0 +1,173 @@
+"""Gives the threads of a process their frames, and their locks names. Shared by live and core."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from triage.capture.elf.image import AT_BASE, Image, Task
+from triage.capture.python.reader import PythonProcess, PythonThread
+from triage.capture.waits.priority_mutex import with_mutex
+from triage.catalogue import Catalogue
+from triage.hints.retry_loops import retries_lock
+from triage.hints.with_blocks import entered_blocks
+from triage.model.kinds import LOCKS
+from triage.model.snapshot import Frame, Reading, Thread
+from triage.parse.frames.interleave import interleaved
+from triage.parse.frames.symbols import tidied
+from triage.sourcefile import source_line
+
+_NAMED_KINDS = LOCKS - {"python-lock"}
+_OF_LIBC = ("mutex", "read-lock", "write-lock", "once", "join")
+_OBJECT_REACH = 64  # a pointer this far before a lock is taken to be to the object around it
+_MOST_MENTIONED = 32
+
+
+class ThreadFrames:
+    def __init__(
+        self,
+        image: Image,
+        catalogue: Catalogue,
+        source_path: Callable[[str], Path],
+        tids: Mapping[int, int],  # from the ids that the process sees to ours
+    ) -> None:
+        self._tids = tids
+        self._image, self._catalogue, self._source_path = image, catalogue, source_path
+        self._sourced: dict[Frame, Frame] = {}
+        self._stacks: dict[int, tuple[Frame, ...]] = {}
+
+    def threads(
+        self,
+        threads: tuple[Thread, ...],
+        tasks: Mapping[int, Task],
+        native: Mapping[int, tuple[Frame, ...]],
+        python: PythonProcess,
+    ) -> tuple[Thread, ...]:
+        """The tasks of its event loops follow the threads."""
+        threads = self._with_refused_mutexes(threads, tasks)
+        readings = [thread.reading for thread in threads if thread.reading]
+        gil_was_read = any(reading.kind == "gil" for reading in readings)
+        locks = [r for r in readings if r.kind in _NAMED_KINDS and not r.owner]
+        results = [r for r in readings if r.kind == "future"]
+        ownerless = [r.address for r in (*locks, *results) if r.address]
+        contended = list(dict.fromkeys(ownerless))[:_MOST_MENTIONED]
+        result = []
+        for thread in threads:
+            tid = thread.tid or 0
+            frames = self._with_sources(native.get(tid, ()))
+            thread = replace(
+                thread,
+                frames=frames,
+                reading=thread.reading and self._named(thread.reading, frames),
+                mentions=self._mentions(tasks[tid], contended)
+                if contended and tid in tasks
+                else (),
+            )
+            if seen := python.threads.get(tid):
+                thread = self._with_python(thread, seen)
+            result.append(replace(thread, gil=None) if gil_was_read else thread)
+        asleep = {thread.tid: thread.reading.since for thread in threads if thread.reading}
+        for seen in python.tasks:
+            task = self._with_python(seen.facts, seen)
+            # A task has waited at least for as long as its loop has slept.
+            since = asleep.get(task.task.loop) if task.task else None
+            result.append(
+                replace(task, reading=task.reading and replace(task.reading, since=since))
+            )
+        return tuple(result)
+
+    def _with_python(self, thread: Thread, seen: PythonThread) -> Thread:
+        facts, reading = seen.facts, thread.reading
+        frames = interleaved(
+            thread.frames, [list(map(self._with_source, run)) for run in seen.runs]
+        )
+        places = [index for index, frame in enumerate(frames) if frame.python]
+        uses = (
+            use if use.frame is None else replace(use, frame=places[use.frame])
+            for use in facts.uses
+        )
+        if (
+            reading
+            and facts.reading
+            and not facts.task
+            and reading.address == facts.reading.address
+        ):
+            told = facts.reading
+            restless = reading.restless or told.restless
+            reading = replace(
+                reading, kind=told.kind, owner=told.owner, peers=told.peers, restless=restless
+            )
+        if reading and reading.restless and seen.has_moved:  # a new lock at the old one's address
+            reading = replace(reading, steady=False, restless=False)
+        is_asleep = reading is not None and reading.kind not in (None, "gil")
+        has_just_woken = reading is not None and reading.kind is None and not reading.busy
+        polls_again = has_just_woken and facts.awaits is not None and facts.awaits.is_polled
+        return replace(
+            thread,
+            name=facts.name or thread.name,
+            frames=frames,
+            gil=facts.gil,
+            reading=reading,
+            awaits=facts.awaits if is_asleep or polls_again else None,
+            uses=tuple(uses),
+            followed=facts.followed,
+        )
+
+    def _with_refused_mutexes(
+        self, threads: tuple[Thread, ...], tasks: Mapping[int, Task]
+    ) -> tuple[Thread, ...]:
+        readings = {t.tid: t.reading for t in threads if t.tid and t.reading}
+        for tid in [tid for tid in tasks if tid in readings and readings[tid].refused]:
+            # A callee that needs the register has saved it just above the stack pointer.
+            held = (*self._image.machine.words(tasks[tid].registers), *tasks[tid].words[:12])
+            readings[tid] = with_mutex(tid, readings, held, self._image.memory, self._tids)
+        return tuple(replace(t, reading=readings.get(t.tid or 0)) for t in threads)
+
+    def _named(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
+        reading = self._confirmed(reading, frames)
+        if reading.kind not in _NAMED_KINDS or reading.address is None:
+            return reading
+        module = self._image.module_at(reading.address)
+        if symbol := module and module.symbol_at(reading.address, code=False):
+            name, offset = tidied(symbol[0]), symbol[1]
+            return replace(reading, symbol=f"{name}+{offset}" if offset else name)
+        return reading
+
+    def _confirmed(self, reading: Reading, frames: tuple[Frame, ...]) -> Reading:
+        """Any data can have the shape of one of libc's locks, but only libc waits for those."""
+        if reading.kind not in _OF_LIBC or not (reading.owner or reading.kind == "once"):
+            return reading
+        top = frames[0] if frames else Frame()
+        meaning = self._catalogue.meaning(top)
+        if top.function != "syscall" and ("libc" in meaning.roles or meaning.waits):
+            return reading
+        is_static = self._image.module_from(AT_BASE) is None
+        if top.function is None and is_static and not reading.symbol:
+            return replace(reading, guessed=True)
+        return replace(reading, kind="futex", symbol=None, owner=None, owner_fate=None)
+
+    def _mentions(self, task: Task, locks: list[int]) -> tuple[int, ...]:
+        """A holder keeps a pointer to its lock, to unlock it with."""
+        words = {*task.words, *self._image.machine.words(task.registers)}
+        return tuple(a for a in locks if not words.isdisjoint(range(a - _OBJECT_REACH, a + 1, 4)))
+
+    def _with_sources(self, frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        if id(frames) not in self._stacks:
+            self._stacks[id(frames)] = tuple(map(self._with_source, frames))
+        return self._stacks[id(frames)]
+
+    def _with_source(self, frame: Frame) -> Frame:
+        if not (frame.file and frame.line) or self._catalogue.meaning(frame).runtime:
+            return frame
+        if "standard-source" in self._catalogue.meaning(frame).roles:
+            return replace(frame, file=None, line=None)  # the line of what was inlined into it
+        if frame not in self._sourced:
+            path = self._source_path(frame.file)
+            within = entered_blocks(path, frame.line) if frame.python else ()
+            self._sourced[frame] = replace(
+                frame,
+                source=source_line(path, frame.line),
+                within=within,
+                retries=retries_lock(path, frame.line),
+            )
+        return self._sourced[frame]

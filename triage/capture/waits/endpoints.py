@@ -1,0 +1,92 @@
+"""What is at the other end of a socket or a file that a thread is blocked on."""
+
+import ipaddress
+import socket
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from triage.capture.linux import procfs
+
+# linux/sock_diag.h and linux/unix_diag.h
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _SHOW_PEER, _PEER = 4, 20, 4, 2
+_LISTENING = "0A"
+
+
+class Endpoint(NamedTuple):
+    name: str
+    outside: bool  # no process on this machine is at the other end
+    peer: int | None = None  # the inode of the other end
+    accepted: bool = True  # if not, `peer` is the listening socket
+    is_only_client: bool = False
+
+
+class _Row(NamedTuple):
+    local: str
+    remote: str
+    state: str
+    inode: int
+
+
+def inode_of(target: str) -> int | None:
+    is_socket = target.startswith("socket:[")
+    return int(target.removeprefix("socket:[").removesuffix("]")) if is_socket else None
+
+
+def endpoint(folder: str, target: str) -> Endpoint:
+    if (inode := inode_of(target)) is None:
+        return Endpoint(target.removeprefix("anon_inode:"), outside=target.startswith("/dev/"))
+    for protocol in ("tcp", "udp"):
+        rows = [*_rows(folder, protocol), *_rows(folder, f"{protocol}6")]
+        if ours := next((row for row in rows if row.inode == inode), None):
+            return _internet(protocol.upper(), ours, rows if protocol == "tcp" else [])
+    for fields in map(str.split, procfs.text(f"{folder}/net/unix").splitlines()):
+        if fields[6:7] == [str(inode)]:
+            return Endpoint(" ".join(["a unix socket", *fields[7:]]), False, _unix_peer(inode))
+    return Endpoint("a socket", outside=True)
+
+
+def _rows(folder: str, table: str) -> list[_Row]:
+    # sl local_address rem_address st queues timer retransmits uid timeout inode
+    lines = procfs.text(f"{folder}/net/{table}").splitlines()[1:]
+    return [_Row(row[1], row[2], row[3], int(row[9])) for row in map(str.split, lines)]
+
+
+def _internet(protocol: str, ours: _Row, rows: list[_Row]) -> Endpoint:
+    (here, local_port), (there, port) = ends = _address(ours.local), _address(ours.remote)
+    if not port:
+        return Endpoint(f"{protocol} port {local_port}", outside=True)
+    name = f"{f'[{there}]' if there.version == 6 else there}:{port} ({protocol})"
+    if not there.is_loopback and there != here:
+        return Endpoint(name, outside=True)
+    at_port = [row for row in rows if row.local.endswith(f":{port:04X}")]
+    facing = (row for row in at_port if (_address(row.remote), _address(row.local)) == ends)
+    if (theirs := next(facing, None)) and not theirs.inode:
+        listener = next((row.inode for row in at_port if row.state == _LISTENING), None)
+        has_client = any(row.inode and row.state != _LISTENING for row in at_port)
+        return Endpoint(name, False, listener, accepted=False, is_only_client=not has_client)
+    return Endpoint(name, False, theirs.inode if theirs else None)
+
+
+def _address(text: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
+    """`0100007F:1F90`: 32-bit words in the machine's byte order, then the port."""
+    digits, _, port = text.partition(":")
+    words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
+    address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
+    return getattr(address, "ipv4_mapped", None) or address, int(port, 16)
+
+
+def _unix_peer(inode: int) -> int | None:
+    """/proc does not say. The kernel does, for the sockets of our own network namespace."""
+    request = struct.pack("=B3x3I2i", socket.AF_UNIX, 0xFFFFFFFF, inode, _SHOW_PEER, -1, -1)
+    header = struct.pack("=I2H2I", 16 + len(request), _BY_FAMILY, 1, 0, 0)
+    errors = OSError, struct.error
+    with (
+        suppress(*errors),
+        socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link,
+    ):
+        link.settimeout(1)
+        link.send(header + request)
+        kind, attribute, peer = struct.unpack_from("=4xH26x2xHI", link.recv(4096))
+        return (peer or None) if (kind, attribute) == (_BY_FAMILY, _PEER) else None
+    return None

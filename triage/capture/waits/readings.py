@@ -1,0 +1,221 @@
+"""Reads every thread's wait twice. Only what stayed put in between counts as evidence."""
+
+import os
+import socket
+import time
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from triage.capture.linux import procfs
+from triage.capture.linux.descriptors import Descriptor, Descriptors
+from triage.capture.linux.machine import Call, this_machine
+from triage.capture.linux.memory import Memory
+from triage.capture.linux.procfs import Sample
+from triage.capture.waits import cpython
+from triage.capture.waits.futex import Futex, Target, futex_reading
+from triage.capture.waits.shared_locks import file_lock_reading, waits_for_file, with_owners_process
+from triage.capture.waits.transfers import transfer_reading
+from triage.model.snapshot import Process, Reading, Thread
+
+INTERVAL = 0.1  # seconds between the two readings
+_RETRIES = 4
+_WAKES, _WAKES_IN_ONE_CALL = 50, 400  # a second; a thread that waits for the GIL makes 200
+_CLOCKS = 16  # MAX_CLOCKS in linux/time.h
+_TRANSFERS = ("read", "write", "receive", "send")
+RUNNING = Reading(None, steady=False)
+# Handlers of these mostly report a crash, or do nothing.
+_ENDING = {"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGPIPE"}
+
+
+def call_reading(target: Target, call: Call | None) -> Reading:
+    if call is None or call.name == "none":
+        return RUNNING
+    if futex := Futex.of(call):
+        return futex_reading(target, futex)
+    if call.name in ("wait4", "waitid"):
+        return Reading("child", external=True)
+    if waits_for_file(call):
+        return Reading("file-lock", external=True)
+    sleeps = call.name in ("sleep", "pause") or _is_restarted_sleep(target, call)
+    # With no descriptors: time.sleep up to Python 3.10.
+    sleeps |= call.name == "select" and not call.arguments[0] and not _has_no_timeout(call)
+    return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
+
+
+def _is_restarted_sleep(target: Target, call: Call) -> bool:
+    """clock_nanosleep has a clock's id and a pointer where poll has its array and a number."""
+    has_clock = call.name == "restart" and call.arguments[0] < _CLOCKS
+    return has_clock and target.memory.mapping_at(call.arguments[2]) is not None
+
+
+def _has_no_timeout(call: Call) -> bool:
+    if call.name == "poll":
+        return bool(call.arguments[2] & 1 << 31)
+    if call.name in _TRANSFERS:
+        return True
+    pointer = {"ppoll": 2, "select": 4}.get(call.name)
+    return call.name == "pause" if pointer is None else not call.arguments[pointer]
+
+
+class LiveProcess:
+    """Opening one takes the first reading. Raises OSError if it has gone or is not ours to read."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.machine = pid, this_machine()
+        self._first = self._samples()
+        if not self._first:
+            raise ProcessLookupError(pid)
+        # Once the main thread has exited, the address space shows under the others only.
+        self.any_tid = pid if pid in self._first else min(self._first)
+        self.folder = f"/proc/{self.any_tid}"
+        descriptor = self._descriptor = os.open(f"{self.folder}/mem", os.O_RDONLY)
+        self.shows_calls = any(procfs.shows_calls(pid, tid) for tid in self._first)
+        self.memory = Memory(
+            procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at)
+        )
+        self.target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
+        self._decoded = {tid: call_reading(self.target, s.call) for tid, s in self._first.items()}
+        gils = {r.address for r in self._decoded.values() if r.kind == "gil" and r.address}
+        self._switches = {gil: cpython.gil_switches(self.memory, gil) for gil in gils}
+        self._decoded = {
+            # The holder must be read after the switch count that vouches for it.
+            tid: call_reading(self.target, self._first[tid].call)
+            if reading.kind == "gil"
+            else reading
+            for tid, reading in self._decoded.items()
+        }
+        self._read_at = time.monotonic()
+        self.samples, self._between = self._first, INTERVAL
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def have_run(self, tids: Collection[int | None]) -> bool:
+        """Whether each of these threads that is ours has run since the first reading."""
+        ours = (tid for tid in self._first if tid in tids)
+        now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
+        return all(not look or look.switches != self._first[tid].switches for tid, look in now)
+
+    def calls_now(self) -> dict[int, Call | None]:
+        return {tid: procfs.call(self.pid, tid, self.machine) for tid in self._first}
+
+    def wakes_often(self, tid: int) -> bool:
+        """So often that it could be in another call by the time that a stop reaches it."""
+        first, last = self._first.get(tid), self.samples[tid]
+        if first is None or first.switches == last.switches:
+            return False
+        places = {call and (call.sp, call.pc) for call in (first.call, last.call)}
+        rate = (last.switches - first.switches) / self._between
+        return rate > (_WAKES_IN_ONE_CALL if len(places) == 1 else _WAKES)
+
+    def read_again(self, descriptors: Descriptors) -> Process:
+        """The process with a reading for each thread, and no frames."""
+        time.sleep(max(0, self._read_at + INTERVAL - time.monotonic()))
+        self.samples = self._samples()
+        self._between = time.monotonic() - self._read_at
+        self.target.tids = _tids(self.samples)
+        caught = procfs.caught_signals(self.pid, self.samples.values())
+        # Python always catches Ctrl-C, to end the program.
+        ending = _ENDING | {"SIGINT"} if cpython.is_loaded(self.memory) else _ENDING
+        handlers = tuple(name for name in caught if name not in ending)
+        threads = []
+        for tid, sample in self.samples.items():
+            reading = self._compared(tid, sample, bool(handlers))
+            if sample.call and reading.steady:
+                reading = self._with_peers(reading, sample.call, descriptors)
+            if reading.kind == "file-lock" and "SIGALRM" in handlers:  # the way to time it out
+                reading = replace(reading, external=True)
+            threads.append(
+                Thread(tid, name=sample.name, reading=reading if self.shows_calls else None)
+            )
+        if any(thread.reading and thread.reading.kind is None for thread in threads):
+            threads = list(map(_doubt_gil_reentry, threads))
+        rank, world_size = procfs.rank_and_size(self.folder)
+        return Process(
+            self.pid,
+            tuple(sorted(threads, key=lambda thread: thread.tid != self.pid)),
+            origin="live",
+            command=procfs.command_line(self.folder)[:500],
+            host=socket.gethostname(),
+            rank=rank,
+            world_size=world_size,
+            parent=int(procfs.status(self.pid).get("PPid", 0)) or None,
+            complete=True,
+            forked=self.target.forked,
+            stopped=any(sample.state in "Tt" for sample in self.samples.values()),
+            handlers=handlers,
+            caught=caught,
+            unread=() if self.shows_calls else (f"the system calls of process {self.pid}",),
+        )
+
+    def _samples(self) -> dict[int, Sample]:
+        tids = procfs.thread_ids(self.pid)
+        samples = {tid: s for tid in tids if (s := procfs.sample(self.pid, tid, self.machine))}
+        # A thread that waits for the GIL wakes every 5 ms, so one look can miss its wait.
+        for _ in range(_RETRIES):
+            awake = [tid for tid, sample in samples.items() if sample.call is None]
+            if not awake:
+                break
+            time.sleep(0.002)
+            for tid in awake:
+                samples[tid] = samples[tid]._replace(call=procfs.call(self.pid, tid, self.machine))
+        return samples
+
+    def _compared(self, tid: int, sample: Sample, has_handlers: bool) -> Reading:
+        first, before = self._first.get(tid), self._decoded.get(tid, RUNNING)
+        now = call_reading(self.target, sample.call)
+        if gil := next((each for each in (before, now) if each.kind == "gil"), None):
+            unchanged = self._switches.get(gil.address or 0) == cpython.gil_switches(
+                self.memory, gil.address or 0
+            )
+            if unchanged and gil.owner:
+                return gil
+            return replace(now, steady=False, owner=None if now.owner == tid else now.owner)
+        if first and before == now == RUNNING:
+            return replace(now, busy=True)
+        if first and first.call == sample.call and before == now and now.steady:
+            if first.switches == sample.switches:
+                return now
+            if has_handlers and now.owner and not now.timed:
+                return replace(now, steady=False, restless=True)
+        if before == now and now.timed and now.owner not in (None, tid) and now.kind != "join":
+            return replace(now, steady=False, restless=True)  # it timed out, and tries again
+        # It has moved, so it may have taken the lock since, and a missing owner may just have left.
+        known = now.owner != tid and not now.owner_fate
+        return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
+
+    def _with_peers(self, reading: Reading, call: Call, descriptors: Descriptors) -> Reading:
+        if reading.kind == "child":
+            peers = self._awaited_children(call)
+            return Reading("child", peers=peers, external=not peers)
+        if reading.kind == "mutex" and reading.external and reading.owner:
+            return with_owners_process(reading, self.folder, self.memory)
+        if reading.kind == "file-lock":
+            asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
+            return file_lock_reading(asker, call, self.memory, descriptors)
+        if call.name not in _TRANSFERS:
+            return reading
+        reads = call.name in ("read", "receive")
+        return transfer_reading(reading, self.folder, call.arguments[0], reads, descriptors)
+
+    def _awaited_children(self, call: Call) -> tuple[int, ...]:
+        first, second = (word & 0xFFFFFFFF for word in call.arguments[:2])
+        one = first if call.name == "wait4" else second if first == os.P_PID else 0
+        children = procfs.children(self.pid)
+        if 0 < one < 1 << 31:
+            inner = {c: procfs.status(c).get("NSpid", str(c)).split() for c in children}
+            children = [child for child in children if str(one) in inner[child]]
+        return tuple(children)
+
+
+def _tids(samples: dict[int, Sample]) -> dict[int, int]:
+    return {sample.inner_tid: tid for tid, sample in samples.items()}
+
+
+def _doubt_gil_reentry(thread: Thread) -> Thread:
+    """A thread state names the thread that made it, and a running thread may be using it."""
+    reading = thread.reading
+    if reading and reading.kind == "gil" and reading.owner == thread.tid:
+        return replace(thread, reading=replace(reading, steady=False, restless=True))
+    return thread

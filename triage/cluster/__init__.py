@@ -1,0 +1,1 @@
+"""`triage job`: captures every node of a job."""

@@ -1,0 +1,1 @@
+"""The stories, phrases and fixes that the rules share."""

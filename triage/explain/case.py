@@ -1,0 +1,185 @@
+"""An outcome as a rule sees it: what to ask of it, and words for its parts."""
+
+from functools import cached_property
+from typing import Literal
+
+from triage.analysis import Analysis
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue, Duty
+from triage.analysis.outcomes.outcome import Outcome
+from triage.catalogue import Role
+from triage.explain import phrases
+from triage.model.kinds import JOINS, LOCKS, Kind
+from triage.names import actors_counted, listed
+
+Language = Literal["C++", "C", "Rust", "Python", "a shell"]
+
+_MOST_NAMED = 50
+_BASE_FORMS = {
+    "is": "be",
+    "are": "be",
+    "has": "have",
+    "was": "have been",
+    "held": "have held",
+    "died": "have died",
+}
+
+
+class Case:
+    def __init__(self, outcome: Outcome, analysis: Analysis) -> None:
+        self.outcome, self.graph, self.job = outcome, analysis.graph, analysis.job
+        self.actors, self.clues, self.sure = outcome.actors, outcome.clues, outcome.is_sure
+        self.kinds = {resource.kind for resource in outcome.resources}
+
+    @property
+    def first(self) -> Actor:
+        return self.actors[0]
+
+    @cached_property
+    def objects(self) -> list[Actor]:
+        """Those of its actors that wait on a Python object other than a task."""
+        return [actor for actor in self.actors if actor.awaited and actor.kind != "task"]
+
+    @cached_property
+    def signalled(self) -> Actor | None:
+        """If the one wait that is not for a thread, task or child is on a Python object: whose."""
+        others = [actor for actor in self.actors if actor.kind not in JOINS]
+        is_one = len({(a.awaited.key, a.awaited.action) if a.awaited else a for a in others}) == 1
+        return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
+
+    @cached_property
+    def joining_feeder(self) -> Actor | None:
+        """One that waits for the signalled actor to end, in a function that has signalled it."""
+        awaited = self.signalled.awaited if self.signalled else None
+        signallers = set(awaited.signallers or ()) if awaited else set()
+        for actor in self.outcome.queued[:_MOST_NAMED]:
+            names = {actor.name_at(index).rpartition(".")[2] for index in actor.stack.unwrapped}
+            if actor.kind in JOINS and names & signallers:
+                return actor
+        return None
+
+    @cached_property
+    def deaths(self) -> list[str]:
+        """What is known to have ended, in the processes of its actors."""
+        waits = (a.awaited for a in (*self.actors, *self.outcome.queued[:_MOST_NAMED]) if a.awaited)
+        scenes = dict.fromkeys(map(self.graph.scene_of, self.actors))
+        ended = (death for scene in scenes for death in scene.process.deaths)
+        return list(dict.fromkeys([*(wait.loss for wait in waits if wait.loss), *ended]))
+
+    @cached_property
+    def self_held(self) -> Clue | None:
+        """Of a lone actor that waits for itself: the clue that says so."""
+        alone = len(self.actors) == 1 and self.outcome.shape == "cycle"
+        return self.clues[0] if alone else None
+
+    @cached_property
+    def absence(self) -> str | None:
+        """Why the owner will never release it."""
+        return next((clue.absence for clue in self.clues if clue.absence), None)
+
+    def waiter_of(self, *kinds: Kind) -> Actor | None:
+        return next((actor for actor in self.actors if actor.kind in kinds), None)
+
+    def hold_on(self, waiter: Actor) -> Clue:
+        """In a cycle: the clue on who keeps this actor waiting."""
+        return self.graph.best[self.graph.waits[waiter]][0]
+
+    def holder_for(self, waiter: Actor) -> Actor:
+        return self.hold_on(waiter).actor or waiter
+
+    def with_duty(self, duty: Duty) -> list[Clue]:
+        return [clue for clue in self.clues if clue.duty == duty]
+
+    def messages(self, role: Role) -> list[str]:
+        return self.graph.catalogue.messages_with(role, self.graph.snapshot.messages)
+
+    def may(self, verb: str) -> str:
+        """`holds`, or `may hold` where that is a guess."""
+        return verb if self.sure else f"may {_BASE_FORMS.get(verb, verb.removesuffix('s'))}"
+
+    def who(self, actor: Actor | None = None) -> str:
+        return phrases.who(self.graph, actor or self.first)
+
+    def doing(self, actor: Actor | None = None) -> str:
+        return phrases.doing(self.graph, actor or self.first)
+
+    def wanted(self, actor: Actor | None = None) -> str:
+        return phrases.name_of(self.graph, self.graph.waits[actor or self.first])
+
+    def site(self, actor: Actor | None = None) -> str:
+        return phrases.function(actor or self.first)
+
+    def at(self, actor: Actor | None = None) -> str:
+        """`thread 2 waits for a in f`"""
+        return f"{self.who(actor)} {self.doing(actor)} in {self.site(actor)}"
+
+    def crowd(self, verb: str, actor: Actor | None = None) -> str:
+        """`thread 2 waits`, or `6 threads wait` where others wait just as it does."""
+        actor = actor or self.first
+        everyone = dict.fromkeys((*self.actors, *self.outcome.queued, actor))
+        same_wait = [each for each in everyone if each.kind == actor.kind]
+        distinct, site = {each.stack: each for each in same_wait}, phrases.located(actor)
+        there = {stack for stack, each in distinct.items() if phrases.located(each) == site}
+        alike = [each.thread for each in same_wait if each.stack in there]
+        return f"{actors_counted(alike)} {verb}" if alike[1:] else f"{self.who(actor)} {verb}s"
+
+    def threads(self) -> str:
+        return listed([self.who(actor) for actor in self.actors])
+
+    def sites(self) -> str:
+        return listed(list(dict.fromkeys(map(self.site, self.actors[:_MOST_NAMED]))))
+
+    def wait(self, actor: Actor) -> str:
+        """`3 threads wait for an item from the empty Queue in f`"""
+        what = self.doing(actor).removeprefix("waits ")
+        return f"{self.crowd('wait', actor)} {what} in {self.site(actor)}"
+
+    def cycle(self) -> str:
+        """`thread 2 waits for a in f, and thread 3 joins thread 2 in g`"""
+        parts = [self.at(actor) for actor in self.actors[:3]]
+        if len(self.actors) > 3:
+            parts.append(
+                f"{actors_counted((a.thread for a in self.actors[3:]), 'more ')} with them"
+            )
+        return ", ".join(parts[:-1]) + (", and " if len(parts) > 1 else "") + parts[-1]
+
+    def taker(self, hold: Clue) -> str:
+        """The function that took the resource, as far as the frames show it."""
+        actor = hold.actor or self.first
+        if hold.frame is not None and hold.frame in actor.stack.own:
+            return phrases.function(actor, hold.frame)
+        waits_for_it = self.graph.waits.get(actor) is hold.resource
+        callers = [index for index in actor.stack.work[1:] if actor.frames[index].function]
+        if waits_for_it and callers:
+            return actor.name_at(callers[0]) + " or a caller of it" * (len(callers) > 1)
+        return self.site(actor)
+
+    def callee(self, hold: Clue) -> str | None:
+        """The program's function that the taker went on to call, with the lock held."""
+        inner = [i for i in hold.actor.stack.work if i < (hold.frame or 0)] if hold.actor else []
+        return phrases.function(hold.actor, inner[-1]) if hold.actor and inner else None
+
+
+def path_back_in(hold: Clue) -> str:
+    """` through a → b`: the program's calls between taking a lock and asking for it again."""
+    actor = hold.actor
+    if actor is None or hold.frame is None:
+        return ""
+    names = [actor.name_at(i) for i in reversed(actor.stack.work[1:]) if i < hold.frame]
+    names = list(dict.fromkeys(name.rpartition("::")[2] if "~" in name else name for name in names))
+    shown = names if len(names) <= 3 else [names[0], "…", names[-1]]
+    return " through " + " → ".join(shown) if shown else ""
+
+
+def language_of(actor: Actor) -> Language:
+    """That of the function where it waits."""
+    stack = actor.stack
+    frame = None if stack.place is None else actor.frames[stack.place]
+    if frame.python if frame else stack.interpreted:
+        return "Python"
+    file = frame.file or "" if frame else ""
+    if file.endswith(".rs") or stack.has("rust"):
+        return "Rust"
+    if file:
+        return "C" if file.endswith(".c") else "C++"
+    return "C++" if any("::" in (each.function or "") for each in actor.frames) else "C"

@@ -1,0 +1,79 @@
+"""Examples of fixes that more than one rule advises."""
+
+from triage.explain.rule import Examples
+
+UNLOCK_ON_EVERY_PATH: Examples = {
+    "C++": """
+        std::lock_guard lock(mutex);   // released by every return and exception
+        if (sessions.empty()) return;
+    """,
+    "C": """
+        pthread_mutex_lock(&mutex);
+        int status = update_locked();   // every early return is inside this
+        pthread_mutex_unlock(&mutex);
+    """,
+    "Rust": """
+        let guard = state.lock().unwrap();
+        update(&guard);
+        drop(guard);   // never forgotten, leaked or stored
+    """,
+    "Python": """
+        with lock:   # released by every return and exception
+            update()
+    """,
+}
+
+WAIT_OUTSIDE_THE_LOCK: Examples = {
+    "C++": """
+        { std::lock_guard lock(mutex); update(); }
+        wait_for_worker();   // outside the lock
+    """,
+    "C": """
+        pthread_mutex_unlock(&mutex);
+        wait_for_worker();   // outside the lock
+    """,
+    "Rust": """
+        drop(guard);
+        wait_for_worker();   // outside the lock
+    """,
+    "Python": """
+        with lock:
+            update()
+        wait_for_worker()   # outside the lock
+    """,
+}
+
+RELEASE_THE_GIL: Examples = {
+    "C++": """
+        {
+            py::gil_scoped_release release;
+            wait_for_worker();
+        }
+    """,
+    "C": """
+        Py_BEGIN_ALLOW_THREADS
+        wait_for_worker();
+        Py_END_ALLOW_THREADS
+    """,
+    "Rust": """
+        py.allow_threads(|| wait_for_worker());   // `detach` from PyO3 0.26
+    """,
+}
+
+SPAWN_INSTEAD_OF_FORK: Examples = {
+    "C": """
+        posix_spawn(&pid, path, NULL, NULL, worker_arguments, environ);   // in place of fork
+    """,
+    "Python": """
+        multiprocessing.set_start_method("spawn")   # in place of fork
+    """,
+    "Rust": """
+        Command::new(env::current_exe()?).arg("worker").spawn()?;   // in place of fork
+    """,
+}
+CLOSE_OURS: Examples = {
+    "Python": """
+        child.start()
+        theirs.close()   # our copy of the child's end; recv then raises EOFError if it dies
+    """,
+}

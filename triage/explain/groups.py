@@ -1,0 +1,74 @@
+"""Groups of threads with like stacks, and of ranks at the same place."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from triage.analysis import Analysis
+from triage.analysis.actors import Actor, Motion
+from triage.analysis.graph import Graph
+from triage.analysis.outcomes.outcome import Outcome
+from triage.explain import phrases
+from triage.model.diagnosis import Group, RankGroup, State
+from triage.model.kinds import TRAITS
+
+_ORDER: list[State] = ["crashed", "stuck", "blocked", "active", "idle"]
+_MOST_APART = 12
+
+
+def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
+    """Each thread that a finding or a lead blames gets a group of its own."""
+    states = _states(reported)
+    apart = {actor for each in reported[:_MOST_APART] for actor in each.actors[:_MOST_APART]}
+    members: dict[object, list[Actor]] = defaultdict(list)
+    for scene in graph.scenes:
+        for actor in scene.actors:
+            state = actor.stack, actor.kind, actor.idle, actor.motion, states.get(actor)
+            members[actor if actor in apart else state].append(actor)
+    groups = [_group(graph, actors, states.get(actors[0])) for actors in members.values()]
+    return tuple(sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads))))
+
+
+def rank_groups(analysis: Analysis) -> tuple[RankGroup, ...]:
+    groups, cohorts = [], analysis.job.cohorts
+    for index, cohort in enumerate(cohorts):
+        leader, where = cohort.leaders[0], phrases.place_of_ranks(cohort)
+        doing = "is" if leader.kind == "unknown" else phrases.doing(analysis.graph, leader)
+        text = (
+            f"in {cohort.collective}, from {where}" if cohort.collective else f"{doing} in {where}"
+        )
+        odd = len(cohort.leaders) < len(cohorts[0].leaders) or (index > 0 and not cohort.collective)
+        processes = tuple(actor.ref.process for actor in cohort.leaders)
+        groups.append(RankGroup(processes, leader.ref, text, odd))
+    return tuple(groups)
+
+
+def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
+    holders = (each.actors[0] for each in reported if each.shape == "contention")
+    states: dict[Actor, State] = {actor: "active" for actor in holders if actor.idle}
+    for outcome in reversed([each for each in reported if each.is_fault]):
+        state: State = "stuck" if outcome.is_sure else "blocked"
+        states.update(dict.fromkeys(outcome.queued, "blocked"))
+        states.update(dict.fromkeys(outcome.actors, "crashed" if outcome.crash else state))
+    return states
+
+
+def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
+    first = actors[0]
+    own = set(first.stack.own)
+    has_identity = TRAITS[first.kind].owned or first.awaited
+    one_wait = not has_identity or len(set(map(graph.waits.get, actors))) == 1
+    return Group(
+        threads=tuple(actor.ref for actor in actors),
+        state=state or _state(first),
+        doing=phrases.doing(graph, first) if one_wait else f"waits for {phrases.noun(first)}",
+        place=first.stack.place,
+        where=phrases.located(first),
+        runtime_frames=tuple(index for index in range(len(first.frames)) if index not in own),
+    )
+
+
+def _state(actor: Actor) -> State:
+    if actor.idle and actor.kind not in ("join", "task"):
+        return "idle"
+    at_work = actor.kind in ("running", "disk", "sleep", "unknown") or actor.motion is Motion.MOVED
+    return "active" if at_work else "blocked"

@@ -1,0 +1,1 @@
+"""Reads the text of one frame: its function, place, arguments and locals."""

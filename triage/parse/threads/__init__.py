@@ -1,0 +1,1 @@
+"""Puts stacks together into threads and processes."""

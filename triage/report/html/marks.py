@@ -1,0 +1,75 @@
+"""What the findings say of threads and frames. No limit of a report drops these."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from triage.model.diagnosis import Diagnosis, Finding, ThreadRef
+from triage.names import thread_label
+from triage.report import wording
+
+_MOST_NAMED = 12
+_THREAD = re.compile(r"\bthread (\d{1,18})")
+
+
+class Note(NamedTuple):
+    text: str
+    source: str | None = None  # the statement that took a lock
+
+
+Notes = dict[ThreadRef, dict[int, list[Note]]]
+
+
+def named_threads(finding: Finding) -> list[ThreadRef]:
+    """Of many, the first and the last: a job's finding lists the odd rank near its end."""
+    threads = finding.threads
+    if len(threads) <= _MOST_NAMED:
+        return list(threads)
+    return [*threads[: _MOST_NAMED - 2], *threads[-2:]]
+
+
+def headline_threads(diagnosis: Diagnosis) -> list[ThreadRef]:
+    """With no finding to list them, the headline's words say which threads and places it means."""
+    if lead := wording.opening(diagnosis):
+        return named_threads(lead)
+    summary, processes = diagnosis.summary.replace("Thread ", "thread "), diagnosis.processes
+    numbers = set(map(int, _THREAD.findall(summary)))
+    by_number = [
+        ThreadRef(owner, index)
+        for owner, process in enumerate(processes if numbers else ())
+        for index, thread in enumerate(process.threads)
+        if thread.number in numbers or thread.tid in numbers
+    ]
+    refs = [ref for ref in by_number if f"{thread_label(processes, ref)} " in f"{summary} "]
+    refs += [g.threads[0] for g in diagnosis.groups if g.where and f" {g.where}" in summary]
+    return list(dict.fromkeys(refs))[:_MOST_NAMED]
+
+
+def notes_of(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Notes:
+    """Each step goes on its innermost frame, and each lock on the frame that took it."""
+    notes: Notes = {}
+
+    def add(ref: ThreadRef, index: int, note: Note) -> None:
+        if note not in (on_frame := notes.setdefault(ref, {}).setdefault(index, [])):
+            on_frame.append(note)
+
+    for column in (column for finding in findings for column in finding.columns):
+        for count, step in enumerate(column.steps, 1):
+            for index in step.frames[-1:]:
+                at_line = f", at line {step.line}" if step.line else ""
+                add(column.thread, index, Note(f"{count}. {step.text}{at_line}", step.source))
+        told = {(step.frames[-1], step.line) for step in column.steps if step.frames}
+        for use in diagnosis.thread(column.thread).locks[:_MOST_NAMED]:
+            if use.state in ("guarded", "taken") and use.line and (use.frame, use.line) not in told:
+                text = f"took {use.expression or use.member or 'a lock'}, at line {use.line}"
+                add(column.thread, use.frame, Note(text, use.source))
+    return notes
+
+
+def group_numbers(diagnosis: Diagnosis) -> list[list[int]]:
+    """Each thread's group, by process and thread; -1 if it has none."""
+    numbers = [[-1] * len(process.threads) for process in diagnosis.processes]
+    for number, group in enumerate(diagnosis.groups):
+        for ref in group.threads:
+            numbers[ref.process][ref.thread] = number
+    return numbers

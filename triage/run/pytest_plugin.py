@@ -1,0 +1,39 @@
+"""`pytest --triage-timeout=SECONDS`. Every pytest loads this, of any version, so it does little."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("triage", "deadlock triage")
+    group.addoption(
+        "--triage-timeout", type=float, metavar="SECONDS",
+        help="Diagnose and fail a test that deadlocks, or that runs for longer than this.",
+    )  # fmt: skip
+    group.addoption(
+        "--triage-dir", default="triage-reports", metavar="DIR",
+        help="Where the reports of hung tests go (default: triage-reports).",
+    )  # fmt: skip
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before a conftest can start a thread."""
+    if os.getpid() == 1 and early_config.known_args_namespace.triage_timeout:
+        from triage.run.first_process import continue_as_child
+
+        continue_as_child()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if timeout := config.getoption("triage_timeout"):
+        if sys.platform != "linux":
+            raise pytest.UsageError("--triage-timeout needs Linux.")
+        if not 0 < timeout < float("inf"):
+            raise pytest.UsageError("--triage-timeout needs a positive number of seconds.")
+        from triage.run.pytest_hooks import Watched
+
+        config.pluginmanager.register(Watched(config, timeout), "triage-watched")

@@ -1,1 +1,0 @@
-"""Runs a command, a test or a launcher, and diagnoses what hangs."""
