@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["triage"]):
     from tests.support import DATA
     from triage import TriageError, analyze
     from triage.report import render
-    from triage.report.saved import load_saved
+    from triage.saved.json import load_saved
 
     analyze(SMALL["pstack"])  # the readers and rules load on first use
 

@@ -8,7 +8,7 @@ from samples.hang import DUMPS, compiled
 from triage import analyze, catalogue
 from triage.capture.linux import procfs
 from triage.pipeline.diagnose import diagnose
-from triage.report.saved import load_saved
+from triage.saved.json import load_saved
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"

@@ -1,7 +1,5 @@
 """Reads lines of source files."""
 
-import ast
-import warnings
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,16 +12,6 @@ def source_line(path: Path, line: int) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def python_tree(path: Path) -> ast.Module:
-    """Empty if the file is not here, or has syntax that this Python does not know."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse("\n".join(source_lines(path)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
-
-
-@lru_cache(maxsize=256)
 def source_lines(path: Path) -> list[str]:
     try:
         if path.is_file() and path.stat().st_size <= _LARGEST:
@@ -31,7 +19,3 @@ def source_lines(path: Path) -> list[str]:
     except (OSError, ValueError):
         pass
     return []
-
-
-def covers(node: ast.AST, line: int) -> bool:
-    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)

@@ -86,7 +86,7 @@ def with_objects(awaited, use):
     (process,) = live(SLEEPER, ("sem_wait < pay", Reading("futex", 0x5000))).processes
     main, waiter = process.threads
     main = replace(main, frames=[main.frames[0], Frame("main", file="app.py", python=True)])
-    threads = replace(main, uses=(use,), followed=True), replace(waiter, awaits=awaited)
+    threads = replace(main, uses=(use,), reach_known=True), replace(waiter, awaits=awaited)
     return Snapshot((replace(process, threads=threads),))
 
 

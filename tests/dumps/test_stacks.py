@@ -5,7 +5,7 @@ import pytest
 from tests.support import gdb_dump, said
 from triage import analyze, catalogue
 from triage.analysis.stack import Stack
-from triage.hints.retry_loops import retries_lock
+from triage.hints.poll_loops import retries_lock
 from triage.model.snapshot import Frame
 from triage.parse.frames.values import arguments
 

@@ -1,12 +1,26 @@
-"""Snapshot -> Analysis. docs/extending.md describes the stages."""
+"""Snapshot -> Analysis: which actors are stuck, how sure that is, and the verdict.
+
+Each stage is a pure function of the ones before it. In the order to read them:
+
+    calls.py, stack.py      what one stack shows by itself
+    actors.py, standing.py  what each thread or task does, and whether it is idle or mid-task
+    waits.py                the resource that each actor waits for
+    clues/                  evidence on who can release a resource, each with its basis
+    candidates.py           who could release it going by the facts, and who is the best guess
+    progress.py, graph.py   the resources that will never be released
+    reasons.py              why each of the other actors is fine, if it is
+    outcomes/               knots and crashes become findings, and an actor with no reason a lead
+    grading.py              the confidence of an outcome
+    verdict.py              the verdict that the outcomes earn
+"""
 
 from dataclasses import dataclass
 
 from triage.analysis.graph import Graph, graph_of
 from triage.analysis.job import Job, job_of
 from triage.analysis.outcomes import outcomes_of
-from triage.analysis.outcomes.grading import verdict_of
 from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.verdict import verdict_of
 from triage.catalogue import Catalogue
 from triage.model.diagnosis import Verdict
 from triage.model.snapshot import Snapshot

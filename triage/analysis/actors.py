@@ -1,68 +1,102 @@
-"""Threads -> actors: what each is doing, from its stack and from what was read of it."""
+"""Threads and tasks -> actors: what each is doing, from its stack and from what was read of it."""
 
 from collections.abc import Sequence
-from enum import IntEnum, auto
+from enum import Enum, auto
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.analysis import object_waits
+from triage.analysis.grading import Basis
 from triage.analysis.stack import Stack
+from triage.analysis.standing import Standing, awaits_shutdown, standing_at_object, standing_of
 from triage.catalogue import Catalogue
 from triage.model.diagnosis import ThreadRef
-from triage.model.kinds import LOCKS, TRAITS, Kind
-from triage.model.snapshot import Awaited, Frame, Process, Reading, Thread, calls_of
+from triage.model.kinds import SOCKETS, TRAITS, Kind
+from triage.model.snapshot import LONG_WAIT, Awaited, Frame, Process, Reading, Thread, calls_of
 from triage.names import short_function
 from triage.parse.frames.values import argument
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
-_A_ROUND = 1.0  # seconds
-_WRITES = ("pipe-write", "socket-write")
-_POLLING = ("collective", "stop-world")
+_A_ROUND = 1.0  # seconds; threads that began to wait closer together than this began together
+_ENDLESS_TIMEOUT = 60.0  # seconds; to whoever watches it, a wait with a longer timeout hangs
+_SPINNING = ("collective", "stop-world")  # these poll, so the kernel sees their threads run
 
 
-class Motion(IntEnum):
-    MOVED = auto()
-    STILL = auto()  # it did not run between two readings
-    RESTLESS = auto()  # it woke, and went back to the same wait
-    GLIMPSED = auto()  # one look, which cannot tell a hang from a passing moment
+class Motion(Enum):
+    MOVED = auto()  # it ran between two readings
+    STILL = auto()  # it did not
+    RETRYING = auto()  # it wakes, and goes back to the same wait
+    SEEN_ONCE = auto()  # one reading cannot tell a hang from a passing moment
+
+
+class Activity(NamedTuple):
+    kind: Kind
+    timed: bool
+    motion: Motion
 
 
 class Actor(Struct, frozen=True, eq=False, gc=False):
     ref: ThreadRef
     thread: Thread
+    main: bool
     frames: Sequence[Frame]  # may have a like thread's arguments; `arguments` gives its own
     stack: Stack
-    kind: Kind
+    kind: Kind  # of its wait
     timed: bool
     motion: Motion
     idle: bool
+    mid_task: bool
     can_go_on: bool  # it needs no other actor in order to go on
-    main: bool
-    parked: bool = False  # it is meant to wait until Ctrl-C, or until it is cancelled
+    awaits_shutdown: bool = False
+    has_alarm: bool = False  # its process handles SIGALRM, which would interrupt its wait
+
+    @property
+    def may_run(self) -> bool:
+        """Whether the facts leave any way for it to run again with no other actor's help."""
+        is_guessed_poll = self.stack.call.polls and self.stack.call.by_name
+        may_time_out = self.kind in SOCKETS  # a socket's own timeout cannot be seen
+        wakes = self.motion is Motion.RETRYING or self.has_alarm
+        return self.can_go_on or is_guessed_poll or may_time_out or wakes
+
+    @property
+    def wait_basis(self) -> Basis:
+        reading, call = self.thread.reading, self.stack.call
+        if call.by_name and (reading is None or reading.kind != self.kind) and not self.awaited:
+            return Basis.GUESSED
+        is_read = not (reading.guessed or call.polls) if reading else self.thread.gil == "waits"
+        return Basis.READ if is_read else Basis.SHOWN
 
     @property
     def awaited(self) -> Awaited | None:
         return None if self.kind in ("loop", "gil", "running") else self.thread.awaits
 
     @property
-    def is_followed(self) -> bool:
-        """It runs nothing but Python, and its `uses` say all that this could signal."""
-        return self.thread.followed and not self.stack.native
+    def reach_known(self) -> bool:
+        """Whether it runs nothing but Python, and its `uses` say all that this could signal."""
+        return self.thread.reach_known and not self.stack.native
 
     @property
     def sleeps(self) -> bool:
+        """Timers are written with a sleep, or with a timed wait for an order to stop."""
         return self.kind == "sleep" or (self.timed and TRAITS[self.kind].signalled)
 
     @property
     def since(self) -> float | None:
+        """The seconds for which it has not run."""
         return self.thread.reading.since if self.thread.reading else None
 
     @property
-    def busy(self) -> bool:
+    def is_held_up(self) -> bool:
+        """Whether it was seen in the same wait for longer than a turn takes."""
+        asleep_for = self.since if self.motion is Motion.STILL else None
+        return max(asleep_for or 0, self.thread.unmoved_for) >= LONG_WAIT
+
+    @property
+    def computes(self) -> bool:
         return self.kind == "running" and self.thread.is_busy
 
     @property
@@ -70,16 +104,21 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         return self.name_at(self.stack.place)
 
     @property
+    def is_exiting(self) -> bool:
+        """Whether it ends the program, or joins a thread from a destructor."""
+        at_exit = self.stack.has("exiting", "finalizing", "before-finalizing")
+        return at_exit or (self.stack.in_destructor and self.kind == "join")
+
+    @property
     def supervises(self) -> bool:
-        """It waits for other threads to end, in the function that it began in."""
+        """Whether it waits for other threads to end, in the function that it began in."""
         # Guessed frames may be left over from earlier calls, so they say nothing of depth.
         at_top = self.stack.at_top or (self.main and any(frame.guessed for frame in self.frames))
-        return at_top and (self.kind in ("join", "task") or (self.kind == "unknown" and self.main))
+        return at_top and self.kind in ("join", "task")
 
-    def stays_in_loop(self, waiter: "Actor") -> bool:
+    def has_woken_since(self, waiter: "Actor") -> bool:
         """One long sleep will end. A sleeper that has woken since the wait began is in a loop."""
-        has_woken = self.since is not None and self.since + _A_ROUND < (waiter.since or 0)
-        return has_woken or not self.sleeps
+        return self.since is not None and self.since + _A_ROUND < (waiter.since or 0)
 
     def name_at(self, index: int | None) -> str:
         return "an unknown function" if index is None else short_function(self.frames[index])
@@ -108,150 +147,182 @@ class Stacks:
 
 def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]:
     actors = []
-    by_frames: dict[int, Actor] = {}
+    by_frames: dict[int, Actor] = {}  # a large dump has thousands of threads with one stack
     for count, thread in enumerate(process.threads):
         frames, ref = calls_of(thread.frames), ThreadRef(index, count)
-        labelled = thread.reading or thread.earlier or thread.gil or thread.activity
-        plain = frames and not (labelled or thread.top_missing)
-        if plain and (like := by_frames.get(id(frames))):
-            main = _is_main(process, thread, like.stack)
-            state = like.stack, like.kind, like.timed, like.motion, like.idle, like.can_go_on
-            actors.append(Actor(ref, thread, frames, *state, main))
-        else:
+        has_more = thread.reading or thread.earlier or thread.gil or thread.activity
+        if has_more or thread.top_missing:
             actors.append(_actor(process, ref, frames, stacks))
-            if plain:
-                by_frames[id(frames)] = actors[-1]
-    if not (process.threads and process.threads[-1].task):
-        return tuple(actors)
-    blocked = {a.thread.tid for a in actors if not (a.can_go_on or a.thread.task)}
-    return tuple(
-        _behind_loop(a) if a.thread.task and a.thread.task.loop in blocked else a for a in actors
-    )
+        elif like := by_frames.get(id(frames)):
+            main = _is_main(process, thread, like.stack)
+            actors.append(replace(like, ref=ref, thread=thread, main=main))
+        else:
+            actors.append(by_frames.setdefault(id(frames), _actor(process, ref, frames, stacks)))
+    return _with_blocked_tasks(actors)
 
 
-def _behind_loop(task: Actor) -> Actor:
-    """Whatever else it waits for, it cannot run while its loop's thread is blocked."""
-    return replace(task, kind="loop", timed=False, motion=Motion.STILL, can_go_on=False)
+def _with_blocked_tasks(actors: list[Actor]) -> tuple[Actor, ...]:
+    """Whatever else a task waits for, it cannot run while its loop's thread is blocked."""
+    tasks = [(actor, actor.thread.task) for actor in actors if actor.thread.task]
+    blocked = {actor.thread.tid for actor in actors if not actor.can_go_on} if tasks else set()
+    for actor, task in tasks:
+        if task.loop and task.loop in blocked:
+            actors[actor.ref.thread] = replace(
+                actor, kind="loop", timed=False, motion=Motion.STILL, can_go_on=False
+            )
+    return tuple(actors)
 
 
 def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
     thread = process.threads[ref.thread]
-    reading = thread.reading
+    reading, awaited = thread.reading, thread.awaits
     asleep = bool(reading.kind) if reading else thread.activity == "asleep"
     stack = stacks.of(frames, asleep, thread.top_missing, thread.task is not None)
     kind, timed, motion = _as_read(thread, reading, stack) if reading else _as_dumped(thread, stack)
     if process.stopped and motion is Motion.STILL:
-        motion = Motion.GLIMPSED
-    has_settled = reading and reading.has_settled
-    if thread.earlier and not has_settled and _has_moved(thread, stack, stacks):
+        motion = Motion.SEEN_ONCE
+    if thread.earlier and _has_moved(thread, stack, stacks):
         motion = Motion.MOVED
-    idle, parked = _is_idle(stack, kind), False
-    if awaited := thread.awaits:
-        kind, timed = object_waits.kind_of(awaited, thread, stack), awaited.timed
-        parked = object_waits.is_parked(awaited, stack, stacks.catalogue)
-        idle = parked or object_waits.is_idle(awaited, kind, thread, stack)
+
+    until_shutdown = False
+    if awaited:
+        kind, timed = _kind_at_object(awaited, thread, stack), awaited.timed
+        until_shutdown = awaits_shutdown(awaited, stack, process, stacks.catalogue)
+        standing = standing_at_object(thread, stack, kind, awaited)
+        standing = Standing.IDLE if until_shutdown else standing
         if kind == "file-lock":  # it wakes to try again
-            motion = Motion.GLIMPSED if not timed else Motion.STILL
-        if timed and not idle and motion is Motion.STILL and object_waits.is_patient(awaited):
-            timed, motion = False, Motion.RESTLESS
-    elif _calls_own_loop(process, thread):
-        kind, idle = "loop", False
-    can_go_on = timed or motion is Motion.MOVED or TRAITS[kind].ends_alone
-    state = stack, kind, timed, motion, idle, can_go_on
-    return Actor(ref, thread, frames, *state, _is_main(process, thread, stack), parked)
+            motion = Motion.STILL if timed else Motion.SEEN_ONCE
+        is_endless = (awaited.timeout or 0) > _ENDLESS_TIMEOUT
+        if is_endless and standing is not Standing.IDLE and motion is Motion.STILL:
+            timed, motion = False, Motion.RETRYING
+    else:
+        kind = "loop" if _calls_own_loop(process, thread) else kind
+        standing = standing_of(thread, stack, kind)
+
+    main = _is_main(process, thread, stack)
+    return Actor(
+        ref,
+        thread,
+        main,
+        frames,
+        stack,
+        kind,
+        timed,
+        motion,
+        idle=standing is Standing.IDLE,
+        mid_task=standing is Standing.MID_TASK,
+        can_go_on=timed or motion is Motion.MOVED or TRAITS[kind].ends_alone,
+        awaits_shutdown=until_shutdown,
+        has_alarm=main and "SIGALRM" in process.handlers and is_interruptible(kind, stack),
+    )
+
+
+def is_interruptible(kind: Kind, stack: Stack) -> bool:
+    """Whether a signal makes the wait fail. Python's own waits do, if the handler raises."""
+    waits_in_python = stack.interpreted and not stack.left_interpreter and kind != "gil"
+    return waits_in_python or TRAITS[kind].across or kind in ("semaphore", "file-lock")
+
+
+def _as_dumped(thread: Thread, stack: Stack) -> Activity:
+    kind, timed = stack.call.kind, stack.call.timed
+    python_on_top = not stack.frames or stack.frames[0].python
+    if thread.gil == "waits":
+        kind, timed = "gil", False
+    elif kind == "unknown" and python_on_top:
+        kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
+    elif thread.activity and (caller := _caller_of_timed_condition(stack)):
+        # py-spy leaves out the frames of taking the GIL, which is a timed wait on a condition.
+        by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
+        kind, timed = "gil" if by_python else "unknown", False
+    elif kind not in ("gil", *_SPINNING):
+        deadlines = (argument(thread, index, "abstime") for index in range(stack.call.last + 1))
+        timed = timed or any(deadline and deadline.number for deadline in deadlines)
+    return Activity(kind, timed, Motion.SEEN_ONCE)
+
+
+def _caller_of_timed_condition(stack: Stack) -> int | None:
+    for index in stack.conditions:
+        if stack.frames[index].module and stack.meanings[index].timed:
+            return index + 1 if index + 1 < len(stack.frames) else None
+    return None
+
+
+def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
+    call, motion = stack.call, Motion.STILL if reading.steady else Motion.MOVED
+    if thread.task:
+        return Activity(reading.kind or "running", reading.timed, motion)
+    if call.kind in _SPINNING and not reading.steady:
+        # It is only getting somewhere if the stack beneath the wait changes.
+        moved = thread.steady_frames < len(stack.frames) - call.last
+        return Activity(call.kind, False, Motion.MOVED if moved else Motion.STILL)
+    if call.polls and call.kind == "file-lock" and reading.kind == "sleep":
+        return Activity(call.kind, False, Motion.RETRYING)  # such a loop gives up in the end
+    if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):
+        return Activity(call.kind, False, Motion.SEEN_ONCE)
+    kind = _kind_as_read(reading, stack)
+    if reading.restless:
+        return Activity(kind, False, Motion.RETRYING)
+    timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_SPINNING)
+    return Activity(kind, timed, motion)
+
+
+def _kind_as_read(reading: Reading, stack: Stack) -> Kind:
+    """The system call says whether it waits. Where memory names no owner, frames say for what."""
+    read, shown = reading.kind, stack.call.kind
+    if read is None:
+        return "running"
+    if (
+        reading.owner is not None
+        or read in ("gil", "file-lock", "fifo-open")
+        or TRAITS[read].across
+    ):
+        return read
+    if read == "system-call":
+        return read if shown in ("running", "unknown", "futex") else shown
+    if read == "sleep" and reading.timed and shown == "io":  # `select` with no descriptors
+        return read
+    if read == "io" and reading.peers and not reading.endpoint and stack.own:
+        return "worker" if shown == "worker" else "pipe-read"  # a poll on pipes alone
+    if read in ("sleep", "io"):
+        is_that_call = TRAITS[shown].ends_alone and shown != "running"
+        if is_that_call or shown in ("parked", "worker", "file-lock", "stop-world"):
+            return shown
+        return "receive" if reading.endpoint else read
+    says_less = shown in ("running", "unknown", "futex", "sleep", "io", "receive", "send", "disk")
+    return read if says_less else shown
+
+
+def _kind_at_object(awaited: Awaited, thread: Thread, stack: Stack) -> Kind:
+    """Semaphores, queues and conditions also serve as pools of things to borrow."""
+    if stack.has("lends") and awaited.kind in ("item", "condition", "event", "future"):
+        return "permit"
+    own_uses = (use for use in thread.uses if use.key == awaited.key and use.role != "may")
+    gives_back = any(use.action == awaited.action for use in own_uses)
+    if awaited.kind == "semaphore" and (gives_back or stack.statement.action == "with"):
+        return "permit"
+    return awaited.kind
 
 
 def _calls_own_loop(process: Process, thread: Thread) -> bool:
-    """It is blocked on a socket whose other end only its own event loop watches."""
+    """Whether it is blocked on a socket whose other end only its own event loop watches."""
     reading = thread.reading
     if reading is None or reading.peers != (process.pid,):
         return False
     return any(use.role == "serves" and use.key == reading.far_end for use in thread.uses)
 
 
-def _as_dumped(thread: Thread, stack: Stack) -> tuple[Kind, bool, Motion]:
-    kind, timed = stack.call.kind, stack.call.timed
-    python_on_top = not stack.frames or stack.frames[0].python
-    native_conditions = (index for index in stack.conditions if stack.frames[index].module)
-    timed_callers = (index + 1 for index in native_conditions if stack.meanings[index].timed)
-    if thread.gil == "waits":
-        kind, timed = "gil", False
-    elif kind == "unknown" and python_on_top:
-        kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
-    elif thread.activity and (caller := next(timed_callers, 0)) in range(1, len(stack.frames)):
-        # py-spy leaves out the frames of taking the GIL, which is a timed wait on a condition.
-        by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
-        kind, timed = "gil" if by_python else "unknown", False
-    elif kind not in ("gil", *_POLLING):
-        deadlines = (argument(thread, i, "abstime") for i in range(stack.call.last + 1))
-        timed = timed or any(deadline and deadline.number for deadline in deadlines)
-    return kind, timed, Motion.GLIMPSED
-
-
-def _as_read(thread: Thread, reading: Reading, stack: Stack) -> tuple[Kind, bool, Motion]:
-    call = stack.call
-    if thread.task:
-        return (
-            reading.kind or "running",
-            reading.timed,
-            Motion.STILL if reading.steady else Motion.MOVED,
-        )
-    if call.kind in _POLLING and not reading.steady and (reading.timed or reading.kind != "futex"):
-        # It spins or polls, so it is only getting somewhere if the stack beneath the wait changes.
-        moved = thread.frozen_frames < len(stack.frames) - call.last
-        return call.kind, False, Motion.MOVED if moved else Motion.STILL
-    # Whatever a library does to wait, in a statement that takes a lock it waits for that lock.
-    asks = any(use.state == "taking" and use.frame == stack.site for use in thread.locks)
-    if call.polls and call.kind == "file-lock" and reading.kind == "sleep":
-        return call.kind, False, Motion.RESTLESS  # such a loop gives up in the end
-    if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):
-        return "mutex" if asks and call.kind == "spin" else call.kind, False, Motion.GLIMPSED
-    kind = _kind(reading, call.kind)
-    kind = "mutex" if asks and kind == "futex" else kind
-    if reading.restless:
-        return kind, False, Motion.RESTLESS
-    timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_POLLING)
-    return kind, timed, Motion.STILL if reading.steady else Motion.MOVED
-
-
-def _kind(reading: Reading, seen: Kind) -> Kind:
-    """The system call says whether it waits. Where memory names no owner, frames say for what."""
-    read = reading.kind
-    if read is None:
-        return "running"
-    if reading.owner is not None or read in ("gil", "file-lock") or TRAITS[read].across:
-        return read
-    if read == "sleep" and reading.timed and seen == "io":  # `select` with no descriptors
-        return read
-    if read in ("sleep", "io"):
-        is_call = TRAITS[seen].ends_alone and seen != "running"
-        if is_call or seen in ("parked", "worker", "file-lock", "stop-world"):
-            return seen
-        return "receive" if reading.endpoint else read
-    says_less = seen in ("running", "unknown", "futex", "sleep", "io", "receive", "send", "disk")
-    return read if says_less else seen
-
-
 def _has_moved(thread: Thread, stack: Stack, stacks: Stacks) -> bool:
+    """Compares its stack with that of an earlier capture."""
+    if thread.reading and thread.reading.has_settled:
+        return False
     before = stacks.of(thread.earlier)
-    callers = [
-        [(frames[i].function, frames[i].address, frames[i].line) for i in each.work]
-        for frames, each in ((thread.earlier, before), (thread.frames, stack))
-    ]
-    return callers[0] != callers[1] or (not thread.reading and before.call.kind != stack.call.kind)
+    if _own_calls(thread.earlier, before) != _own_calls(thread.frames, stack):
+        return True
+    return not thread.reading and before.call.kind != stack.call.kind
 
 
-def _is_idle(stack: Stack, kind: Kind) -> bool:
-    if kind == "python-lock":  # programs also use these as signals, but not through `with`
-        awaits_signal = stack.statement.action == "acquire" and stack.at_top
-        return stack.in_idle_pool or awaits_signal or (stack.has("fetch") and stack.in_serving_loop)
-    if stack.in_idle_pool:
-        return kind not in LOCKS and kind not in ("gil", "device", "collective", *_WRITES)
-    if kind in ("io", "join"):
-        return stack.at_top if kind == "join" else stack.task is None or not stack.has("task")
-    sleeps_in_task = kind == "sleep" and stack.has("task")
-    shows_caller = bool(stack.own) or stack.rooted
-    return TRAITS[kind].serves and stack.in_serving_loop and shows_caller and not sleeps_in_task
+def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[object]:
+    return [(frames[i].function, frames[i].address, frames[i].line) for i in stack.work]
 
 
 def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:

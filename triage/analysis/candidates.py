@@ -1,6 +1,7 @@
-"""Clues -> for one resource, everyone who could credibly release it. Rivals are kept."""
+"""Clues -> who can release one resource. This is where guesses are kept from deciding."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,58 +10,61 @@ from triage.analysis.waits import Resource
 from triage.model.kinds import TRAITS
 
 
-def candidates_of(resource: Resource, clues: Sequence[Clue]) -> tuple[list[Clue], list[Clue]]:
-    """The strongest clue on each credible one, those unseen included; and the best supported."""
-    strongest = _strongest_on_each(clues)
-    traits, waiter = TRAITS[resource.kind], resource.first
-    if certain := [clue for clue in strongest if clue.strength == Strength.CERTAIN]:
-        stored = (clue for clue in certain if clue.read and clue.absence != "parent")
-        owners = [clue for clue in stored if not _is_only_a_guard(clue, resource)] or certain
-        if blocked := _blocked_readers(resource, strongest):
-            # A guard can outlive its hold, so beside a reader at work this is only the best guess.
-            at_work = [clue for clue in certain if clue.actor and clue.actor.can_go_on]
-            is_sure = blocked[0].strength == Strength.CERTAIN and not at_work
-            return blocked if is_sure else [*blocked, *certain], blocked
-        return owners, owners
+class Candidates(NamedTuple):
+    """Each list has one clue for each candidate."""
 
-    seen = [clue for clue in strongest if clue.absence not in ("unseen", "woken")]
-    top = max((clue.strength for clue in seen), default=Strength.IDLE)
-    best = [clue for clue in seen if clue.strength == top]
-    only_its_owner_can = traits.owned and not (traits.by_handler or waiter.stack.call.by_name)
-    ties = [clue for clue in seen if clue.is_tie]
-    if only_its_owner_can and ties:
-        # A timer or an idle loop with no clue on it holds no lock that another is tied to.
-        # But callbacks and recursion are common without the lock: they rule out no long sleep.
-        own = all(clue.actor in resource.waiters for clue in ties)
-        naps = [c for c in seen if own and c.actor and not c.actor.stays_in_loop(waiter)]
-        strongest = [clue for clue in strongest if clue.strength > Strength.IDLE or clue in naps]
-    if waiter.idle and not any(clue.duty for clue in best) and resource.kind != "join":
-        best = [clue for clue in strongest if clue.absence != "woken"]  # anyone may bring work
-    elif traits.signalled and top < Strength.BUSY:
-        best = []  # nor do they explain a wait in the middle of a task
-    return strongest, best
+    possible: list[Clue]  # all that the facts allow; these alone decide whether a finding is sure
+    best: list[Clue]  # the best supported of them, whom a report names
 
 
-def _is_only_a_guard(clue: Clue, resource: Resource) -> bool:
-    reading = resource.first.thread.reading
-    return clue.use is not None and not (reading and reading.owner)
+def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
+    possible = _one_on_each(clues)
+    if facts := [clue for clue in possible if clue.is_fact]:
+        firmest = max(clue.basis for clue in facts)
+        known = [clue for clue in facts if clue.basis is firmest]
+        others = [clue for clue in possible if clue.besides_holder and not clue.is_fact]
+        best = _blocked_reader(resource, possible) or _best_supported(resource, known)
+        return Candidates(list(dict.fromkeys([*known, *others, *best])), others or best)
+    best = _blocked_reader(resource, possible) or _best_supported(resource, possible)
+    return Candidates(possible, best)
 
 
-def _blocked_readers(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
+def _one_on_each(clues: Sequence[Clue]) -> list[Clue]:
+    """Keeps the firmest clue on each candidate, with the frame that a weaker one may add."""
+    # That an exiting thread's code cannot reach what its worker waits on is the very fault.
+    exiting = {clue.actor for clue in clues if clue.relation == "exit"}
+
+    def firmest_first(clue: Clue) -> tuple[int, bool, int, bool]:
+        outweighs = clue.against and clue.actor not in exiting
+        return -clue.basis, not outweighs, -clue.strength, clue.by_name
+
+    found: dict[object, Clue] = {}
+    for clue in sorted(clues, key=firmest_first):
+        first = found.setdefault(clue.actor or (clue.absence, clue.reason), clue)
+        if first.frame is None and clue.frame is not None and clue.strength >= Strength.NEARBY:
+            found[clue.actor] = replace(first, frame=clue.frame, use=clue.use)
+    return list(found.values())
+
+
+def _best_supported(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
+    likely = [clue for clue in clues if clue.strength > Strength.UNLIKELY]
+    if likely and all(clue.is_fact and clue.is_out_of_sight for clue in likely):
+        return likely
+    in_sight = [clue for clue in likely if not clue.is_out_of_sight]
+    top = max((clue.strength for clue in in_sight), default=Strength.IDLE)
+    best = [clue for clue in in_sight if clue.strength == top]
+    if top == Strength.HOLDS:
+        return best
+    waits_for_work = resource.first.idle and resource.kind != "join"
+    if waits_for_work and not any(clue.relation for clue in best):
+        return [clue for clue in likely if clue.absence != "woken"]  # anyone may bring some
+    if TRAITS[resource.kind].signalled and top < Strength.BUSY:
+        return []  # a timer or an idle loop does not explain a wait in the middle of a task
+    return best
+
+
+def _blocked_reader(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
     """A writer waits for every reader, so one that cannot go on is enough to stop it."""
     readers = (c for c in clues if c.use and c.use.shared and c.strength >= Strength.PAST_THE_CALL)
     blocked = [clue for clue in readers if clue.actor and not clue.actor.can_go_on]
     return ([clue for clue in blocked if clue.actor in resource.waiters] or blocked)[:1]
-
-
-def _strongest_on_each(clues: Sequence[Clue]) -> list[Clue]:
-    ruled_out = {clue.actor for clue in clues if clue.against}
-    found: dict[object, Clue] = {}
-    for clue in sorted(clues, key=lambda clue: (-clue.strength, clue.by_name)):
-        if clue.against or (clue.actor in ruled_out and not clue.read and clue.duty != "exit"):
-            continue
-        first = found.setdefault(clue.actor or clue.absence, clue)
-        # Where a known owner took it.
-        if first.frame is None and clue.frame is not None and clue.strength >= Strength.NEARBY:
-            found[clue.actor] = replace(first, frame=clue.frame, use=clue.use)
-    return list(found.values())

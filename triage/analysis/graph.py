@@ -1,4 +1,4 @@
-"""Snapshot -> the wait-for graph, with who is stuck in it."""
+"""Snapshot -> the wait-for graph, with what is stuck in it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
-from triage.analysis.actors import Actor, Stacks, actors_of
+from triage.analysis.actors import Actor
 from triage.analysis.candidates import candidates_of
 from triage.analysis.clues import clues_on
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.processes import IndexedProcess, indexed_processes
 from triage.analysis.progress import Releasers, narrowed, stuck_resources
-from triage.analysis.waits import Resource, waits_of
+from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
+from triage.model.kinds import JOINS
 from triage.model.snapshot import Snapshot
 
 
@@ -20,48 +22,37 @@ from triage.model.snapshot import Snapshot
 class Graph:
     snapshot: Snapshot
     catalogue: Catalogue
-    scenes: tuple[ProcessIndex, ...]  # by process
+    processes: tuple[IndexedProcess, ...]
     waits: Mapping[Actor, Resource]
-    credible: Releasers
-    best: Releasers
-    surely_stuck: set[Resource]  # whichever credible candidate is the releaser
-    stuck: set[Resource]  # if it is one of the best supported
+    possible: Releasers  # everyone who could release it, going by the facts alone
+    best: Releasers  # the best supported of those
+    surely_stuck: set[Resource]  # none of the possible releasers will ever run
+    stuck: set[Resource]  # none of the best supported ones will
 
-    def scene_of(self, actor: Actor) -> ProcessIndex:
-        return self.scenes[actor.ref.process]
+    def process_of(self, actor: Actor) -> IndexedProcess:
+        return self.processes[actor.ref.process]
 
     def is_stuck(self, actor: Actor) -> bool:
         return not actor.can_go_on and self.waits[actor] in self.stuck
 
     def releasers(self, resource: Resource) -> list[Actor]:
+        """The best supported ones."""
         return [clue.actor for clue in self.best[resource] if clue.actor]
 
-    def holds_up_program(self, resources: Iterable[Resource]) -> bool:
-        """Whether the main thread or task of some process waits for these, or for one who does."""
-        pending, seen = list(resources), set[Actor]()
-        while pending:
-            for actor in (each for each in pending.pop().waiters if each not in seen):
-                if actor is self.scene_of(actor).leader and not actor.can_go_on:
-                    return True
-                seen.add(actor)
-                pending += self._needing.get(actor, ())
-        return False
+    def plausible(self, resource: Resource) -> list[Clue]:
+        """The possible releasers that no hint speaks against."""
+        return [clue for clue in self.possible[resource] if clue.strength > Strength.UNLIKELY]
 
-    @cached_property
-    def _needing(self) -> Mapping[Actor, list[Resource]]:
-        """As `held`, but with every task that a wait for several needs."""
-        needing = defaultdict(list, {actor: list(each) for actor, each in self.held.items()})
-        for resource in (each for each in self.credible if each.needs_all):
-            for clue in (each for each in self.credible[resource] if each.actor):
-                needing[clue.actor or resource.first].append(resource)
-        return needing
+    def holds_up_program(self, resource: Resource) -> bool:
+        """Whether the main thread or task of some process waits for it, or for one who does."""
+        return resource in self._needed_by_leaders
 
     def queued_behind(self, resources: Iterable[Resource], claimed: set[Actor]) -> list[Actor]:
-        """Those who wait for these, or for one who does. They are added to `claimed`."""
+        """Returns those who wait for these, or for one who does, and adds them to `claimed`."""
         queued, pending = [], list(resources)
         while pending:
             for actor in pending.pop().waiters:
-                has_no_work = actor.idle and actor.kind not in ("join", "child", "task")
+                has_no_work = actor.idle and actor.kind not in JOINS
                 if actor not in claimed and not has_no_work:
                     claimed.add(actor)
                     queued.append(actor)
@@ -74,31 +65,37 @@ class Graph:
         held: dict[Actor, list[Resource]] = defaultdict(list)
         for resource in self.best:
             releasers = self.releasers(resource)
-            for actor in releasers if resource in self.stuck or len(releasers) == 1 else ():
-                held[actor].append(resource)
+            if resource in self.stuck or len(releasers) == 1:
+                for actor in releasers:
+                    held[actor].append(resource)
         return dict(held)
+
+    @cached_property
+    def _needed_by_leaders(self) -> set[Resource]:
+        needed: set[Resource] = set()
+        pending = [process.leader for process in self.processes]
+        while pending:
+            resource = self.waits.get(pending.pop())
+            if resource and resource not in needed:
+                needed.add(resource)
+                clues = self.possible[resource] if resource.needs_all else self.best[resource]
+                if resource.needs_all or resource in self.stuck or len(clues) == 1:
+                    pending += (clue.actor for clue in clues if clue.actor)
+        return needed
 
 
 def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
-    stacks = Stacks(catalogue)
-    by_pid: dict[tuple[str | None, int | None], ProcessIndex] = {}
-    by_parent: dict[tuple[str | None, int | None], list[ProcessIndex]] = defaultdict(list)
-    scenes = []
-    for index, process in enumerate(snapshot.processes):
-        actors, children = actors_of(process, index, stacks), by_parent[process.host, process.pid]
-        scene = ProcessIndex(
-            process, actors, waits_of(actors, catalogue), catalogue, by_pid, children
-        )
-        scenes.append(scene)
-        by_pid[process.host, process.pid] = scene
-        if process.parent is not None:
-            by_parent[process.host, process.parent].append(scene)
+    processes = indexed_processes(snapshot, catalogue)
     waits: dict[Actor, Resource] = {}
-    credible, best = {}, {}
-    for scene in scenes:
-        waits.update(scene.waits)
-        for resource in scene.resources:
-            credible[resource], best[resource] = candidates_of(resource, clues_on(resource, scene))
-    surely, stuck = (stuck_resources(e, waits, attrgetter("can_go_on")) for e in (credible, best))
-    told = narrowed(best, waits, stuck)
-    return Graph(snapshot, catalogue, tuple(scenes), waits, credible, told, surely, stuck)
+    possible, best = {}, {}
+    for process in processes:
+        waits.update(process.waits)
+        for resource in process.resources:
+            clues = clues_on(resource, process)
+            possible[resource], best[resource] = candidates_of(resource, clues)
+    surely_stuck = stuck_resources(possible, waits, attrgetter("may_run"))
+    stuck = stuck_resources(best, waits, attrgetter("can_go_on"))
+    best_in_knots = narrowed(best, waits, stuck)
+    return Graph(
+        snapshot, catalogue, processes, waits, possible, best_in_knots, surely_stuck, stuck
+    )

@@ -6,7 +6,7 @@ from typing import Literal
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.graph import Graph
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.processes import IndexedProcess
 
 Status = Literal["collective", "stuck", "blocked", "unclear", "working"]
 _MOST_RANKS = 1 << 20
@@ -38,44 +38,47 @@ class Job:
 
 
 def job_of(graph: Graph) -> Job:
-    scenes = _ranks(graph) if len(graph.scenes) > 1 else []
+    processes = _ranks(graph) if len(graph.processes) > 1 else []
     alike: dict[tuple[Status, str | None, object], list[Actor]] = defaultdict(list)
-    for scene in scenes:
-        leader, status, collective = _state(graph, scene)
+    for process in processes:
+        leader, status, collective = _state(graph, process)
         own = tuple((leader.frames[i].function, leader.frames[i].line) for i in leader.stack.own)
         alike[status, collective, own].append(leader)
     cohorts = (Cohort(key[0], key[1], tuple(leaders)) for key, leaders in alike.items())
-    seen = {scene.process.rank for scene in scenes if scene.process.rank is not None}
-    sizes = [*(scene.process.world_size or 0 for scene in scenes), *(rank + 1 for rank in seen)]
+    seen = {process.facts.rank for process in processes if process.facts.rank is not None}
+    sizes = [
+        *(process.facts.world_size or 0 for process in processes),
+        *(rank + 1 for rank in seen),
+    ]
     missing = sorted(set(range(min(max(sizes), _MOST_RANKS))) - seen) if seen else []
     return Job(tuple(sorted(cohorts, key=lambda cohort: -len(cohort.leaders))), tuple(missing))
 
 
-def _ranks(graph: Graph) -> list[ProcessIndex]:
-    stacks = {scene: {actor.stack for actor in scene.actors} for scene in graph.scenes}
+def _ranks(graph: Graph) -> list[IndexedProcess]:
+    stacks = {process: {actor.stack for actor in process.actors} for process in graph.processes}
     marked = {s for s, its in stacks.items() if any(e.has("rank") or e.collective for e in its)}
-    by_rank: dict[int, list[ProcessIndex]] = defaultdict(list)
-    for scene in graph.scenes:
-        if scene.process.rank is not None:
-            by_rank[scene.process.rank].append(scene)
+    by_rank: dict[int, list[IndexedProcess]] = defaultdict(list)
+    for process in graph.processes:
+        if process.facts.rank is not None:
+            by_rank[process.facts.rank].append(process)
     if not by_rank:
-        return [s for s in graph.scenes if s in marked or (marked and s.process.origin == "dump")]
+        return [s for s in graph.processes if s in marked or (marked and s.facts.origin == "dump")]
 
     # A rank's wrapper scripts and workers inherit its number.
-    def fit(scene: ProcessIndex) -> tuple[bool, bool]:
-        wrapper = all(actor.kind == "child" for actor in scene.actors)
-        return scene in marked and not scene.process.forked, not wrapper
+    def fit(process: IndexedProcess) -> tuple[bool, bool]:
+        wrapper = all(actor.kind == "child" for actor in process.actors)
+        return process in marked and not process.facts.forked, not wrapper
 
-    return [max(scenes, key=fit) for scenes in by_rank.values()]
+    return [max(processes, key=fit) for processes in by_rank.values()]
 
 
-def _state(graph: Graph, scene: ProcessIndex) -> tuple[Actor, Status, str | None]:
-    if leader := next((actor for actor in scene.actors if actor.kind == "collective"), None):
-        carrying = [leader, *(actor for actor in scene.actors if actor.stack.collective)]
+def _state(graph: Graph, process: IndexedProcess) -> tuple[Actor, Status, str | None]:
+    if leader := next((actor for actor in process.actors if actor.kind == "collective"), None):
+        carrying = [leader, *(actor for actor in process.actors if actor.stack.collective)]
         name = next((a.stack.collective for a in carrying if a.stack.collective), "a collective")
         busy = any(a.motion is Motion.MOVED or a.kind == "running" for a in carrying)
         return leader, "working" if busy else "collective", name
-    leader, wait = scene.main, graph.waits.get(scene.main)
+    leader, wait = process.main, graph.waits.get(process.main)
     if wait in graph.surely_stuck and not leader.can_go_on:
         return leader, "stuck", None
     if wait and leader.kind == "worker":
@@ -85,10 +88,10 @@ def _state(graph: Graph, scene: ProcessIndex) -> tuple[Actor, Status, str | None
         return leader, "working" if leader.thread.reading else "unclear", None
     if leader.kind in ("unknown", "device"):
         return leader, "unclear", None
-    at_work = any(actor.can_go_on and not actor.idle for actor in scene.distinct)
+    at_work = any(actor.can_go_on and not actor.idle for actor in process.relevant)
     if leader.can_go_on or at_work or (wait and wait.kind == "child"):
         return leader, "working", None
-    alone = scene.process.complete and all(
-        a.stack.is_helper or not a.can_go_on for a in scene.distinct
+    alone = process.facts.complete and all(
+        a.stack.is_helper or not a.can_go_on for a in process.relevant
     )
     return leader, "blocked" if alone and not leader.stack.call.passing else "unclear", None

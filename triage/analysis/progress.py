@@ -1,74 +1,77 @@
-"""Spreads "can go on" along the edges, and finds the knots among what is left."""
+"""Spreads "can go on" along the edges, and finds the knots among what is left.
+
+A knot is a part of the graph that no edge leaves: a cycle, or a resource with no releaser.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
+from triage.analysis.components import strongly_connected
 from triage.analysis.waits import Resource
 
 Releasers = Mapping[Resource, Sequence[Clue]]
 
 
 def stuck_resources(
-    releasers: Releasers, waits: Mapping[Actor, Resource], can_go_on: Callable[[Actor], bool]
+    releasers: Releasers, waits: Mapping[Actor, Resource], is_free: Callable[[Actor], bool]
 ) -> set[Resource]:
-    """Those that none of their releasers will ever get to release."""
+    """Returns the resources that none of their releasers will ever get to release."""
     released: list[Resource] = []
-    behind: dict[Resource, list[Resource]] = defaultdict(list)
-    outstanding: Counter[Resource] = Counter()  # of those that need all of their releasers
+    dependents: dict[Resource, list[Resource]] = defaultdict(list)
+    outstanding: Counter[Resource] = Counter()  # for those that need all of their releasers
     for resource, clues in releasers.items():
+        blocked_on = {waits[c.actor] for c in clues if c.actor and not is_free(c.actor)}
+        for other in blocked_on:
+            dependents[other].append(resource)
         if resource.needs_all:
-            awaited = {waits[c.actor] for c in clues if c.actor and not can_go_on(c.actor)}
-            outstanding[resource] = len(awaited)
-            released += [resource] * (not awaited)
-            for each in awaited:
-                behind[each].append(resource)
-            continue
-        for clue in clues:
-            if clue.actor and not can_go_on(clue.actor):
-                behind[waits[clue.actor]].append(resource)
-            elif clue.actor or clue.absence in ("unseen", "woken"):
-                released.append(resource)
+            outstanding[resource] = len(blocked_on)
+            is_released = not blocked_on
+        else:
+            is_released = any(is_free(c.actor) if c.actor else c.is_out_of_sight for c in clues)
+        if is_released:
+            released.append(resource)
+
     stuck = set(releasers)
     while released:
         if (resource := released.pop()) in stuck:
             stuck.remove(resource)
-            outstanding.subtract(behind[resource])
-            released += (each for each in behind[resource] if outstanding[each] <= 0)
+            outstanding.subtract(dependents[resource])
+            released += (each for each in dependents[resource] if outstanding[each] <= 0)
     return stuck
 
 
 def narrowed(
     releasers: Releasers, waits: Mapping[Actor, Resource], stuck: set[Resource]
 ) -> Releasers:
-    """A stuck wait for several tasks is told by one of them: one that leads back to it, if any."""
-    several = [resource for resource in releasers if resource.needs_all and resource in stuck]
-    if not several:
+    """A stuck wait for several tasks keeps one of them: one that leads back to it, if any does."""
+    for_several = [resource for resource in releasers if resource.needs_all and resource in stuck]
+    if not for_several:
         return releasers
 
-    def blocked(resource: Resource) -> list[tuple[Clue, Resource]]:
+    def stuck_parts(resource: Resource) -> list[tuple[Clue, Resource]]:
         actors = ((clue, clue.actor) for clue in releasers[resource] if clue.actor)
         return [(c, waits[a]) for c, a in actors if not a.can_go_on and waits[a] in stuck]
 
-    needs = {node: [wait for _, wait in blocked(node)] for node in releasers if node in stuck}
-    part = {node: number for number, nodes in enumerate(_components(needs)) for node in nodes}
-
-    def telling(resource: Resource) -> Clue:
-        return min(
-            blocked(resource), key=lambda p: (part[p[1]] != part[resource], p[1].first.idle)
-        )[0]
-
-    return {**releasers, **{resource: [telling(resource)] for resource in several}}
+    needs = {node: [wait for _, wait in stuck_parts(node)] for node in releasers if node in stuck}
+    cycle_of = {node: each[0] for each in strongly_connected(needs) for node in each}
+    chosen = {}
+    for resource in for_several:
+        parts = stuck_parts(resource)
+        leads_back = [part for part in parts if cycle_of[part[1]] is cycle_of[resource]]
+        clue, _ = min(leads_back or parts, key=lambda part: part[1].first.idle)
+        chosen[resource] = [clue]
+    return {**releasers, **chosen}
 
 
 def knots(
     releasers: Releasers, waits: Mapping[Actor, Resource], stuck: set[Resource]
 ) -> Iterator[list[Resource]]:
-    """The parts of the stuck graph that no edge leaves, each in the order of its waiting."""
+    """Yields the resources of each knot, in the order of their waiting."""
     nodes = [resource for resource in releasers if resource in stuck]
     needs = {node: [waits[c.actor] for c in releasers[node] if c.actor] for node in nodes}
-    for component in _components(needs):
+    for component in strongly_connected(needs):
         members = set(component)
         if all(needed in members for node in component for needed in needs[node]):
             ordered: dict[Resource, None] = {}
@@ -78,17 +81,3 @@ def knots(
                     ordered[node] = None
                     pending += reversed(needs[node])
             yield list(ordered)
-
-
-def _components(needs: Mapping[Resource, Sequence[Resource]]) -> list[list[Resource]]:
-    nodes = list(needs)
-    if not any(needs.values()):
-        return [[node] for node in nodes]
-    import rustworkx  # slow to load, and a healthy process does not need it
-
-    number = {node: index for index, node in enumerate(nodes)}
-    network: rustworkx.PyDiGraph[None, None] = rustworkx.PyDiGraph()
-    network.add_nodes_from([None] * len(nodes))
-    network.add_edges_from_no_data([(number[a], number[b]) for a in nodes for b in needs[a]])
-    components = sorted(map(sorted, rustworkx.strongly_connected_components(network)))
-    return [[nodes[index] for index in component] for component in components]

@@ -34,7 +34,7 @@ _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inl")
 
 
 class Stack:
-    """Shared by all threads whose stacks have the same calls. Indexes count from the top."""
+    """All threads whose stacks have the same calls share one. Indexes count from the top."""
 
     def __init__(
         self,
@@ -109,12 +109,12 @@ class Stack:
         named = [i for i in self.work if frames[i].function and "glue" not in meanings[i].roles]
         if self.call.by_name and named[1:] and self.is_a(named[0], *_NAMED_WAITS):
             named.pop(0)  # the program's own queue or pool
-        told = (i for i in named if frames[i].line or not is_anonymous(frames[i]))
-        return next(chain(told, named, self.work), None)
+        placed = (i for i in named if frames[i].line or not is_anonymous(frames[i]))
+        return next(chain(placed, named, self.work), None)
 
     @cached_property
     def start(self) -> object:
-        """Equal for threads that were started to do the same job."""
+        """A key that is equal for threads that were started to do the same job."""
         if self.find("pool", "idle", start=max(self.own, default=0)) is not None:
             return tuple(f.function for f in self.frames if f.python or not self.python)[-3:]
         for index in self._from_start(self.unwrapped)[-1:]:
@@ -126,15 +126,18 @@ class Stack:
 
     @cached_property
     def mid_task(self) -> bool:
-        """It has begun something that others expect it to finish."""
-        in_handler = self.signal_frame is not None
+        """Whether it has begun something that others expect it to finish."""
         in_parallel_region = bool(self.own) and self.find("helper", end=self.own[0]) is not None
-        in_task = self.task is not None or in_parallel_region
-        return self.in_destructor or in_handler or in_task or self.has(*_STAGES)
+        return self.in_stage or self.task is not None or in_parallel_region
+
+    @cached_property
+    def in_stage(self) -> bool:
+        """Whether it runs a destructor, a signal handler, an initialiser, an exit or the like."""
+        return self.in_destructor or self.signal_frame is not None or self.has(*_STAGES)
 
     @cached_property
     def in_idle_pool(self) -> bool:
-        """A library's worker with none of the program's code to run."""
+        """Whether it is a library's worker that has none of the program's code to run."""
         index = self.find("idle", "helper", end=self.site)
         if index is None or self.find("task", end=index) is not None:
             return False
@@ -143,12 +146,12 @@ class Stack:
 
     @cached_property
     def at_top(self) -> bool:
-        """It waits in the function that the thread began in."""
+        """Whether it waits in the function that the thread began in."""
         return self.rooted and not self.mid_task and self._is_outermost(self.unwrapped)
 
     @cached_property
     def in_serving_loop(self) -> bool:
-        """At the top of a loop that serves work, as far as depth and names show."""
+        """Whether it is at the top of a loop that serves work, as far as depth and names show."""
         fetching = takewhile(lambda index: self.is_a(index, "named-fetch"), self.work)
         rest = self.work[len(list(fetching)) :]
         return not self.mid_task and (self._is_outermost(rest) or self.is_a(rest[0], "named-loop"))
@@ -190,7 +193,7 @@ class Stack:
 
     @cached_property
     def left_interpreter(self) -> bool:
-        """It went from Python into native code by a path that keeps the GIL unless told not to."""
+        """Whether it went from Python into native code by a path that keeps the GIL by default."""
         caller = self.interpreter_frame
         if caller is None or self.find("releases-gil", end=caller + 1) is not None:
             return False
@@ -200,7 +203,7 @@ class Stack:
 
     @cached_property
     def frees_object(self) -> bool:
-        """It left the interpreter through a deallocation, the strongest sign of holding the GIL."""
+        """Whether it left the interpreter through a deallocation, which needs the GIL."""
         return self.left_interpreter and bool(self.find("dealloc", end=self.find("evaluator")))
 
     def _signal_frame(self) -> int | None:
@@ -248,7 +251,7 @@ class Stack:
         return not hidden_callers and len(self._from_start(own)) <= 1
 
     def _from_start(self, own: tuple[int, ...]) -> tuple[int, ...]:
-        """Without the lambdas and entry points that only lead to the thread's first function."""
+        """Drops the lambdas and entry points that only lead to the thread's first function."""
         for position in range(len(own) - 1, 0, -1):
             frame, inner = self.frames[own[position]], self.frames[own[position - 1]]
             calls_main = name_parts(inner.function or "", inner.python)[2] == "main"
@@ -265,8 +268,18 @@ class Stack:
         polls = call.kind in ("sleep", "spin", "running")
         if polls and any(self.frames[index].retries for index in self.own[:2]):
             return replace(call, kind="mutex", polls=True, by_name=True)
+        return self._call_by_name(site, polls) or self._polled_flag() or call
+
+    def _polled_flag(self) -> Call | None:
+        call = self.plain_call
+        if call.kind == "sleep" and any(self.frames[index].polls for index in self.own[:2]):
+            return replace(call, kind="spin", polls=True, by_name=True)
+        return None
+
+    def _call_by_name(self, site: int, polls: bool) -> Call | None:
         if not self.has(*_NAMED_WAITS):
-            return call
+            return None
+        call = self.plain_call
         wrappers = [index for index in self.own if index < site]
         blocks = call.kind in ("futex", "condition", "semaphore")
         for role, kind in _NAMED_WAITS.items():
@@ -276,4 +289,4 @@ class Stack:
                 fits, names = blocks, wrappers if self.at_top else [*wrappers, site]
             if fits and any(self.is_a(index, role) for index in names):
                 return replace(call, kind=kind, polls=polls, by_name=True)
-        return call
+        return None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from triage.analysis.actors import Actor, Motion
+from triage.analysis.grading import Basis
 from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
 from triage.model.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
@@ -30,19 +31,19 @@ class Resource(Struct, frozen=True, eq=False):
 
     @property
     def needs_all(self) -> bool:
-        """Of its releasers, where for most resources any one will do."""
+        """Whether it needs all of its releasers. For most resources any one will do."""
         return self.awaited is not None and self.awaited.needs_all
 
     @property
-    def read(self) -> bool:
-        """The wait itself was read, not told from the names of functions."""
-        thread = self.first.thread
-        printed = thread.gil or self.address or self.tid or self.pthread
-        return not thread.reading.guessed if thread.reading else bool(printed)
+    def basis(self) -> Basis:
+        """How the wait is known. In a dump, arguments that name the resource count as read."""
+        basis = self.first.wait_basis
+        is_printed = not self.first.thread.reading and (self.address or self.tid or self.pthread)
+        return Basis.READ if is_printed and basis is Basis.SHOWN else basis
 
     @property
     def shared(self) -> bool:
-        """Another process may have it, or may end the wait."""
+        """Whether another process may have it, or may end the wait."""
         reading = self.first.thread.reading
         if self.awaited and self.kind not in PIPES:
             return self.awaited.external
@@ -53,14 +54,15 @@ class Resource(Struct, frozen=True, eq=False):
 
 
 def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Resource]:
-    """Of one process. An actor that needs no other actor is left out."""
+    """Maps the actors of one process to their resources. Some need none, and are left out."""
     by_identity: dict[object, list[Actor]] = defaultdict(list)
     unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
         traits = TRAITS[actor.kind]
         awaited = actor.thread.awaits and actor.awaited
-        polls = awaited and awaited.is_polled and not actor.thread.task
-        if awaited and (traits.owned or polls or actor.motion is not Motion.MOVED):
+        # A wait that was ended and begun again is progress, unless only its timeout ended it.
+        was_answered = actor.motion is Motion.MOVED and not actor.timed
+        if awaited and (traits.owned or not was_answered):
             by_identity[awaited.key, awaited.action, actor.kind].append(actor)
         elif actor.kind == "loop":
             task = actor.thread.task
@@ -71,7 +73,7 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
                 unplaced.add(id(actor.frames))
             # Where nothing shows which lock it is, threads with one stack are taken to want one.
             by_identity[identity or (actor.stack, actor.kind)].append(actor)
-        elif not traits.ends_alone and actor.motion is not Motion.MOVED:
+        elif not (traits.ends_alone or was_answered):
             # The same code wakes like threads, whichever object each is at.
             reading = actor.thread.reading
             peers = reading and (reading.peers, reading.far_end)

@@ -4,7 +4,8 @@ import os
 import signal
 import struct
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -14,14 +15,13 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
-from triage.capture import Concerned
 from triage.capture.elf.image import AT_PHDR, Image, Task, auxv_value, task_at
 from triage.capture.linux.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.linux.memory import Mapping, Memory
-from triage.capture.python.reader import PythonProcess, read_still
+from triage.capture.opened import Capture, OpenProcess
+from triage.capture.python.reader import PythonProcess, PythonReader
 from triage.capture.python.view import Surroundings
 from triage.capture.stacks.debuggers import Debugger
-from triage.capture.stacks.lock_uses import LockReader
 from triage.capture.stacks.thread_frames import ThreadFrames
 from triage.capture.stacks.unwind import Unwinder
 from triage.capture.waits import cpython
@@ -50,13 +50,13 @@ class _Core:
     sent_from_outside: bool = False
 
 
-def read_core(
+@contextmanager
+def opened_core(
     path: Path,
     executable: Path | None,
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
-    concerned: Concerned = lambda snapshot: (),
-) -> Snapshot:
+) -> Iterator[Capture]:
     try:
         with path.open("rb") as file:
             core = _parse(file, path)
@@ -66,12 +66,8 @@ def read_core(
                 raise TriageError(
                     f"The core's executable, {program}, is not here. Name it with --exe."
                 )
-            snapshot, locks = _snapshot(
-                core, _memory(core, file, moved), moved, str(path), debuggers, catalogue
-            )
-            if tids := concerned(snapshot):
-                return replace(snapshot, processes=(locks.with_locks(snapshot.processes[0], tids),))
-            return snapshot
+            memory = _memory(core, file, moved)
+            yield _capture(core, memory, moved, str(path), debuggers, catalogue)
     except OSError as error:
         raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -166,14 +162,14 @@ def _located(mapping: Mapping, moved: dict[str, str]) -> str | None:
     return path if path.startswith("/") and Path(path).is_file() else None
 
 
-def _snapshot(
+def _capture(
     core: _Core,
     memory: Memory,
     moved: dict[str, str],
     path: str,
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
-) -> tuple[Snapshot, LockReader]:
+) -> Capture:
     machine = core.machine
     tasks = {
         tid: task_at(tid, registers, machine, memory, True) for tid, _, registers in core.threads
@@ -189,25 +185,26 @@ def _snapshot(
     image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
     unwinder = Unwinder(image, catalogue)
     unwound = unwinder.unwind(tasks.values(), debuggers)
-    python = PythonProcess()
+    reader = None
     if cpython.is_loaded(memory):
-        python = read_still(image, Surroundings(core.pid or 0, target.python_thread, Path), calls)
+        surroundings = Surroundings(core.pid or 0, target.python_thread, Path)
+        reader = PythonReader(image, surroundings, lambda: calls)
+        reader.take_sample()
+    python = reader.result() if reader else PythonProcess()
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
-    framing = ThreadFrames(image, catalogue, Path, target.tids)
+    thread_frames = ThreadFrames(image, catalogue, Path, target.tids)
     process = Process(
         core.pid,
-        framing.threads(tuple(threads), tasks, unwound.frames, python),
+        thread_frames.threads(tuple(threads), tasks, unwound.frames, python),
         origin="core",
         input=path,
         tools=tuple(filter(None, [unwound.tool])),
         command=core.command,
         complete=True,
         unread=tuple(filter(None, [python.unread])),
-        deaths=python.deaths,
-        handler_uses=python.handler_uses,
     )
     snapshot = Snapshot((process,), warnings=tuple(unwound.warnings))
-    return snapshot, LockReader(unwinder, tasks, catalogue, Path)
+    return Capture(snapshot, [OpenProcess(Path, unwinder, tasks, reader)])
 
 
 def _own_id(task: Task, target: Target) -> int:

@@ -52,7 +52,8 @@ def checks() -> Iterator[Check]:
 
 def _trial(pid: int, debugger: debuggers.Debugger | None) -> Check:
     try:
-        snapshot = live.capture([pid], [debugger] if debugger else [], catalogue.load())
+        with live.captured([pid], [debugger] if debugger else [], catalogue.load()) as capture:
+            snapshot = capture.snapshot
     except TriageError as error:
         return Check(False, str(error))
     if problems := [w for w in snapshot.warnings if debugger or debuggers.INSTALL_HINT not in w]:

@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from triage.capture import Concerned
 from triage.capture.elf.image import Image
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
 from triage.capture.linux.memory import Mapping
 from triage.capture.linux.sleep_times import seconds_asleep
+from triage.capture.opened import Capture
 from triage.capture.python.live import read_python
-from triage.capture.python.reader import PythonProcess
 from triage.capture.stacks.debuggers import Debugger
 from triage.capture.waits.readings import LiveProcess
 from triage.catalogue import Catalogue
@@ -32,9 +31,9 @@ _LIVE_FRAMES = "triage.capture.stacks.live_frames"
 
 
 class Watch(NamedTuple):
-    """A longer look, which ends early once all of these threads have run."""
+    """A longer wait between the readings, which ends early once all of these threads have run."""
 
-    tids: frozenset[int | None]  # None: a task, of which /proc says nothing
+    tids: frozenset[int | None]  # None: a task or a poller, whose running says nothing
     seconds: float
 
 
@@ -78,16 +77,16 @@ def read_waits(pids: Sequence[int]) -> Snapshot:
         return Snapshot(tuple(process for process in read if process.threads))
 
 
-def capture(
+@contextmanager
+def captured(
     pids: Sequence[int],
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
     stop: bool = True,
     progress: Callable[[str], None] = lambda status: None,
     watch: Watch | None = None,
-    concerned: Concerned = lambda snapshot: (),
     outsiders: Sequence[int] = (),
-) -> Snapshot:
+) -> Iterator[Capture]:
     """Nobody asked us to look at the `outsiders`, so their threads are never stopped."""
     with ExitStack() as opened:
         processes, problems = _open([*pids, *outsiders], opened)
@@ -110,25 +109,21 @@ def capture(
             raise TriageError(next(iter(problems.values()), obstacles.no_such_process(pids[0])))
         denied = [pid for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
         warnings = [problems[pid] for pid in denied]
-        framed, lock_readers = [], []
+        framed, still_open = [], []
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             may_stop = stop and live.pid not in outsiders
-            objects = python.get(live.pid) or PythonProcess()
-            process, locks = with_frames(
-                live, process, objects, images[live], catalogue, debuggers, may_stop, warnings
+            reader = python.get(live.pid)
+            process, open_process = with_frames(
+                live, process, reader, images[live], catalogue, debuggers, may_stop, warnings
             )
             framed.append(with_polled_files(process, catalogue, descriptors))
-            lock_readers.append(locks)
+            still_open.append(open_process)
         unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
         framed[0] = replace(framed[0], unread=unread)
         warnings += [] if stop else [_cost_of_not_stopping(framed)]
         snapshot = Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
-        if tids := concerned(snapshot):
-            progress("Reading which frames hold the locks")
-            framed = [r.with_locks(p, tids) for r, p in zip(lock_readers, framed, strict=True)]
-            return replace(snapshot, processes=tuple(framed))
-        return snapshot
+        yield Capture(snapshot, still_open)
 
 
 def _cost_of_not_stopping(processes: Sequence[Process]) -> str:

@@ -45,6 +45,7 @@ Role = Literal[
     "releases-gil",
     "keeps-gil",
     "reentrant",  # the lock that it `holds` may be taken again by the same thread
+    "programs-lock",  # libc takes a mutex of the program's, and not one of its own
     "retakes",  # a condition wait that was woken and wants its mutex back
     "overrides",  # what it waits for replaces what the frames inside it say
     "task",  # a pool's worker, running a task

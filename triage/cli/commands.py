@@ -85,7 +85,7 @@ def _triage(
       triage attach PID
       triage run --timeout 600 -- python train.py
 
-    Exit status: 0 no deadlock, 1 deadlock or crash, 3 inconclusive, 2 error.
+    Exit status: 0 no deadlock, 1 deadlock or crash, 3 stalled or inconclusive, 2 error.
     """
 
 

@@ -15,7 +15,7 @@ from triage.model.diagnosis import Diagnosis
 from triage.report import EXTENSIONS, render
 from triage.report.files import write_whole
 
-_EXIT_STATUS = {"no-deadlock": 0, "deadlock": 1, "crash": 1, "inconclusive": 3}
+_EXIT_STATUS = {"no-deadlock": 0, "deadlock": 1, "crash": 1, "stalled": 3, "inconclusive": 3}
 
 
 @dataclass

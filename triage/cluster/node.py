@@ -37,16 +37,16 @@ def capture(request: Request) -> None:
     from triage import catalogue
     from triage.capture import live
     from triage.capture.stacks import debuggers
+    from triage.pipeline.live import analyse_live
 
     try:
         pids = live.targets([], request.match, children=True)
         if not pids:
             raise TriageError(NO_MATCH)
         _take_turn(min(pids))
-        snapshot = live.capture(
-            pids, debuggers.chosen(request.debugger), catalogue.load(), request.stop
-        )
-        _send(f"{sender}b", Reply(sender, host, snapshot))
+        chosen = debuggers.chosen(request.debugger)
+        analysis = analyse_live(pids, chosen, catalogue.load(), request.stop, with_outsiders=True)
+        _send(f"{sender}b", Reply(sender, host, analysis.graph.snapshot))
     except TriageError as error:
         _send(f"{sender}b", Reply(sender, host, error=str(error)))
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from triage.analysis import Analysis
 from triage.analysis.actors import Actor
-from triage.analysis.clues.clue import Clue, Duty
+from triage.analysis.clues.clue import Clue, Relation
 from triage.analysis.outcomes.outcome import Outcome
 from triage.catalogue import Role
 from triage.explain import phrases
@@ -62,8 +62,8 @@ class Case:
     def deaths(self) -> list[str]:
         """What is known to have ended, in the processes of its actors."""
         waits = (a.awaited for a in (*self.actors, *self.outcome.queued[:_MOST_NAMED]) if a.awaited)
-        scenes = dict.fromkeys(map(self.graph.scene_of, self.actors))
-        ended = (death for scene in scenes for death in scene.process.deaths)
+        processes = dict.fromkeys(map(self.graph.process_of, self.actors))
+        ended = (death for process in processes for death in process.facts.deaths)
         return list(dict.fromkeys([*(wait.loss for wait in waits if wait.loss), *ended]))
 
     @cached_property
@@ -87,8 +87,8 @@ class Case:
     def holder_for(self, waiter: Actor) -> Actor:
         return self.hold_on(waiter).actor or waiter
 
-    def with_duty(self, duty: Duty) -> list[Clue]:
-        return [clue for clue in self.clues if clue.duty == duty]
+    def with_relation(self, duty: Relation) -> list[Clue]:
+        return [clue for clue in self.clues if clue.relation == duty]
 
     def messages(self, role: Role) -> list[str]:
         return self.graph.catalogue.messages_with(role, self.graph.snapshot.messages)

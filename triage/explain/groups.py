@@ -20,8 +20,8 @@ def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
     states = _states(reported)
     apart = {actor for each in reported[:_MOST_APART] for actor in each.actors[:_MOST_APART]}
     members: dict[object, list[Actor]] = defaultdict(list)
-    for scene in graph.scenes:
-        for actor in scene.actors:
+    for process in graph.processes:
+        for actor in process.actors:
             state = actor.stack, actor.kind, actor.idle, actor.motion, states.get(actor)
             members[actor if actor in apart else state].append(actor)
     groups = [_group(graph, actors, states.get(actors[0])) for actors in members.values()]

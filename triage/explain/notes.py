@@ -2,6 +2,7 @@
 
 from triage.analysis import Analysis
 from triage.analysis.actors import Actor, Motion
+from triage.analysis.grading import Doubt
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.explain import phrases
@@ -11,15 +12,26 @@ from triage.names import capitalised, counted, listed
 _MOST_DOUBTS = 3
 
 
+def subject(analysis: Analysis) -> Actor | None:
+    """The actor to name where there is no finding and no lead."""
+    if unreadable := [each for each in analysis.outcomes if each.shape == "unreadable"]:
+        return unreadable[0].actors[0]
+
+    def least_notable(actor: Actor) -> tuple[bool, ...]:
+        return actor.idle, not actor.stack.own, actor.kind != "running", not actor.main
+
+    actors = [actor for process in analysis.graph.processes for actor in process.relevant]
+    return min(actors, key=least_notable, default=None)
+
+
 def seen(analysis: Analysis) -> str:
     """One sentence for a capture with no finding and no lead."""
-    graph, job = analysis.graph, analysis.job
-    actors = [actor for scene in graph.scenes for actor in scene.distinct]
-    if not actors or graph.snapshot.processes[0].origin == "audit":
+    graph, job, actor = analysis.graph, analysis.job, subject(analysis)
+    if actor is None or graph.snapshot.processes[0].origin == "audit":
         places = counted(len(analysis.outcomes), "place")
         return f"The command ran to its end; native code blocked with the GIL held at {places}."
-    if unknown := next((each for each in analysis.outcomes if each.shape == "unexplained"), None):
-        return _unexplained(graph, unknown.actors[0])
+    if any(each.shape == "unreadable" for each in analysis.outcomes):
+        return _unreadable(graph, actor)
     waiting, working = job.having("collective"), job.having("working")
     if waiting and working:
         leaders = [leader for cohort in waiting for leader in cohort.leaders]
@@ -28,14 +40,14 @@ def seen(analysis: Analysis) -> str:
             f"{phrases.ranks(graph, working[-1].leaders)}, still at work in "
             f"{phrases.place_of_ranks(working[-1])}."
         )
-    busy = [actor for actor in actors if not actor.idle]
-    actor = min(busy or actors, key=lambda a: (not a.stack.own, a.kind != "running", not a.main))
     example = (
         f"{phrases.who(graph, actor)} {phrases.doing(graph, actor)} in {phrases.located(actor)}"
     )
     if analysis.verdict != "no-deadlock":
         return capitalised(f"{example}; {_lack(graph)}.")
-    state = "idle, at work, or waits for something that moves or lies outside" if busy else "idle"
+    state = (
+        "idle" if actor.idle else "idle, at work, or waits for something that moves or lies outside"
+    )
     return f"Every thread is {state}; {example}."
 
 
@@ -48,7 +60,7 @@ def _lack(graph: Graph) -> str:
 
 
 def pile_text(case: Case) -> str:
-    """Of threads that wait at one lock, and get their turn."""
+    """The sentence for threads that wait at one lock, and get their turn."""
     moved = any(a.motion is Motion.MOVED for a in case.outcome.resources[0].waiters)
     ending = "it changes hands" if moved else "the wait has a timeout"
     return capitalised(f"{case.crowd('wait')} for {case.wanted()} in {case.site()}; {ending}.")
@@ -58,24 +70,22 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     graph, processes = analysis.graph, analysis.graph.snapshot.processes
     if analysis.verdict in ("deadlock", "crash"):
         return ()
-    lines = _doubts(graph, first) if first and not first.harmless else []
-    unknown = [each.actors[0] for each in analysis.outcomes if each.shape == "unexplained"]
-    lines += [_unexplained(graph, actor) for actor in unknown[:_MOST_DOUBTS]]
+    lines = _doubts(graph, first) if first and not first.is_harmless else []
+    unknown = [each.actors[0] for each in analysis.outcomes if each.shape == "unreadable"]
+    lines += [_unreadable(graph, actor) for actor in unknown[:_MOST_DOUBTS]]
     if any(not process.complete and process.origin == "dump" for process in processes):
         lines.append("This dump may not show every thread.")
     if any(process.stopped for process in processes):
         lines.append("The process is stopped by a signal; `kill -CONT` lets it go on.")
-    actors = [actor for scene in graph.scenes for actor in scene.distinct]
-    if any(a.kind == "python-wait" and not a.stack.python for a in actors):
-        lines.append("Python's own frames are not shown, so a wait for a lock looks like idleness.")
+    actors = [actor for process in graph.processes for actor in process.relevant]
     loops = (a for a in actors if a.idle and a.stack.python and a.stack.has("event-loop"))
     if any(not actor.thread.uses for actor in loops):
         lines.append("asyncio's tasks were not read: an idle loop may hide tasks that are stuck.")
-    if unlisted := sum(scene.unlisted_tasks for scene in graph.scenes):
+    if unlisted := sum(process.unlisted_tasks for process in graph.processes):
         lines.append(
             f"{counted(unlisted, 'task')} with the stack of a listed one were only counted."
         )
-    if repeated := [a for s in graph.scenes for a in s.actors if a.thread.samples > 1]:
+    if repeated := [a for s in graph.processes for a in s.actors if a.thread.samples > 1]:
         moved = sum(actor.motion is Motion.MOVED for actor in repeated)
         lines.append(f"Between the captures, {moved} of {counted(len(repeated), 'thread')} moved.")
     return tuple(dict.fromkeys(lines))
@@ -91,11 +101,11 @@ def next_commands(analysis: Analysis) -> tuple[str, ...]:
             f"triage attach {pids} -o a.json; sleep 30; triage attach {pids} -o b.json",
             "triage a.json b.json   # says what moved in between",
         )
-    if any(actor.kind == "collective" for scene in graph.scenes for actor in scene.distinct):
+    if any(actor.kind == "collective" for process in graph.processes for actor in process.relevant):
         return ("triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT",)
     is_running = len(processes) == 1 and processes[0].pid and processes[0].origin == "dump"
     pid = processes[0].pid if is_running else "PID"
-    modules = (f.module or "" for s in graph.scenes[:1] for a in s.actors[:1] for f in a.frames)
+    modules = (f.module or "" for s in graph.processes[:1] for a in s.actors[:1] for f in a.frames)
     if any("macos" in p.tools for p in processes) or any(".dylib" in name for name in modules):
         return (f"lldb -p {pid} --batch -o 'bt all' | triage",)
     return (
@@ -106,30 +116,34 @@ def next_commands(analysis: Analysis) -> tuple[str, ...]:
 
 
 def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
-    """Who else could end the waits of the first finding or lead."""
+    """Says who else could end the waits of the first finding or lead."""
     lines = []
     for resource in outcome.resources[:_MOST_DOUBTS]:
-        others = [clue for clue in graph.credible[resource] if clue not in outcome.clues]
-        rivals = [clue.actor for clue in others if clue.actor and clue.actor.can_go_on]
+        others = [clue for clue in graph.possible[resource] if clue not in outcome.clues]
+        others.sort(key=lambda clue: -clue.strength)
+        running = [clue.actor for clue in others if clue.actor and clue.actor.can_go_on]
         name = phrases.name_of(graph, resource)
-        if rivals:
-            who = listed([f"{phrases.who(graph, a)} ({phrases.function(a)})" for a in rivals], 3)
+        if running:
+            who = listed([f"{phrases.who(graph, a)} ({phrases.function(a)})" for a in running], 3)
             lines.append(f"The wait for {name} might yet be ended by {who}.")
-        hidden = (clue.reason for clue in others if clue.absence in ("unseen", "woken"))
+        hidden = (clue.reason for clue in others if clue.absence == "unseen")
         lines += [f"The wait for {name} may be harmless: {reason}." for reason in hidden][:1]
-    glimpsed = outcome.is_fault and any(a.motion is Motion.GLIMPSED for a in outcome.actors)
-    if glimpsed and not any("woken" in line for line in lines):
-        lines.append("One look at a busy program can show woken threads as blocked.")
+    if any(actor.has_alarm for actor in outcome.actors):
+        lines.append("The process handles SIGALRM, and an alarm would interrupt its main thread.")
+    if Doubt.JUST_WOKEN in outcome.evidence.doubts:
+        lines.append("One capture of a busy program can show woken threads as blocked.")
     return lines[:_MOST_DOUBTS]
 
 
-def _unexplained(graph: Graph, actor: Actor) -> str:
+def _unreadable(graph: Graph, actor: Actor) -> str:
     where = capitalised(f"{phrases.who(graph, actor)} is in {phrases.located(actor)}")
     if (index := actor.stack.find("hides-tasks")) is not None:
         loop = actor.stack.meanings[index].label or "runs a loop"
         return capitalised(f"{phrases.who(graph, actor)} {loop}, whose tasks were not read.")
     if actor.kind == "running":
         return f"{where}, beneath a signal handler; the signal may have been a fatal one."
+    if actor.kind != "unknown":
+        return f"{where}; without Python's frames, the dump does not show what it waits for."
     python_on_top = bool(actor.frames) and actor.frames[0].python
     lack = "Python frames alone" if python_on_top else "its top frames"
     return f"{where}; {lack} do not show if it waits."

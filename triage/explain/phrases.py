@@ -25,9 +25,10 @@ _DOING = {
     "running": "runs",
     "sleep": "sleeps",
     "disk": "waits for the disk",
+    "system-call": "waits in a system call that triage does not know",
     "unknown": "is in a call that the dump does not name",
 }
-_BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk", "loop"}
+_BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk", "loop", "fifo-open"}
 
 
 def who(graph: Graph, actor: Actor) -> str:
@@ -69,7 +70,7 @@ def name_of(graph: Graph, resource: Resource) -> str:
     actor, kind = resource.first, resource.kind
     symbol = (resource.symbol or "").replace("(anonymous namespace)::", "")
     reading = actor.thread.reading
-    if kind == "join" and (target := graph.scene_of(actor).joined_by(resource)):
+    if kind == "join" and (target := graph.process_of(actor).join_target(resource)):
         return who(graph, target)
     if resource.library_lock:
         return resource.library_lock
@@ -101,7 +102,7 @@ def _type_of(awaited: Awaited) -> str:
 def _with_preposition(actor: Actor, name: str) -> str:
     """What of the object it waits for."""
     awaited = actor.awaited
-    is_queue = awaited is not None and "Queue" in awaited.type
+    is_queue = awaited is not None and awaited.is_queue
     part = {
         "put": "an item from " if is_queue else "data from ",
         "get": "room in ",
@@ -115,7 +116,7 @@ def _with_preposition(actor: Actor, name: str) -> str:
 def _object_name(graph: Graph, resource: Resource, awaited: Awaited) -> str:
     """`the full Queue `self.done``"""
     if resource.kind == "task":
-        tasks = [clue.actor for clue in graph.credible[resource] if clue.actor]
+        tasks = [clue.actor for clue in graph.possible[resource] if clue.actor]
         if len(awaited.parts) == 1 and tasks:
             return who(graph, tasks[0])
         return f"{counted(len(awaited.parts), 'task')} ({awaited.type})"
@@ -183,7 +184,7 @@ def doing(graph: Graph, actor: Actor) -> str:
     resource = graph.waits.get(actor)
     name = name_of(graph, resource) if resource else noun(actor)
     timeout = ", with a timeout" if actor.timed and resource and actor.kind != "worker" else ""
-    if actor.kind == "join" and resource and graph.scene_of(actor).joined_by(resource):
+    if actor.kind == "join" and resource and graph.process_of(actor).join_target(resource):
         return f"joins {name}{timeout}"
     if actor.kind == "permit" and actor.stack.has("lends"):
         name = "its connection pool"
@@ -237,7 +238,7 @@ def place_of_ranks(cohort: Cohort) -> str:
 def ranks_seen(graph: Graph, job: Job) -> list[str]:
     lines = []
     for cohort in job.cohorts[:6]:
-        name, process = ranks(graph, cohort.leaders), graph.scene_of(cohort.leaders[0]).process
+        name, process = ranks(graph, cohort.leaders), graph.process_of(cohort.leaders[0]).facts
         if cohort.collective:
             lines.append(f"Read: {name} in {cohort.collective}, from {place_of_ranks(cohort)}.")
         if process.rank is None and process.command and len(cohort.leaders) == 1:

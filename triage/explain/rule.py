@@ -1,8 +1,7 @@
-"""What a rule is. Each other module here that defines RULE is picked up with no other change."""
+"""What a rule is. The rules themselves are in `triage/rules`, which also states their order."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from inspect import cleandoc
 
 from triage.analysis.actors import Actor
@@ -11,22 +10,6 @@ from triage.explain.case import Case, Language
 
 Examples = Mapping[Language, str]
 KNOTS: tuple[Shape, ...] = ("cycle", "orphan")
-
-
-class Tier(IntEnum):
-    """Where two rules fit, the earlier tier says more of the cause and names the outcome."""
-
-    SIGNAL = 0
-    FORK_AND_EXIT = 1
-    INITIALISER = 2
-    LOADER = 3
-    INTERPRETER = 4
-    WORK = 5
-    PYTHON = 6
-    PLAIN = 7
-    JOB = 8
-    FALLBACK = 9
-    LEAD = 10
 
 
 @dataclass(frozen=True)
@@ -43,7 +26,6 @@ class Claim:
 @dataclass(frozen=True)
 class Rule:
     name: str
-    tier: Tier
     doc: str | None  # the module's docstring: one line on what it is, then why it hangs and the fix
     examples: Examples  # the first serves for a language that has none
     explain: Callable[[Case], Claim | None]

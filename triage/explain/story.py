@@ -2,17 +2,22 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
-from triage.analysis.crashes import Crash
+from triage.analysis.grading import Basis
+from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.model.diagnosis import Basis, Column, Step
+from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import LockUse
 from triage.names import is_anonymous, is_in_package, listed
 
 _MOST_COLUMNS, _MOST_CONTEXT, _MOST_CALLS = 12, 3, 3
 _MOST_QUEUED = 200
+
+
+def edge_basis(basis: Basis) -> EdgeBasis:
+    return "read" if basis is Basis.READ else "inferred"
 
 
 def columns(case: Case) -> tuple[Column, ...]:
@@ -34,7 +39,7 @@ def _is_held_up(actor: Actor) -> bool:
 
 def evidence(case: Case) -> list[str]:
     if crash := case.outcome.crash:
-        basis = "Read" if crash.sign == "signal" else "Inferred"
+        basis = edge_basis(crash.basis).capitalize()
         at = f", in {case.first.name_at(crash.frame)}" if case.first.frames else ""
         return [f"{basis}: {case.who()} {case.may('died')} of {crash.cause}{at}."]
     by_resource: dict[Resource, list[Clue]] = {}
@@ -42,27 +47,38 @@ def evidence(case: Case) -> list[str]:
         by_resource.setdefault(clue.resource, []).append(clue)
     lines = [_line(case, clues) for clues in list(by_resource.values())[:_MOST_COLUMNS]]
     for clue in case.clues[:_MOST_COLUMNS]:
-        if clue.actor and (use := clue.use) and clue.read and _is_sited_by_guess(use):
+        if (
+            clue.actor
+            and (use := clue.use)
+            and clue.basis is Basis.READ
+            and _is_sited_by_guess(use)
+        ):
             sign = "takes a lock there" if use.line else "keeps that lock's address"
             lines.append(f"Inferred: {clue.actor.name_at(use.frame)} took it, since it {sign}.")
     return list(dict.fromkeys([*lines, *_of_objects(case)]))
 
 
 def _of_objects(case: Case) -> list[str]:
-    """For Python objects that nobody is left to signal: who would, and who has ended."""
+    """Says who would signal a Python object that nobody is left to, and who has ended."""
     if case.outcome.shape == "cycle" and not (case.signalled and case.deaths):
         return []
     lines = []
     for actor in case.objects[:1]:
         awaited, wait = actor.awaited, case.graph.waits.get(actor)
-        others = (clue.actor for clue in case.graph.credible[wait]) if wait else ()
-        if wait and actor.is_followed and not any(other and other.can_go_on for other in others):
+        others = (clue.actor for clue in case.graph.plausible(wait)) if wait else ()
+        if wait and actor.reach_known and not any(other and other.can_go_on for other in others):
             lines.append("Inferred: no thread or task that can go on has code that reaches it.")
         if awaited and awaited.signallers:
             verb = awaited.action.replace("resolve", "set_result").replace("arrive", "wait")
-            lines.append(f"Read: the source calls {verb} in {listed(awaited.signallers)}.")
+            lines.append(f"Inferred: the source calls {verb} in {listed(awaited.signallers)}.")
         lines += (f"Read: {death}." for death in case.deaths[:3])
     return lines
+
+
+def _is_certain(case: Case, clue: Clue) -> bool:
+    """Whether the words may say that its actor is the one, with no "may"."""
+    is_only = len(case.graph.best[clue.resource]) == 1
+    return clue.basis is Basis.READ or (is_only and (clue.is_fact or case.sure))
 
 
 def _is_sited_by_guess(use: LockUse) -> bool:
@@ -71,15 +87,15 @@ def _is_sited_by_guess(use: LockUse) -> bool:
 
 def _line(case: Case, clues: list[Clue]) -> str:
     first, resource = clues[0], clues[0].resource
-    basis = "Read" if first.read else "Inferred"
+    basis = edge_basis(first.basis).capitalize()
     actors = [clue.actor for clue in clues[:4] if clue.actor]
     if not actors:
         return f"{basis}: {first.reason}."
     who, name = " or ".join(map(case.who, actors)), phrases.name_of(case.graph, resource)
-    sure = first.read or (case.sure and len(actors) == 1)
+    sure = _is_certain(case, first)
     if resource.kind == "join":
         claim = f"{case.who(resource.first)} {'joins' if sure else 'may be joining'} {who}"
-    elif resource.kind in ("task", "loop") or (first.read and resource.kind == "future"):
+    elif resource.kind in ("task", "loop") or (first.is_fact and resource.kind == "future"):
         claim = f"{case.who(resource.first)} waits for {who}"
     elif _is_held(first):
         claim = f"{who} {'holds' if sure else 'may hold'} {name}"
@@ -98,8 +114,8 @@ def _column(case: Case, actor: Actor) -> Column:
     if case.outcome.crash:
         return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
     steps = _in_time(placed)
-    told = {index for step in steps for index in step.frames}
-    return Column(actor.ref, (*steps, _last_step(case, actor, holds, told)))
+    shown = {index for step in steps for index in step.frames}
+    return Column(actor.ref, (*steps, _last_step(case, actor, holds, shown)))
 
 
 def _in_time(placed: list[tuple[float, Step]]) -> list[Step]:
@@ -119,8 +135,8 @@ def _around_crash(
             before.append((handler + 0.5, step))
         own = [index for index in own if index < handler]
     # Frames further out than an earlier step's would break the order of events.
-    told = min((index for _, step in before for index in step.frames), default=len(actor.frames))
-    path = {crash.frame, *[index for index in own if index < told][:_MOST_CALLS]}
+    shown = min((index for _, step in before for index in step.frames), default=len(actor.frames))
+    path = {crash.frame, *[index for index in own if index < shown][:_MOST_CALLS]}
     text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
     death = Step(text, _outermost_first(path, actor), "read")
     after = [(at, step) for at, step in placed if at < crash.frame]
@@ -128,7 +144,7 @@ def _around_crash(
 
 
 def _is_held(clue: Clue) -> bool:
-    is_permit = clue.duty == "permit" and clue.use is not None
+    is_permit = clue.relation == "permit" and clue.use is not None
     return (
         is_permit or clue.resource.kind in LOCKS or clue.resource.kind in ("gil", "world-stopped")
     )
@@ -139,20 +155,20 @@ def _hold_step(case: Case, hold: Clue) -> Step:
     verb = {"guard": "initialises", "once": "runs the callback of"}.get(resource.kind, "holds")
     if resource.kind == "gil":
         frame = next((index for index in actor.stack.own if actor.frames[index].python), None)
-    if not (hold.read or (case.sure and len(case.graph.best[resource]) == 1)):
+    if not _is_certain(case, hold):
         verb = "may hold"
     text = f"{verb} {phrases.name_of(case.graph, resource)}"
-    if hold.duty == "permit":
+    if hold.relation == "permit":
         text = f"{verb} one from {phrases.name_of(case.graph, resource)}"
     if resource.kind == "world-stopped":
         text = "stops the world"
     if (use := hold.use) and use.line:
         text = ("takes" if verb == "holds" else "may have taken") + text.removeprefix(verb)
-        basis: Basis = "read" if hold.read else "inferred"
+        basis = edge_basis(hold.basis)
         return Step(text + " to read" * use.shared, (use.frame,), basis, use.line, use.source)
     # The next step shows the frame where it waits.
     frames = () if frame is None or frame == actor.stack.place else (frame,)
-    return Step(text, frames, "read" if hold.read else "inferred")
+    return Step(text, frames, edge_basis(hold.basis))
 
 
 def _context(actor: Actor) -> list[tuple[float, Step]]:
@@ -172,13 +188,13 @@ def _context(actor: Actor) -> list[tuple[float, Step]]:
     return steps
 
 
-def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> Step:
+def _last_step(case: Case, actor: Actor, holds: list[Clue], shown: set[int]) -> Step:
     stack, resource = actor.stack, case.graph.waits.get(actor)
     own = [i for i in stack.work if actor.frames[i].function and not stack.is_a(i, "glue")]
     own = [index for index in own if not _repeats_caller(actor, index)]
     retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
     path = [index for index in own if index < retaken_from] or own[:_MOST_CALLS]
-    told = told - {stack.place}
+    shown = shown - {stack.place}
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
     python = [index for index in own if actor.frames[index].python]
     path += [
@@ -186,27 +202,27 @@ def _last_step(case: Case, actor: Actor, holds: list[Clue], told: set[int]) -> S
         *[i for i in python if not is_in_package(actor.frames[i].file)][:1],
     ]
     # Frames further out than the last step's would break the order of events.
-    frames = {index for index in path if index == own[0] or index < min(told, default=index + 1)}
-    basis: Basis | None = None if resource is None else "read" if resource.read else "inferred"
-    text, waited = case.doing(actor), phrases.duration(actor)
+    frames = {index for index in path if index == own[0] or index < min(shown, default=index + 1)}
+    basis = edge_basis(resource.basis) if resource else None
+    text, duration = case.doing(actor), phrases.duration(actor)
     if frames and stack.own[0] not in stack.work and actor.frames[stack.own[0]].python:
         frames.add(stack.own[0])  # a wrapper's line still shows what is waited on
     if actor.awaited and actor.awaited.state not in (None, "full", "empty"):
         text += f" ({actor.awaited.state})"
-    if waited and text.startswith("waits "):
-        text = f"has waited {waited} {text.removeprefix('waits ')}"
+    if duration and text.startswith("waits "):
+        text = f"has waited {duration} {text.removeprefix('waits ')}"
     return Step(text, _outermost_first(frames or _library_frames(actor), actor), basis)
 
 
 def _repeats_caller(actor: Actor, index: int) -> bool:
-    """As a comprehension's frame does."""
+    """Whether the frame only repeats its caller's line, as a comprehension's does."""
     frame = actor.frames[index]
     is_inside = frame.python and is_anonymous(frame) and index + 1 in actor.stack.work
     return is_inside and frame.line == actor.frames[index + 1].line
 
 
 def _library_frames(actor: Actor) -> set[int]:
-    """For a stack with none of the program's code: the call that waits, and its caller."""
+    """A stack with none of the program's code shows the call that waits, and its caller."""
     stack = actor.stack
     if stack.place is not None:
         return {stack.place}

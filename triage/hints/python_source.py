@@ -5,14 +5,15 @@ object each signal goes to, and which statements are behind a frame for good.
 """
 
 import ast
+import warnings
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from triage.capture.python.vm.code import Code
 from triage.model.snapshot import Action
-from triage.sourcefile import covers, python_tree
+from triage.sourcefile import source_lines
 
 VERBS: dict[str, tuple[Action, ...]] = {
     "release": ("release",),
@@ -57,6 +58,20 @@ class Acquisition(NamedTuple):
     path: tuple[str, ...]  # `self.lock`
     line: int
     paired: bool  # it cannot have failed, and a later statement releases it
+
+
+@lru_cache(maxsize=256)
+def python_tree(path: Path) -> ast.Module:
+    """The tree is empty if the file is not here, or has syntax that this Python does not know."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("\n".join(source_lines(path)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def covers(node: ast.AST, line: int) -> bool:
+    return getattr(node, "lineno", line) <= line <= getattr(node, "end_lineno", line)
 
 
 class Sources:

@@ -18,7 +18,8 @@ from triage.capture.python.vm import layouts
 from triage.capture.python.vm.code import Code
 from triage.capture.python.vm.frames import GENERATORS, PyFrame
 from triage.capture.python.vm.heap import Type
-from triage.hints.python_source import VERBS, Signal, Usage
+from triage.hints.budget import Budget
+from triage.hints.python_source import VERBS, Signal, Sources, Usage
 from triage.model.snapshot import EXECUTOR, THIS_PROCESS, Action, ObjectRole, ObjectUse
 
 # A descriptor points back at its class, but calls none of it.
@@ -53,21 +54,28 @@ class Reached(NamedTuple):
     uses: list[ObjectUse]
     objects: list[int]  # the locks, queues, futures and tasks
     is_whole: bool  # nothing was left out, for lack of steps or because it is native code
-    steps: int
 
 
-def reach(view: View, frames: Sequence[PyFrame], callbacks: Sequence[int], most: int) -> Reached:
-    walk = _Walk(view, most)
+def reach(
+    view: View,
+    sources: Sources,
+    frames: Sequence[PyFrame],
+    callbacks: Sequence[int],
+    most_steps: int,
+    budget: Budget,
+) -> Reached:
+    walk = _Walk(view, sources, most_steps)
     for callee, frame in zip([None, *frames], frames, strict=False):
         walk.enter(frame, callee)
     for callback in callbacks:
         walk.meet(callback, None, True)
-    walk.finish()
-    return Reached(list(walk.uses()), list(walk.found), walk.is_whole, walk.steps)
+    walk.finish(budget)
+    return Reached(list(walk.uses()), list(walk.found), walk.is_whole)
 
 
 class _Walk:
-    def __init__(self, view: View, most: int) -> None:
+    def __init__(self, view: View, sources: Sources, most: int) -> None:
+        self._sources = sources
         self._view, self._heap, self._most = view, view.heap, most
         self.is_whole, self.steps = True, 0
         self._pending: deque[tuple[int, bool]] = deque()
@@ -100,7 +108,7 @@ class _Walk:
                 for value in frame.variables.values():
                     self.meet(value, None, True)
             return
-        usage = self._view.sources.usage_ahead(
+        usage = self._sources.usage_ahead(
             frame.code, frame.line, callee.code.short_name if callee else None
         )
         self._use(usage, frame.code, frame.globals)
@@ -125,8 +133,8 @@ class _Walk:
         kind = self._heap.type_of(obj)
         return not _is_standard(kind) and name in self._heap.class_attributes(kind)
 
-    def finish(self) -> None:
-        while self._pending and self.steps < self._most:
+    def finish(self, budget: Budget) -> None:
+        while self._pending and self.steps < self._most and budget.has_time():
             self.steps += 1
             self._visit(*self._pending.popleft())
         self.is_whole &= not self._pending
@@ -230,7 +238,7 @@ class _Walk:
         if not is_standard:
             for default in heap.defaults_of(function):
                 self.meet(default, None, False)
-            self._use(self._view.sources.usage(code), code, heap.member(function, "__globals__"))
+            self._use(self._sources.usage(code), code, heap.member(function, "__globals__"))
 
     def _visit_method(self, method: int, target: int) -> None:
         heap = self._heap
@@ -310,7 +318,7 @@ class _Walk:
                 inner := self._view.frames.code(address)
             ):
                 self._scanned.add((address, globals_))
-                self._use(self._view.sources.usage(inner), inner, globals_)
+                self._use(self._sources.usage(inner), inner, globals_)
 
     def _learn(self, names: set[str]) -> None:
         self._names |= names

@@ -1,14 +1,28 @@
 """The `with` blocks around a line of source, for where Python's objects cannot be read."""
 
 import ast
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from triage.sourcefile import covers, python_tree
+from msgspec.structs import replace
+
+from triage.hints.python_source import covers, python_tree
+from triage.model.snapshot import Frame, Process
 
 
-def entered_blocks(path: Path, line: int) -> tuple[str, ...]:
-    """Their context expressions: attributes, and names that belong to the module."""
+def with_entered_blocks(process: Process, source_path: Callable[[str], Path]) -> Process:
+    def marked(frame: Frame) -> Frame:
+        if not (frame.python and frame.source):
+            return frame
+        return replace(frame, within=_entered(source_path(frame.file or ""), frame.line or 0))
+
+    threads = (replace(t, frames=tuple(map(marked, t.frames))) for t in process.threads)
+    return replace(process, threads=tuple(threads))
+
+
+def _entered(path: Path, line: int) -> tuple[str, ...]:
+    """Returns their context expressions: attributes, and names that belong to the module."""
     tree, module_names = _parsed(path)
     entered: list[ast.expr] = []
     nodes: list[ast.AST] = [tree]

@@ -10,10 +10,10 @@ from triage.model.snapshot import Frame, Process, Snapshot, Thread
 
 SCHEMA = 1
 
-Verdict = Literal["deadlock", "crash", "inconclusive", "no-deadlock"]
+Verdict = Literal["deadlock", "crash", "stalled", "inconclusive", "no-deadlock"]
 Severity = Literal["deadlock", "crash", "hazard", "stall"]
 Confidence = Literal["proven", "likely", "possible"]
-Basis = Literal["read", "inferred"]
+EdgeBasis = Literal["read", "inferred"]  # users see what was shown and what was guessed as one
 State = Literal["stuck", "crashed", "blocked", "active", "idle"]
 
 
@@ -26,7 +26,7 @@ class Edge(Struct, frozen=True, gc=False):
     """A thread waits for a resource, or holds it (or alone can release it)."""
 
     thread: ThreadRef
-    basis: Basis
+    basis: EdgeBasis
     reason: str
     frame: int | None = None
 
@@ -44,7 +44,7 @@ class Step(Struct, frozen=True):
 
     text: str
     frames: tuple[int, ...] = ()
-    basis: Basis | None = None
+    basis: EdgeBasis | None = None
     line: int | None = None  # where its frame took a lock, in place of that frame's own line
     source: str | None = None
 
@@ -114,6 +114,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     unreadable_count: int = 0
     warnings: tuple[str, ...] = ()
     leads: tuple[Finding, ...] = ()
+    subjects: tuple[ThreadRef, ...] = ()  # with no finding or lead: those that the summary names
 
     def thread(self, ref: ThreadRef) -> Thread:
         return self.processes[ref.process].threads[ref.thread]

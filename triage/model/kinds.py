@@ -10,7 +10,7 @@ WaitKind = Literal[
     "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
     "sleep", "io",
     "file-lock", "permit", "room", "receive", "send", "disk", "socket-read", "socket-write",
-    "event", "item", "task", "loop",
+    "event", "item", "task", "loop", "fifo-open", "system-call",
 ]  # fmt: skip
 
 Kind = WaitKind | Literal["running", "unknown"]
@@ -69,12 +69,24 @@ TRAITS: dict[Kind, Traits] = {
     "receive": Traits("input", ends_alone=True, serves=True),
     "send": Traits("its output to be taken", ends_alone=True),
     "disk": Traits("the disk", ends_alone=True),
+    "fifo-open": Traits("the other end of a FIFO to be opened", ends_alone=True),
+    "system-call": Traits("system call that triage does not know", ends_alone=True),
     "io": Traits("input or a signal", ends_alone=True, serves=True),
     "sleep": Traits("time to pass", ends_alone=True, serves=True),
     "running": Traits("nothing", ends_alone=True),
 }
 
 LOCKS = frozenset(kind for kind, traits in TRAITS.items() if traits.lock)
+# Nobody waits like this for want of work.
+MID_TASK = LOCKS | {
+    "gil", "future", "barrier", "permit", "room", "worker", "collective", "device",
+    "pipe-write", "socket-write", "send", "disk", "fifo-open",
+}  # fmt: skip
+# When such a wait ends, the process may have something new to do.
+BRINGS_WORK = frozenset({
+    "running", "unknown", "system-call", "io", "receive", "send", "disk", "child",
+    "pipe-read", "socket-read", "socket-write",
+})  # fmt: skip
 JOINS: tuple[Kind, ...] = ("join", "task", "child")  # waits for another actor to end
 PIPES: tuple[Kind, ...] = ("pipe-read", "pipe-write")
 SOCKETS: tuple[Kind, ...] = ("socket-read", "socket-write")

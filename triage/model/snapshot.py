@@ -36,6 +36,10 @@ ObjectRole = Literal[
     "may",  # the same, as far as can be told with no source, or after a wait of its own on it
     "has",  # it reaches it
 ]
+_QUEUES = (
+    "Queue", "SimpleQueue", "asyncio.Queue", "multiprocessing.Queue", "multiprocessing.SimpleQueue",
+    "manager's Queue", "manager's JoinableQueue",
+)  # fmt: skip
 
 
 def local_part(key: str) -> str:
@@ -58,9 +62,10 @@ class Frame(Struct, frozen=True, gc=False):
     guessed: bool = False  # found by scanning the stack, so it may be stale
     entry: int | None = None  # where the function starts, which identifies a stripped one
     source: str | None = None
-    within: tuple[str, ...] = ()  # of a Python frame: the `with` blocks that it has entered
-    retries: bool = False  # its line is in a loop that tries a lock until it gets it
+    within: tuple[str, ...] = ()  # a hint: the `with` blocks around a Python frame's line
+    retries: bool = False  # a hint: its line is in a loop that tries a lock until it gets it
     number: int | None = None  # as the dump printed it; a gap shows that frames were left out
+    polls: bool = False  # a hint: its line is in a loop that only sleeps until something changes
 
 
 class RepeatedFrames(Sequence[Frame]):
@@ -122,6 +127,7 @@ class Reading(Struct, frozen=True, gc=False):
     accepted: bool = True
     one_of_several: bool = False  # of a file lock: its holder has others, too
     refused: bool = False  # the kernel found that the wait closes a cycle; only frames show which
+    outbound: bool = False  # it is on a socket that this process connected, as a client does
 
     @property
     def far_end(self) -> str | None:
@@ -157,7 +163,7 @@ class Awaited(Struct, frozen=True, gc=False):
 
     kind: WaitKind
     key: str  # the same for every actor that uses the object, in any process
-    type: str  # `Queue`, `asyncio.Lock`
+    type: str  # one of our own labels, such as `Queue` or `asyncio.Lock`, whatever its subclass
     action: Action
     name: str | None = None  # its variable or attribute, in the frame that waits
     state: str | None = None  # `full`, `2 of 3 have arrived`
@@ -183,6 +189,21 @@ class Awaited(Struct, frozen=True, gc=False):
     def is_multiprocessing(self) -> bool:
         return self.type.startswith(("multiprocessing", "manager"))
 
+    @property
+    def is_queue(self) -> bool:
+        return self.type in _QUEUES
+
+    @property
+    def is_plain_lock(self) -> bool:
+        """Whether it is a lock that records no owner, so that any actor may release it."""
+        return self.type in ("Lock", "asyncio.Lock", "multiprocessing.Lock")
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether it carries nothing but the news that something has happened."""
+        is_bare_future = self.type == "asyncio.Future" and self.parts in ((), (self.key,))
+        return self.kind in ("event", "condition") or is_bare_future
+
 
 class ObjectUse(Struct, frozen=True, gc=False):
     """An actor's part in a Python object that some actor waits on."""
@@ -203,7 +224,7 @@ class Task(Struct, frozen=True, gc=False):
     loop: int | None = None  # the id of the thread that runs its loop
     is_main: bool = False  # its loop runs until it is done
     unlisted: int = 0  # how many more tasks have its stack, and were left out
-    mark: int = 0  # changes when it moves
+    position: int = 0  # a digest that changes when it moves; 0 if it is not known
 
 
 class Thread(Struct, frozen=True, gc=False):
@@ -219,14 +240,15 @@ class Thread(Struct, frozen=True, gc=False):
     samples: int = 1  # how many dumps, taken at different times, show it
     earlier: Sequence[Frame] = ()  # an earlier sample that differs from `frames`
     reading: Reading | None = None
-    frozen_frames: int = 0  # of a running thread: the outer frames that never changed
+    steady_frames: int = 0  # of a running thread: the outer frames that never changed
     mentions: tuple[int, ...] = ()  # contended locks that its stack or registers point to
     hits: int = 0  # in an audit: how often this place was reached
     locks: tuple[LockUse, ...] = ()  # read only where a finding or a lead is about a lock
     task: Task | None = None
     awaits: Awaited | None = None
     uses: tuple[ObjectUse, ...] = ()
-    followed: bool = False  # `uses` covers all that its Python code can reach
+    reach_known: bool = False  # a hint: `uses` covers all that its Python code can reach
+    unmoved_for: float = 0  # seconds over which two captures found it in the same wait
 
     @property
     def is_busy(self) -> bool:
@@ -262,7 +284,8 @@ class Process(Struct, frozen=True):
     caught: tuple[str, ...] = ()  # `handlers`, and those whose handler usually ends the program
     unread: tuple[str, ...] = ()  # what could not be read of it or of its children, in words
     deaths: tuple[str, ...] = ()  # its threads, tasks and children that have ended, in words
-    handler_uses: tuple[ObjectUse, ...] | None = None  # of Python's signal handlers, if followed
+    handler_uses: tuple[ObjectUse, ...] | None = None  # a hint: what its signal handlers reach
+    task_raised: bool = False  # one of the `deaths` is of a task or a future that raised
 
 
 class Snapshot(Struct, frozen=True):

@@ -9,11 +9,12 @@ from triage.catalogue import Catalogue
 from triage.explain import notes, phrases
 from triage.explain.case import Case
 from triage.explain.groups import groups_of, rank_groups
-from triage.model.diagnosis import Basis, Diagnosis, Edge, Finding, PileUp, Resource, Severity
+from triage.explain.story import edge_basis
+from triage.model.diagnosis import Diagnosis, Edge, Finding, PileUp, Resource, Severity
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import Snapshot
 from triage.names import capitalised
-from triage.rules import Named, finding_of, named
+from triage.rules import Named, all_rules, finding_of, named
 
 _SEVERITIES: list[Severity | None] = ["deadlock", "crash", "hazard"]
 _MOST_FINDINGS, _MOST_LEADS, _MOST_PILES = 200, 10, 20
@@ -38,6 +39,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
     )
     opening = next((each for each in reported if each.severity != "hazard"), None)
     summary = _summary(analysis, findings, lead_findings)
+    subject = None if opening else notes.subject(analysis)
     return Diagnosis(
         verdict=analysis.verdict,
         summary=summary,
@@ -54,6 +56,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         unreadable=snapshot.unreadable,
         unreadable_count=snapshot.unreadable_count,
         warnings=snapshot.warnings,
+        subjects=(subject.ref,) if subject else (),
     )
 
 
@@ -66,7 +69,7 @@ def _findings(analysis: Analysis) -> list[Named]:
 
     outcomes = sorted((o for o in analysis.outcomes if o.severity in _SEVERITIES), key=order)
     found = [named(outcome, analysis) for outcome in outcomes[:_MOST_FINDINGS]]
-    return sorted(found, key=lambda each: (order(each.case.outcome), each.rule.tier))
+    return sorted(found, key=lambda each: (order(each.case.outcome), all_rules().index(each.rule)))
 
 
 def _leads(analysis: Analysis) -> list[Named]:
@@ -78,7 +81,7 @@ def _leads(analysis: Analysis) -> list[Named]:
 
 def _summary(analysis: Analysis, findings: tuple[Finding, ...], leads: tuple[Finding, ...]) -> str:
     faults = [finding for finding in findings if finding.severity != "hazard"]
-    in_a_log = findings if not analysis.graph.scenes else ()
+    in_a_log = findings if not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
     return opening.summary if opening else notes.seen(analysis)
 
@@ -89,7 +92,7 @@ def _piles(analysis: Analysis) -> list[Outcome]:
         outcome
         for outcome in analysis.outcomes
         if outcome.resources
-        and (outcome.shape == "contention" or (outcome.shape == "stall" and outcome.queued))
+        and (outcome.shape == "contention" or (outcome.shape == "unanswered" and outcome.queued))
     ]
     return sorted(piles, key=lambda outcome: -len(outcome.queued))[:_MOST_PILES]
 
@@ -108,18 +111,18 @@ def _pile_up(outcome: Outcome, analysis: Analysis, leads: list[Named], number: i
 
 
 def _resource(graph: Graph, wanted: Wanted) -> Resource:
-    basis: Basis = "read" if wanted.read else "inferred"
-    reason = "its wait was read" if wanted.read else "its frames show the wait"
+    basis = edge_basis(wanted.basis)
+    reason = "its wait was read" if basis == "read" else "its frames show the wait"
     # Every thread is a candidate of some sort, so only those that a report names are edges.
-    is_told = wanted in graph.stuck
-    holders = (clue for clue in graph.best[wanted] if is_told or clue.strength >= Strength.NEARBY)
+    is_stuck = wanted in graph.stuck
+    holders = (clue for clue in graph.best[wanted] if is_stuck or clue.strength >= Strength.NEARBY)
     return Resource(
         "futex" if wanted.kind in ("unknown", "running") else wanted.kind,
         phrases.name_of(graph, wanted),
         wanted.address if wanted.kind in LOCKS or wanted.kind == "gil" else None,
         waiters=tuple(Edge(a.ref, basis, reason, a.stack.place) for a in wanted.waiters),
         holders=tuple(
-            Edge(clue.actor.ref, "read" if clue.read else "inferred", clue.reason, clue.frame)
+            Edge(clue.actor.ref, edge_basis(clue.basis), clue.reason, clue.frame)
             for clue in holders
             if clue.actor
         ),

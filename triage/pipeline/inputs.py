@@ -8,9 +8,11 @@ import os
 import re
 import stat
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,13 +21,15 @@ from stringzilla import count
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
-from triage.model.snapshot import Snapshot
+from triage.model.snapshot import Process, Snapshot, Thread
+from triage.names import base_name
 from triage.parse.limits import MOST_BYTES, check_size
 from triage.parse.scanner import Scan, scan
 from triage.parse.threads.compare import merged
 from triage.parse.threads.frame_order import innermost_first
 from triage.parse.threads.snapshot import snapshot_of
-from triage.report.saved import load_saved
+from triage.saved import records
+from triage.saved.json import load_saved
 
 Progress = Callable[[str], None]
 
@@ -33,7 +37,11 @@ CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt ful
 _BLOCK = 1 << 16  # small enough to stay in the processor's cache
 # Its keys may have been sorted, and it may stand in a Markdown fence or under a comment.
 _SAVED = re.compile(
-    rf'(?:\s*+(?:```|//|#)[^\n{{]*\n)*\s*+\{{\s*"(?:{"|".join(Diagnosis.__struct_fields__)})"\s*:'
+    rf'(?:\s*+(?:```|//|#)[^\n{{]*\n)*\s*+\{{\s*"(?:{"|".join(records.Diagnosis.__struct_fields__)})"\s*:'
+)
+_OUR_REPORT = re.compile(
+    rb"<!doctype html>.* triage</title>|## (?:Deadlock|Crash|Stalled|No deadlock|Inconclusive)\b",
+    re.DOTALL,
 )
 
 
@@ -44,19 +52,28 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
             inside = [p for p in path.rglob("*") if p.is_file() and not p.name.startswith(".")]
             if not inside:
                 raise TriageError(f"The folder {path} holds no files. {CAPTURE_HINT}")
-            # Reports that an earlier run wrote beside the dumps are not more processes.
-            dumps = [p for p in inside if p.suffix not in (".html", ".json", ".md")]
+            dumps = [file for file in inside if not _is_our_report(file)]
             files += sorted(dumps or inside, key=_natural_order)
         else:
             files.append(path)
     return files
 
 
+def _is_our_report(path: Path) -> bool:
+    """A page that an earlier run wrote beside the dumps only repeats them. Its JSON is read."""
+    if path.suffix not in (".html", ".md"):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return _OUR_REPORT.match(file.read(_BLOCK)) is not None
+    return False
+
+
 def read_inputs(
     files: Sequence[Path], catalogue: Catalogue, progress: Progress
 ) -> Snapshot | Diagnosis:
     scans: list[Scan] = []
-    saved: list[Diagnosis] = []
+    saved: dict[int, Diagnosis] = {}  # by their places among the files
+    places: dict[str | None, int] = {}
     empty: list[str] = []
     for number, path in enumerate(files, 1):
         name = "standard input" if str(path) == "-" else str(path)
@@ -67,27 +84,48 @@ def read_inputs(
             head = next(pieces, "")
             if _SAVED.match(head):
                 text = (head + "".join(pieces)).replace("\xa0", " ")
-                saved.append(load_saved(text[text.index("{") :].rstrip().rstrip("`"), name))
+                saved[number] = load_saved(text[text.index("{") :].rstrip().rstrip("`"), name)
                 continue
             scans.append(scan(chain([head], pieces), name, catalogue.messages))
+        places[name] = number
         if not scans[-1].has_frames:
             kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
             empty.append(f"{name} is {kind}" if kind else f"{name} holds no backtrace")
 
     if len(saved) == 1 and not scans:
-        return saved[0]
+        return saved.popitem()[1]
     snapshot = innermost_first(snapshot_of(scans), catalogue)
-    processes = (*merged(p for each in saved for p in each.processes), *snapshot.processes)
+    processes = _joined(saved, snapshot.processes, places) if saved else snapshot.processes
     reason = empty[0] if empty else "There is no backtrace"
     require_content(processes or snapshot.messages, reason, scans)
     warnings = [f"{reason}." for reason in empty[:10] if len(files) > 1]
     return Snapshot(
         processes,
-        (*(message for each in saved for message in each.messages), *snapshot.messages),
+        (*(message for each in saved.values() for message in each.messages), *snapshot.messages),
         snapshot.unreadable,
         snapshot.unreadable_count,
-        (*(warning for each in saved for warning in each.warnings), *snapshot.warnings, *warnings),
+        (
+            *(warning for each in saved.values() for warning in each.warnings),
+            *snapshot.warnings,
+            *warnings,
+        ),
     )
+
+
+def _joined(
+    saved: Mapping[int, Diagnosis], dumped: Sequence[Process], places: Mapping[str | None, int]
+) -> tuple[Process, ...]:
+    """Captures of one process are compared in the order of their files."""
+    placed = [(places[process.input], process) for process in dumped]
+    by_file: dict[str, list[Sequence[Thread]]] = defaultdict(list)
+    for process in dumped:
+        by_file[base_name(process.input or "")].append(process.threads)
+    for place, diagnosis in saved.items():
+        for process in diagnosis.processes:
+            # What was saved from one of these very dumps is no second capture.
+            if process.threads not in by_file[base_name(process.input or "")]:
+                placed.append((place, process))
+    return merged([process for _, process in sorted(placed, key=itemgetter(0))])
 
 
 def require_content(content: object, reason: str, scans: Sequence[Scan]) -> None:

@@ -18,7 +18,7 @@ EXTENSIONS: dict[str, Format] = {
 def render(diagnosis: Diagnosis, form: Format, width: int = 100, colour: bool = False) -> str:
     # Imported on demand: jinja2 alone costs a fifth of a small run.
     if form == "json":
-        from triage.report.saved import to_json
+        from triage.saved.json import to_json
 
         return to_json(diagnosis)
     if form == "html":

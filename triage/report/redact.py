@@ -4,6 +4,7 @@ import re
 import socket
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
@@ -11,13 +12,14 @@ from msgspec.structs import replace
 from triage.model.diagnosis import Diagnosis
 from triage.model.snapshot import Process
 from triage.names import base_name, shorten
-from triage.report.saved import expanded
+from triage.saved import records
+from triage.saved.json import from_records, to_records
 
 _HOMES = r"(?:/(?:var/|export/|usr/)?home\d*|/Users|[A-Z]:\\Users)[/\\]"
 # A user's folder may have spaces in its name, up to the next slash.
 _USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,2}(?=[/\\]|$)|[^/\\\s]+)"
 _HOME = rf"{_HOMES}{_USER}|(?<![\w.])/root\b"
-_LOCK_ADDRESS = re.compile(r"(?<=[a-z]) at (0x[0-9a-f]+)")
+_ADDRESS = re.compile(r"(?<![0-9a-f])(?:0x)?([0-9a-f]{6,16})\b")
 _PLACE = re.compile("[/:@]")  # `a unix socket` and `[eventfd]` tell nothing
 _NODE = re.compile(r"^Node (\S+)")
 _DROPPED: dict[str, object] = {
@@ -29,7 +31,7 @@ _DROPPED: dict[str, object] = {
 }
 _ENUMERATED = {
     "verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin", "gil",
-    "activity", "owner_fate", "example", "role", "action", "key", "parts",
+    "activity", "owner_fate", "example", "role", "action",
 }  # fmt: skip
 
 
@@ -45,7 +47,7 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
     commands = {process.command for process in diagnosis.processes if process.command}
     ends = _aliases_of_endpoints(diagnosis)
-    locks: dict[str, int] = {}
+    locks = _lock_addresses(diagnosis)
     scrubbed: dict[str, str] = {}
 
     def scrub(text: str) -> str:
@@ -62,8 +64,8 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
             for message in diagnosis.messages:
                 clean = clean.replace(message, "…")
             clean = host_name.sub(lambda found: aliases[found[0]], home.sub("~", clean))
-            scrubbed[text] = _LOCK_ADDRESS.sub(
-                lambda found: f" #{locks.setdefault(found[1], len(locks) + 1)}", clean
+            scrubbed[text] = _ADDRESS.sub(
+                lambda found: _digest(found[1]) if int(found[1], 16) in locks else found[0], clean
             )
         return scrubbed[text]
 
@@ -78,10 +80,24 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
             return [walk(item, key) for item in value]
         if not isinstance(value, str) or key in _ENUMERATED:
             return value
+        if key in ("key", "parts"):  # most are a pid and an object's address
+            return _ADDRESS.sub(lambda found: _digest(found[1]), value)
         return scrub(value)
 
     unnamed = replace(diagnosis, processes=tuple(map(_without_title, diagnosis.processes)))
-    return msgspec.convert(walk(msgspec.to_builtins(unnamed, enc_hook=expanded), ""), Diagnosis)
+    plain = walk(msgspec.to_builtins(to_records(unnamed)), "")
+    return from_records(msgspec.convert(plain, records.Diagnosis))
+
+
+def _lock_addresses(diagnosis: Diagnosis) -> set[int | None]:
+    threads = (thread for process in diagnosis.processes for thread in process.threads)
+    waited_on = (thread.reading.address for thread in threads if thread.reading)
+    return {*waited_on, *(resource.address for resource in diagnosis.resources)}
+
+
+def _digest(address: str) -> str:
+    """The same in every capture, so that two redacted ones can still be compared."""
+    return f"#{crc32(address.encode()):x}"
 
 
 def _aliases_of_endpoints(diagnosis: Diagnosis) -> dict[str, str]:

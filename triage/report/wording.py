@@ -10,7 +10,6 @@ from triage.names import (
     listed,
     process_label,
     ranges,
-    short_function,
     shorten,
     thread_label,
 )
@@ -66,7 +65,7 @@ def whereabouts(diagnosis: Diagnosis) -> list[str]:
         return []
     alike: dict[str, list[ThreadRef]] = {}
     for group in diagnosis.groups:
-        if group.where and (group.state != "idle" or group.place is not None):
+        if group.place is not None or (group.where and group.state != "idle"):
             alike.setdefault(f"{group.doing} in {group.where}", []).extend(group.threads)
     lines = [
         "Each of " * (not _is_one(diagnosis, refs))
@@ -100,13 +99,11 @@ def _is_one(diagnosis: Diagnosis, refs: Sequence[ThreadRef]) -> bool:
 
 
 def group_place(diagnosis: Diagnosis, group: Group) -> str:
+    """The function alone, without its file and line; empty if it has no name."""
     frames = diagnosis.thread(group.threads[0]).frames
-    index = group.place
-    if index is None or not 0 <= index < len(frames) or frames[index].function is None:
+    if group.place is None or frames[group.place].function is None:
         return ""
-    if group.where:
-        return group.where.rpartition(" (")[0] or group.where
-    return short_function(frames[index])
+    return group.where.rpartition(" (")[0] or group.where
 
 
 def rank_lines(diagnosis: Diagnosis) -> list[str]:

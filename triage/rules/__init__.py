@@ -1,7 +1,6 @@
 """Outcomes -> findings and leads. A rule names an outcome and words it, and changes nothing."""
 
 import importlib
-import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from inspect import cleandoc
@@ -16,6 +15,27 @@ from triage.explain.rule import Claim, Rule
 from triage.model.diagnosis import Finding
 from triage.names import capitalised
 
+# The first rule that fits names an outcome, so those that say more of the cause come first.
+_ORDER = (
+    # What the thread was in the middle of.
+    "signal_reentry", "atfork_handler", "finalization", "fork_orphan",
+    "once_recursion", "static_init_cycle", "static_init_recursion", "loader_lock",
+    # The interpreter.
+    "gil_held_wait", "gil_lock_order", "gil_reentry", "stop_the_world", "gil_held_blocking",
+    # How work is handed from one actor to another.
+    "dead_worker", "exit_blocked", "leaked_lock", "loop_blocked", "pipe_deadlock",
+    "pool_exhaustion", "pool_starvation", "queue_cycle", "socket_deadlock", "task_cycle",
+    # Locks and joins.
+    "python_lock", "dead_owner", "join_cycle", "join_under_lock", "rwlock_reentry", "lock_order",
+    "mutex_reentry",
+    # Ranks.
+    "collective_mismatch", "collective_straggler",
+    # These fit whatever is left.
+    "crash", "lost_wakeup", "wait_cycle",
+    # Leads.
+    "slow_holder", "silent_peer", "busy_loop", "unanswered_wait",
+)  # fmt: skip
+
 
 class Named(NamedTuple):
     case: Case
@@ -24,21 +44,18 @@ class Named(NamedTuple):
 
     @property
     def resources(self) -> list[Resource]:
-        """Its own, and what its actors wait for."""
+        """The outcome's own resources, and what its actors wait for."""
         waits = map(self.case.graph.waits.get, self.case.actors)
         return list(dict.fromkeys([*self.case.outcome.resources, *filter(None, waits)]))
 
 
 @cache
 def all_rules() -> list[Rule]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
-    rules = [module.RULE for module in modules if hasattr(module, "RULE")]
-    return sorted(rules, key=lambda rule: (rule.tier, rule.name))
+    return [importlib.import_module(f"{__name__}.{name}").RULE for name in _ORDER]
 
 
 def named(outcome: Outcome, analysis: Analysis) -> Named:
-    """By the first rule that fits. Each shape has one that fits all of its outcomes."""
+    """Finds the first rule that fits. Each shape has one that fits all of its outcomes."""
     case = Case(outcome, analysis)
     claims = ((rule, rule.explain(case)) for rule in all_rules() if outcome.shape in rule.shapes)
     return next(Named(case, rule, claim) for rule, claim in claims if claim)

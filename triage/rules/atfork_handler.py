@@ -10,7 +10,7 @@ Start children without `fork`, or fork only while that library is not in use.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import SPAWN_INSTEAD_OF_FORK
-from triage.explain.rule import KNOTS, Claim, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Rule
 
 
 def explain(case: Case) -> Claim | None:
@@ -34,4 +34,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("atfork-handler", Tier.FORK_AND_EXIT, __doc__, SPAWN_INSTEAD_OF_FORK, explain, KNOTS)
+RULE = Rule("atfork-handler", __doc__, SPAWN_INSTEAD_OF_FORK, explain, KNOTS)

@@ -1,6 +1,6 @@
 """Lead: a thread uses a core and stays beneath one call.
 
-It was running at every look, and its outer frames did not change. An endless loop and a long
+It was running at every reading, and its outer frames did not change. An endless loop and a long
 computation look the same, so this never stands in the way of `no-deadlock`.
 
 Check that the loop can end.
@@ -8,7 +8,7 @@ Check that the loop can end.
 
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
@@ -34,9 +34,9 @@ ONE_WAY: Examples = {
 
 def explain(case: Case) -> Claim:
     actor = case.first
-    # Frames inside the frozen ones come and go, so the loop is in the last that stays.
-    frozen = actor.thread.frozen_frames
-    edge = len(actor.frames) - frozen - 1 if frozen and not actor.stack.python else 0
+    # Frames inside the steady ones come and go, so the loop is in the last that stays.
+    steady = actor.thread.steady_frames
+    edge = len(actor.frames) - steady - 1 if steady and not actor.stack.python else 0
     loop = next((index for index in actor.stack.work if index >= edge), actor.stack.place)
     site = phrases.function(actor, loop)
     if actor.stack.has("regex"):
@@ -55,4 +55,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("busy-loop", Tier.LEAD, __doc__, EXAMPLES, explain, ("computation",))
+RULE = Rule("busy-loop", __doc__, EXAMPLES, explain, ("computation",))

@@ -9,7 +9,7 @@ Make the same calls on every rank, and branch only on the work between them.
 
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "Python": """
@@ -45,4 +45,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("collective-mismatch", Tier.JOB, __doc__, EXAMPLES, explain, ("mismatch",))
+RULE = Rule("collective-mismatch", __doc__, EXAMPLES, explain, ("mismatch",))

@@ -8,7 +8,7 @@ Fix what blocks the straggler.
 
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.names import ranges
 
 EXAMPLES: Examples = {
@@ -39,4 +39,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("collective-straggler", Tier.JOB, __doc__, EXAMPLES, explain, ("straggler",))
+RULE = Rule("collective-straggler", __doc__, EXAMPLES, explain, ("straggler",))

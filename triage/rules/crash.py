@@ -7,7 +7,7 @@ Start from the crashing frame. A sanitizer finds memory errors where they happen
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.names import is_anonymous
 
 EXAMPLES: Examples = {
@@ -36,4 +36,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("crash", Tier.FALLBACK, __doc__, EXAMPLES, explain, ("crash",))
+RULE = Rule("crash", __doc__, EXAMPLES, explain, ("crash",))

@@ -8,7 +8,7 @@ Unlock on every path, with a guard object or a cleanup handler.
 
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 ASK_TO_STOP: Examples = {
@@ -41,4 +41,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("dead-owner", Tier.PLAIN, __doc__, UNLOCK_ON_EVERY_PATH, explain, ("orphan",))
+RULE = Rule("dead-owner", __doc__, UNLOCK_ON_EVERY_PATH, explain, ("orphan",))

@@ -10,7 +10,7 @@ Answer on every path, and pass a failure on to whoever waits.
 from triage.analysis.actors import Actor
 from triage.explain.case import Case
 from triage.explain.examples import CLOSE_OURS
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import TRAITS
 from triage.model.snapshot import Awaited
 
@@ -91,11 +91,10 @@ def _use_an_executor(site: str) -> str:
 
 
 def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
-    has_raised = any("raised" in death for death in case.deaths)
-    has_cause = case.outcome.shape == "orphan" or has_raised
+    has_cause = case.outcome.shape == "orphan" or case.graph.process_of(waiter).facts.task_raised
     # A worker that is back at its queue has not died, but skipped its task_done.
     wait = case.graph.waits[waiter]
-    has_skipped = awaited.action == "task_done" and any(c.actor for c in case.graph.credible[wait])
+    has_skipped = awaited.action == "task_done" and any(c.actor for c in case.graph.plausible(wait))
     if not has_cause or has_skipped or waiter.kind in ("permit", "semaphore"):
         return None
     if awaited.kind == "condition" and not case.deaths:
@@ -133,7 +132,7 @@ def explain(case: Case) -> Claim | None:
         return _of_object(case, waiter, waiter.awaited)
     # A reader that has the only write end of its queue's pipe has outlived every writer.
     last_writer = case.self_held and case.kinds == {"pipe-read"} and case.first.stack.has("fetch")
-    others = case.graph.scene_of(case.first).distinct
+    others = case.graph.process_of(case.first).relevant
     if case.first.stack.has("drains") and any(a.idle and a.stack.has("fetch") for a in others):
         return None  # its worker is back at the queue
     if case.kinds == {"worker"} and case.absence == "exited":
@@ -160,4 +159,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("dead-worker", Tier.WORK, __doc__, EXAMPLES, explain, KNOTS)
+RULE = Rule("dead-worker", __doc__, EXAMPLES, explain, KNOTS)

@@ -7,9 +7,8 @@ need not be in the source.
 Tell the worker to stop, wake it, and then join it.
 """
 
-from triage.analysis.clues.duties import is_exiting
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -37,11 +36,11 @@ EXAMPLES: Examples = {
 
 
 def explain(case: Case) -> Claim | None:
-    leaver = next((actor for actor in case.actors if is_exiting(actor)), None)
+    leaver = next((actor for actor in case.actors if actor.is_exiting), None)
     others = [actor for actor in case.actors if actor is not leaver]
     joins_child = leaver and leaver.kind == "child" and case.signalled and case.signalled.idle
-    is_its_duty = case.with_duty("exit") or joins_child
-    if leaver is None or not others or not is_its_duty or case.kinds & LOCKS:
+    should_stop_it = case.with_relation("exit") or joins_child
+    if leaver is None or not others or not should_stop_it or case.kinds & LOCKS:
         return None
     worker = others[0]
     where = f" in {case.site(leaver)}" if leaver.stack.own else ""
@@ -63,4 +62,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("exit-blocked", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("exit-blocked", __doc__, EXAMPLES, explain)

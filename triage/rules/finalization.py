@@ -13,7 +13,7 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -114,7 +114,7 @@ def _crash(case: Case) -> Claim | None:
     if crash is None or not case.sure:
         return None
     stack, who = actor.stack, case.who()
-    others = case.graph.scene_of(actor).distinct
+    others = case.graph.process_of(actor).relevant
     closing = any(a.stack.has("exiting") or _is_shutting_down(case, a) for a in others)
     takes_gil = next((i for i, m in enumerate(stack.meanings) if m.waits == "gil"), None)
     state = stack.find("thread-state", start=crash.frame)
@@ -156,7 +156,7 @@ def _is_shutting_down(case: Case, actor: Actor) -> bool:
     if actor.stack.has("finalizing"):
         return not actor.stack.has("before-finalizing")
     # By the time exit handlers run, Python's own frames are gone from the stack.
-    others = case.graph.scene_of(actor).distinct
+    others = case.graph.process_of(actor).relevant
     return actor.stack.has("exiting") and any(other.stack.interpreted for other in others)
 
 
@@ -170,4 +170,4 @@ def _caller(actor: Actor, index: int | None) -> str:
     )
 
 
-RULE = Rule("finalization", Tier.FORK_AND_EXIT, __doc__, EXAMPLES, explain, (*KNOTS, "crash"))
+RULE = Rule("finalization", __doc__, EXAMPLES, explain, (*KNOTS, "crash"))

@@ -10,7 +10,7 @@ take the lock around the fork with `pthread_atfork`.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import SPAWN_INSTEAD_OF_FORK
-from triage.explain.rule import Claim, Rule, Tier
+from triage.explain.rule import Claim, Rule
 from triage.model.kinds import LOCKS
 from triage.names import is_in_package
 
@@ -45,4 +45,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("fork-orphan", Tier.FORK_AND_EXIT, __doc__, SPAWN_INSTEAD_OF_FORK, explain, ("orphan",))
+RULE = Rule("fork-orphan", __doc__, SPAWN_INSTEAD_OF_FORK, explain, ("orphan",))

@@ -9,7 +9,7 @@ Release the GIL around the call.
 
 from triage.explain.case import Case
 from triage.explain.examples import RELEASE_THE_GIL
-from triage.explain.rule import Claim, Rule, Tier
+from triage.explain.rule import Claim, Rule
 from triage.names import counted
 
 
@@ -30,4 +30,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("gil-held-blocking", Tier.INTERPRETER, __doc__, RELEASE_THE_GIL, explain, ("gil-held",))
+RULE = Rule("gil-held-blocking", __doc__, RELEASE_THE_GIL, explain, ("gil-held",))

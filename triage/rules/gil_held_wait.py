@@ -9,7 +9,7 @@ Release the GIL around the wait.
 
 from triage.explain.case import Case
 from triage.explain.examples import RELEASE_THE_GIL
-from triage.explain.rule import Claim, Rule, Tier
+from triage.explain.rule import Claim, Rule
 from triage.model.kinds import LOCKS
 
 
@@ -34,4 +34,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("gil-held-wait", Tier.INTERPRETER, __doc__, RELEASE_THE_GIL, explain)
+RULE = Rule("gil-held-wait", __doc__, RELEASE_THE_GIL, explain)

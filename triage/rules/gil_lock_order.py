@@ -7,7 +7,7 @@ Always take them in one order: release the GIL before blocking on the mutex.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -43,4 +43,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("gil-lock-order", Tier.INTERPRETER, __doc__, EXAMPLES, explain)
+RULE = Rule("gil-lock-order", __doc__, EXAMPLES, explain)

@@ -8,7 +8,7 @@ Use `PyGILState_Ensure`, which nests, or skip the call when the GIL is held.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
@@ -29,4 +29,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("gil-reentry", Tier.INTERPRETER, __doc__, EXAMPLES, explain)
+RULE = Rule("gil-reentry", __doc__, EXAMPLES, explain)

@@ -7,7 +7,7 @@ Let one owner, outside the ring, join them all.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -39,4 +39,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("join-cycle", Tier.PLAIN, __doc__, EXAMPLES, explain)
+RULE = Rule("join-cycle", __doc__, EXAMPLES, explain)

@@ -8,7 +8,7 @@ Unlock before waiting.
 
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
-from triage.explain.rule import Claim, Rule, Tier
+from triage.explain.rule import Claim, Rule
 from triage.model.kinds import LOCKS
 
 _WAITS_FOR_A_THREAD = (
@@ -43,4 +43,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("join-under-lock", Tier.PLAIN, __doc__, WAIT_OUTSIDE_THE_LOCK, explain)
+RULE = Rule("join-under-lock", __doc__, WAIT_OUTSIDE_THE_LOCK, explain)

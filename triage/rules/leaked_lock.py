@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from triage.analysis.lock_uses import leak_of
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed, place
 
@@ -74,4 +74,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("leaked-lock", Tier.WORK, __doc__, UNLOCK_ON_EVERY_PATH, explain, ("leak", *KNOTS))
+RULE = Rule("leaked-lock", __doc__, UNLOCK_ON_EVERY_PATH, explain, ("leak", *KNOTS))

@@ -8,7 +8,7 @@ Do not wait for threads or take shared locks in such code. Export an init functi
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
@@ -41,4 +41,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("loader-lock", Tier.LOADER, __doc__, EXAMPLES, explain, KNOTS)
+RULE = Rule("loader-lock", __doc__, EXAMPLES, explain, KNOTS)

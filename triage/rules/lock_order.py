@@ -6,10 +6,9 @@ Give the locks one order, or take them together.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed
-from triage.rules.rwlock_reentry import may_be_one_rwlock
 
 EXAMPLES: Examples = {
     "C++": """
@@ -32,7 +31,7 @@ EXAMPLES: Examples = {
 
 def explain(case: Case) -> Claim | None:
     is_one_lock = len(case.outcome.resources) == 1 and case.outcome.resources[0].address
-    if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS or may_be_one_rwlock(case):
+    if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS:
         return None
     takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:50]))))
     summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants."
@@ -47,4 +46,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("lock-order", Tier.PLAIN, __doc__, EXAMPLES, explain)
+RULE = Rule("lock-order", __doc__, EXAMPLES, explain)

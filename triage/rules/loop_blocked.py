@@ -8,8 +8,8 @@ Never block in a callback: await the result, or go on in another callback.
 """
 
 from triage.analysis.actors import Actor
-from triage.explain.case import Case, language_of
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.case import Case
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -74,7 +74,7 @@ def _of_asyncio(case: Case, loop: Actor) -> Claim:
 
 
 def explain(case: Case) -> Claim | None:
-    loop = next((clue.actor for clue in case.with_duty("loop")), None)
+    loop = next((clue.actor for clue in case.with_relation("loop")), None)
     if loop and loop.thread.uses and (loop.awaited or "loop" in case.kinds):
         return _of_asyncio(case, loop)
     if loop and loop.kind not in LOCKS and not case.kinds & LOCKS:
@@ -90,8 +90,7 @@ def explain(case: Case) -> Claim | None:
         summary = (
             f"{case.who(loop)} blocks its event loop in {case.site(loop)}, waiting for {need}."
         )
-    elif _is_held_by_a_task(case):
-        loop = case.first
+    elif loop and case.self_held:
         summary = (
             f"{case.who()} blocks its event loop in {case.site()} on {case.wanted()}, which a "
             f"suspended task of that loop {case.may('holds')}."
@@ -105,12 +104,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-def _is_held_by_a_task(case: Case) -> bool:
-    """No frame of the loop's thread took the lock, and its language lets a task keep one."""
-    hold = case.self_held
-    unplaced = not case.objects and hold is not None and hold.frame is None and case.kinds <= LOCKS
-    has_tasks = language_of(case.first) in ("Python", "Rust")
-    return unplaced and has_tasks and case.first.stack.has("event-loop")
-
-
-RULE = Rule("loop-blocked", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("loop-blocked", __doc__, EXAMPLES, explain)

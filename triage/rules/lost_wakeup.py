@@ -9,7 +9,7 @@ Keep the state in a variable under the mutex, and wait in a loop that tests it.
 
 from triage.analysis.actors import Actor
 from triage.explain.case import Case
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import JOINS, TRAITS
 
 EXAMPLES: Examples = {
@@ -53,7 +53,7 @@ def _joins_queue(actor: Actor) -> bool:
 
 def _of_objects(case: Case) -> Claim | None:
     if joiner := next(filter(_joins_queue, case.actors), None):
-        candidates = (clue.actor for clue in case.graph.credible[case.graph.waits[joiner]])
+        candidates = (clue.actor for clue in case.graph.plausible(case.graph.waits[joiner]))
         workers = [actor for actor in candidates if actor and actor.idle]
         where = case.site(workers[0]) if workers else "its worker"
         return Claim(
@@ -98,4 +98,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("lost-wakeup", Tier.FALLBACK, __doc__, EXAMPLES, explain, KNOTS)
+RULE = Rule("lost-wakeup", __doc__, EXAMPLES, explain, KNOTS)

@@ -9,7 +9,7 @@ callbacks on a copy. A recursive mutex hides the hang but exposes half-updated s
 
 from triage.explain.case import Case, language_of, path_back_in
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -85,4 +85,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("mutex-reentry", Tier.PLAIN, __doc__, EXAMPLES, explain)
+RULE = Rule("mutex-reentry", __doc__, EXAMPLES, explain)

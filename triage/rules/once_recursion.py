@@ -6,7 +6,7 @@ Have the callback use inner functions that skip the once.
 """
 
 from triage.explain.case import Case, path_back_in
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
@@ -40,4 +40,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("once-recursion", Tier.INITIALISER, __doc__, EXAMPLES, explain)
+RULE = Rule("once-recursion", __doc__, EXAMPLES, explain)

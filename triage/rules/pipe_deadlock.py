@@ -8,7 +8,7 @@ Drain every pipe before waiting, and close the ends that you do not use.
 
 from triage.explain.case import Case
 from triage.explain.examples import CLOSE_OURS
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -73,7 +73,7 @@ IN_A_LOOP: Examples = {
 
 
 def explain(case: Case) -> Claim | None:
-    queues = [a for a in case.objects if a.awaited and a.awaited.type.startswith("multiprocessing")]
+    queues = [a for a in case.objects if a.awaited and a.awaited.is_multiprocessing]
     writers = (actor for actor in case.actors if actor.kind == "pipe-write")
     feeder = next((a for a in writers if a in queues or a.stack.is_helper), None)
     if feeder and (joiner := case.waiter_of("child")):
@@ -89,7 +89,7 @@ def explain(case: Case) -> Claim | None:
             f"close this process's copy of the child's end before {case.site()} reads.",
             CLOSE_OURS,
         )
-    are_queues = all(a.awaited and a.awaited.type.endswith("Queue") for a in queues)
+    are_queues = all(a.awaited and a.awaited.is_queue for a in queues)
     if queues and not feeder and (are_queues or case.signalled):
         return None  # nothing is wrong with the pipe, but with who feeds it
     summary = f"the ends of a pipe {case.may('wait')} for each other: {case.cycle()}."
@@ -112,4 +112,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("pipe-deadlock", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("pipe-deadlock", __doc__, EXAMPLES, explain)

@@ -10,7 +10,7 @@ Take one and pass it down, and give it back on every path.
 from triage.analysis.actors import Actor
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import KNOTS, Claim, Examples, Rule, Tier
+from triage.explain.rule import KNOTS, Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -63,7 +63,7 @@ def explain(case: Case) -> Claim | None:
         return _of_object(case, waiter)
     if case.outcome.shape == "orphan":
         return None
-    if not case.with_duty("permit") or not case.kinds <= {"permit", "semaphore"}:
+    if not case.with_relation("permit") or not case.kinds <= {"permit", "semaphore"}:
         return None
     caller = next(iter(case.first.stack.work[1:]), None)
     return Claim(
@@ -74,4 +74,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("pool-exhaustion", Tier.WORK, __doc__, EXAMPLES, explain, KNOTS)
+RULE = Rule("pool-exhaustion", __doc__, EXAMPLES, explain, KNOTS)

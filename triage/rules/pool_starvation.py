@@ -7,7 +7,7 @@ Do not wait inside a task: chain the work, run it inline, or give it a pool of i
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import TRAITS
 from triage.names import counted
 
@@ -31,9 +31,9 @@ EXAMPLES: Examples = {
 
 
 def explain(case: Case) -> Claim | None:
-    workers = list(dict.fromkeys(w for c in case.with_duty("pool") for w in c.resource.waiters))
+    workers = list(dict.fromkeys(w for c in case.with_relation("pool") for w in c.resource.waiters))
     if case.objects:  # the pool was read, so its workers are known
-        workers = list(dict.fromkeys(c.actor for c in case.with_duty("pool") if c.actor))
+        workers = list(dict.fromkeys(c.actor for c in case.with_relation("pool") if c.actor))
     if not workers or not all(TRAITS[kind].signalled for kind in case.kinds):
         return None
     site = case.site(workers[0])
@@ -46,4 +46,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("pool-starvation", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("pool-starvation", __doc__, EXAMPLES, explain)

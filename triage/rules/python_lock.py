@@ -13,7 +13,7 @@ from triage.analysis.clues.clue import Clue
 from triage.explain import phrases
 from triage.explain.case import Case, path_back_in
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed
 
@@ -75,4 +75,4 @@ def _retaken(case: Case, hold: Clue) -> Claim:
     )
 
 
-RULE = Rule("python-lock", Tier.PYTHON, __doc__, EXAMPLES, explain)
+RULE = Rule("python-lock", __doc__, EXAMPLES, explain)

@@ -8,7 +8,7 @@ Leave one queue of the ring unbounded, or have one stage keep what does not fit.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import JOINS
 
 EXAMPLES: Examples = {
@@ -38,7 +38,7 @@ ONE_SIDE: Examples = {
 def _of_objects(case: Case) -> Claim | None:
     actions = [actor.awaited.action for actor in case.objects if actor.awaited]
     others = {actor.kind for actor in case.actors if actor not in case.objects}
-    is_of_queues = all(a.awaited and "Queue" in a.awaited.type for a in case.objects)
+    is_of_queues = all(a.awaited and a.awaited.is_queue for a in case.objects)
     if not (is_of_queues and others <= set(JOINS)) or "pipe-write" in case.kinds:
         return None
     if "get" in actions:
@@ -60,7 +60,7 @@ def _of_objects(case: Case) -> Claim | None:
 def explain(case: Case) -> Claim | None:
     if case.objects:
         return _of_objects(case)
-    if not case.with_duty("queue") or case.kinds != {"room"}:
+    if not case.with_relation("queue") or case.kinds != {"room"}:
         return None
     return Claim(
         f"{case.cycle()}: each queue {case.may('is')} drained only by a stage that is itself "
@@ -70,4 +70,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("queue-cycle", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("queue-cycle", __doc__, EXAMPLES, explain)

@@ -7,7 +7,7 @@ Release the read lock before taking the write lock, then check the condition aga
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -30,14 +30,14 @@ EXAMPLES: Examples = {
 _SIDES = {"read-lock", "write-lock"}
 
 
-def may_be_one_rwlock(case: Case) -> bool:
-    """A reader and a writer, at locks whose addresses are not known to differ."""
+def _may_be_one_rwlock(case: Case) -> bool:
+    """Whether a reader and a writer wait at locks whose addresses are not known to differ."""
     addresses = [resource.address for resource in case.outcome.resources]
     return case.kinds == _SIDES and len(case.actors) == 2 and None in addresses
 
 
 def explain(case: Case) -> Claim | None:
-    if not case.kinds <= _SIDES or not (case.self_held or may_be_one_rwlock(case)):
+    if not case.kinds <= _SIDES or not (case.self_held or _may_be_one_rwlock(case)):
         return None
     actor = case.waiter_of("read-lock") or case.first
     outer = case.taker(case.self_held) if case.self_held else f"a caller of {case.site(actor)}"
@@ -49,4 +49,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("rwlock-reentry", Tier.PLAIN, __doc__, EXAMPLES, explain)
+RULE = Rule("rwlock-reentry", __doc__, EXAMPLES, explain)

@@ -10,7 +10,7 @@ elsewhere.
 
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -43,4 +43,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("signal-reentry", Tier.SIGNAL, __doc__, EXAMPLES, explain)
+RULE = Rule("signal-reentry", __doc__, EXAMPLES, explain)

@@ -8,7 +8,7 @@ Look at the peer, and give the call a timeout.
 
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.names import listed
 
 EXAMPLES: Examples = {
@@ -26,7 +26,7 @@ EXAMPLES: Examples = {
 
 
 def explain(case: Case) -> Claim:
-    actor, waited = case.first, phrases.duration(case.first)
+    actor, duration = case.first, phrases.duration(case.first)
     reading = actor.thread.reading
     peer = reading.endpoint if reading else None
     if reading and reading.peers:
@@ -35,7 +35,7 @@ def explain(case: Case) -> Claim:
     summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
     if reading and not reading.accepted:
         summary += ", on a connection that was not accepted"
-    silence = f"has been silent for {waited}" if waited else "may have stopped answering"
+    silence = f"has been silent for {duration}" if duration else "may have stopped answering"
     return Claim(
         f"{summary}; {peer or 'the other end'} {silence}.",
         f"find out why {peer or 'the other end'} does not answer, and give the call in "
@@ -43,4 +43,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("silent-peer", Tier.LEAD, __doc__, EXAMPLES, explain, ("silence",))
+RULE = Rule("silent-peer", __doc__, EXAMPLES, explain, ("silence",))

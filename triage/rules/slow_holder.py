@@ -9,7 +9,7 @@ Look at what the holder does, and move the slow part out of the lock.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import RELEASE_THE_GIL
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.rules.static_init_cycle import EARLY
 
@@ -52,4 +52,4 @@ def explain(case: Case) -> Claim:
     return Claim(summary, f"do the slow part of {site} without holding {lock}.")
 
 
-RULE = Rule("slow-holder", Tier.LEAD, __doc__, EXAMPLES, explain, ("contention",))
+RULE = Rule("slow-holder", __doc__, EXAMPLES, explain, ("contention",))

@@ -8,7 +8,7 @@ Agree on who speaks first, read while you write, and call your own code directly
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS, SOCKETS
 
 EXAMPLES: Examples = {
@@ -82,4 +82,4 @@ def explain(case: Case) -> Claim | None:
     return Claim(summary, fix)
 
 
-RULE = Rule("socket-deadlock", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("socket-deadlock", __doc__, EXAMPLES, explain)

@@ -9,7 +9,7 @@ reference out of one.
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -58,4 +58,4 @@ def explain(case: Case) -> Claim | None:
     return Claim(summary, fix, EARLY, waiter)
 
 
-RULE = Rule("static-init-cycle", Tier.INITIALISER, __doc__, EXAMPLES, explain)
+RULE = Rule("static-init-cycle", __doc__, EXAMPLES, explain)

@@ -8,8 +8,9 @@ that decides who calls the function first.
 Give the initialiser the half-built object, or move its work to a second step.
 """
 
+from triage.analysis.outcomes.crashes import Crash
 from triage.explain.case import Case, path_back_in
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C++": """
@@ -21,7 +22,7 @@ EXAMPLES: Examples = {
 
 def explain(case: Case) -> Claim | None:
     if case.outcome.crash:
-        return _abort(case, case.outcome.crash.frame)
+        return _abort(case, case.outcome.crash)
     hold, stack = case.self_held, case.first.stack
     if hold is None or case.kinds != {"guard"}:
         return None
@@ -38,18 +39,10 @@ def explain(case: Case) -> Claim | None:
     return Claim(summary + ".", _fix(case.site()))
 
 
-def _abort(case: Case, crash: int) -> Claim | None:
-    actor, said = case.first, case.messages("recursive-init")
-    stack = actor.stack
-    site, *callers = [index for index in stack.own if index > crash] or [0]
-    in_guard = any(meaning.waits == "guard" for meaning in stack.meanings[crash:site])
-    # libstdc++ throws from a cold part of the guard, which has no symbol of its own.
-    thrower = actor.frames[site - 1] if callers else None
-    unnamed = thrower and thrower.function is None and "c++" in (thrower.module or "")
-    repeats = any(actor.frames[i].function == actor.frames[site].function for i in callers[1:])
-    if not (case.sure and (in_guard or (unnamed and repeats))):
+def _abort(case: Case, crash: Crash) -> Claim | None:
+    if crash.reentered_static is None:
         return None
-    name = actor.name_at(site)
+    name, said = case.first.name_at(crash.reentered_static), case.messages("recursive-init")
     return Claim(
         f"{name} was re-entered while it initialised its static, and the C++ runtime aborted.",
         _fix(name),
@@ -64,6 +57,4 @@ def _fix(site: str) -> str:
     )
 
 
-RULE = Rule(
-    "static-init-recursion", Tier.INITIALISER, __doc__, EXAMPLES, explain, ("cycle", "crash")
-)
+RULE = Rule("static-init-recursion", __doc__, EXAMPLES, explain, ("cycle", "crash"))

@@ -8,7 +8,7 @@ Detach around blocking calls, just as you would release the GIL, or use `PyMutex
 """
 
 from triage.explain.case import Case
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
@@ -35,4 +35,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("stop-the-world", Tier.INTERPRETER, __doc__, EXAMPLES, explain)
+RULE = Rule("stop-the-world", __doc__, EXAMPLES, explain)

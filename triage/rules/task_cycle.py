@@ -9,7 +9,7 @@ compute the shared part first and pass it to both.
 """
 
 from triage.explain.case import Case, path_back_in
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
 EXAMPLES: Examples = {
@@ -48,7 +48,7 @@ OUTSIDE: Examples = {
 
 def explain(case: Case) -> Claim | None:
     has_tasks = any(actor.thread.task for actor in case.actors)
-    of_futures = case.kinds == {"future"} and all(clue.read for clue in case.clues)
+    of_futures = case.kinds == {"future"} and all(clue.is_fact for clue in case.clues)
     joins_queue = any(a.awaited and a.awaited.action == "task_done" for a in case.objects)
     is_one_signal = case.signalled and not of_futures
     if not (has_tasks or of_futures) or is_one_signal or (joins_queue and not case.kinds & LOCKS):
@@ -77,4 +77,4 @@ def explain(case: Case) -> Claim | None:
     )
 
 
-RULE = Rule("task-cycle", Tier.WORK, __doc__, EXAMPLES, explain)
+RULE = Rule("task-cycle", __doc__, EXAMPLES, explain)

@@ -10,7 +10,7 @@ Find who should answer, and check that every path does.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
-from triage.explain.rule import Claim, Examples, Rule, Tier
+from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed
 from triage.rules.exit_blocked import EXAMPLES as STOPPING
@@ -43,7 +43,7 @@ CAPTURE: Examples = {
 
 
 def explain(case: Case) -> Claim:
-    actor, waited = case.first, phrases.duration(case.first)
+    actor, duration = case.first, phrases.duration(case.first)
     if case.clues:
         joiner = case.outcome.resources[0].first
         return Claim(
@@ -71,10 +71,10 @@ def explain(case: Case) -> Claim:
         f"{case.crowd('wait')} {what}{'in' if actor.kind != 'collective' else 'from'} "
         f"{phrases.located(actor)}"
     )
-    seen += f", for {waited} so far" if waited else ""
+    seen += f", for {duration} so far" if duration else ""
     if actor.kind in LOCKS or actor.kind == "gil":
         holder = "the GIL's holder" if actor.kind == "gil" else "its holder"
-        whole = case.graph.scene_of(actor).process.complete
+        whole = case.graph.process_of(actor).facts.complete
         lack = f"the stacks do not show {holder}" if whole else f"{holder} is not in this dump"
         if (reading := actor.thread.reading) and reading.peers:
             lack = f"process {listed([str(pid) for pid in reading.peers])} has it"
@@ -97,4 +97,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("unanswered-wait", Tier.LEAD, __doc__, EXAMPLES, explain, ("stall", "overlooked"))
+RULE = Rule("unanswered-wait", __doc__, EXAMPLES, explain, ("unanswered", "overlooked"))

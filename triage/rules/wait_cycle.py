@@ -7,7 +7,7 @@ Break any one link: release what is held before waiting, or give the wait a time
 
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
-from triage.explain.rule import Claim, Rule, Tier
+from triage.explain.rule import Claim, Rule
 
 
 def explain(case: Case) -> Claim:
@@ -17,4 +17,4 @@ def explain(case: Case) -> Claim:
     )
 
 
-RULE = Rule("wait-cycle", Tier.FALLBACK, __doc__, WAIT_OUTSIDE_THE_LOCK, explain)
+RULE = Rule("wait-cycle", __doc__, WAIT_OUTSIDE_THE_LOCK, explain)

@@ -113,7 +113,7 @@ def _watch(keeper: Keeper, watcher: Watcher, deadline: float) -> Diagnosis | Non
         none_since = began
         if keeper.status() is not None:
             return None
-        if (left := min(deadline, watcher.next_look) - time.monotonic()) > 0:
+        if (left := min(deadline, watcher.next_check) - time.monotonic()) > 0:
             wait([signals, keeper.connection], min(left, 3600))
         elif time.monotonic() >= deadline or watcher.is_deadlocked():
             return watcher.diagnose()

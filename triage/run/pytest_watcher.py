@@ -62,11 +62,11 @@ def watch(settings: Settings) -> None:
     while not session.is_over and procfs.is_alive(settings.pid):
         test, began = session.test, session.began
         deadline = began + settings.timeout
-        wait = min(deadline, watcher.next_look) - time.monotonic() if test else 1
+        wait = min(deadline, watcher.next_check) - time.monotonic() if test else 1
         if session.listen(min(wait, 1)):
             watcher.postpone()
             continue
-        late, is_due = (time.monotonic() >= each for each in (deadline, watcher.next_look))
+        late, is_due = (time.monotonic() >= each for each in (deadline, watcher.next_check))
         if not (test and (late or (is_due and watcher.is_deadlocked()))):
             continue
         diagnosis = watcher.diagnose()

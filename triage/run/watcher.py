@@ -14,10 +14,10 @@ from triage.model.diagnosis import Diagnosis
 from triage.model.snapshot import Reading
 from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.live import analyse_live
-from triage.run.escapes import escape_from
+from triage.run.recovery import way_to_recover
 
 _SHORTEST_INTERVAL = 1.0
-_TIME_PER_COST = 150  # seconds between looks for each second of CPU that a look takes
+_TIME_PER_COST = 150  # seconds between checks for each second of CPU that a check takes
 _AFTER_DOUBT = 120.0
 
 # The threads of a deadlock, each with the lock or the processes that it waits for.
@@ -35,21 +35,21 @@ class Watcher:
         say: Callable[[str], None],
     ) -> None:
         self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
-        self._told: set[str] = set()
+        self._said: set[str] = set()
         self._suspects: set[Knot] = set()
         self._doubted: dict[Knot, float] = {}  # those that frames did not confirm, and when
         self.confirmed: Analysis | None = None
-        self.next_look = time.monotonic() + _SHORTEST_INTERVAL
+        self.next_check = time.monotonic() + _SHORTEST_INTERVAL
 
     def postpone(self) -> None:
-        self.next_look = max(self.next_look, time.monotonic() + _SHORTEST_INTERVAL)
+        self.next_check = max(self.next_check, time.monotonic() + _SHORTEST_INTERVAL)
 
     def is_deadlocked(self) -> bool:
         """Whether a deadlock is proven twice from /proc, and then again with its frames."""
         try:
-            return self._look()
+            return self._check()
         except Exception as error:
-            self.next_look = math.inf
+            self.next_check = math.inf
             self._say(f"Watching failed ({error!r:.200}), so only a timeout will end the command.")
             return False
 
@@ -63,7 +63,7 @@ class Watcher:
             self._say(f"The diagnosis failed: {error!r:.200}. Please report it.")
         return None
 
-    def _look(self) -> bool:
+    def _check(self) -> bool:
         began = time.process_time()
         snapshot = live.read_waits(self._pids())
         earlier, self._suspects = self._suspects, self._knots(analyse(snapshot, self._catalogue))
@@ -71,7 +71,7 @@ class Watcher:
         refused = (thread for thread in threads if thread.reading and thread.reading.refused)
         self._suspects |= {frozenset({(thread.tid, None, ())}) for thread in refused}
         rest = 0 if self._suspects and not earlier else time.process_time() - began
-        self.next_look = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
+        self.next_check = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
         for lack in (lack for process in snapshot.processes for lack in process.unread):
             self._say_once(f"Cannot read {lack}, so a deadlock may last until the timeout.")
         long_ago = time.monotonic() - _AFTER_DOUBT
@@ -98,8 +98,8 @@ class Watcher:
         for outcome in analysis.outcomes:
             if (outcome.severity, outcome.confidence) != ("deadlock", "proven"):
                 continue
-            pid = analysis.graph.scene_of(outcome.actors[0]).process.pid
-            if reason := escape_from(outcome, analysis.graph, self._pids()):
+            pid = analysis.graph.process_of(outcome.actors[0]).facts.pid
+            if reason := way_to_recover(outcome, analysis.graph, self._pids()):
                 self._say_once(
                     f"Process {pid} looks deadlocked, but {reason}, so it is left to run."
                 )
@@ -117,8 +117,8 @@ class Watcher:
 
     def _say_once(self, notice: str) -> None:
         sort = "".join(filter(str.isalpha, notice))  # whichever process it is about
-        if sort not in self._told:
-            self._told.add(sort)
+        if sort not in self._said:
+            self._said.add(sort)
             self._say(notice)
 
 

@@ -3,18 +3,20 @@
 from importlib import import_module
 
 from triage.analysis.clues.clue import Clue
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 
-# Between clues of equal strength on one actor, the earlier source gives the reason.
+# Between clues of equal basis and strength on one actor, the earlier source gives the reason.
 _NAMES = (
-    "object_holders", "runners", "reach",
-    "memory", "library_locks", "lock_sites", "with_blocks", "initialisers", "gil", "reentry",
-    "same_code", "pointers", "peers", "sockets", "file_locks", "fork", "duties", "position",
-    "unseen",
+    # These can give facts.
+    "object_holders", "runners", "memory", "library_locks", "lock_sites", "initialisers", "gil",
+    "peers", "file_locks",
+    # These only guess, but for an object that no other code has.
+    "reach", "with_blocks", "reentry", "same_code", "pointers", "sockets", "fork", "shutdown",
+    "workers", "position", "anyone",
 )  # fmt: skip
 _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 
 
-def clues_on(resource: Resource, scene: ProcessIndex) -> list[Clue]:
-    return [clue for source in _SOURCES for clue in source.clues(resource, scene)]
+def clues_on(resource: Resource, process: IndexedProcess) -> list[Clue]:
+    return [clue for source in _SOURCES for clue in source.clues(resource, process)]

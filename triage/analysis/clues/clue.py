@@ -1,4 +1,4 @@
-"""What a clue is."""
+"""What a clue is: one piece of evidence on who can release a resource."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -7,13 +7,15 @@ from typing import Literal
 from msgspec import Struct
 
 from triage.analysis.actors import Actor
+from triage.analysis.grading import Basis
 from triage.analysis.waits import Resource
 from triage.model.snapshot import LockUse
 
 
 class Strength(IntEnum):
-    """How much there is to say that an actor can release a resource."""
+    """Ranks the candidates, to choose whom a report names. It never makes a finding sure."""
 
+    UNLIKELY = 0  # nothing speaks for it, but no fact rules it out
     IDLE = 1  # it rests in the function that its thread began in
     PAUSED = 2  # it sleeps or idles further in
     JOINS = 3  # it waits for other threads, in the function that its own began in
@@ -22,31 +24,71 @@ class Strength(IntEnum):
     BUSY = 6  # it works, or is blocked mid-task
     RELATED = 7  # the same, in the waiter's class or pool or with a pointer to the resource
     PAST_THE_CALL = 8  # it is in the function that takes the lock, further on
-    CERTAIN = 9  # no rival is worth keeping
+    HOLDS = 9  # it is seen to have the resource, or to be the one that is waited for
 
 
-# Why it would fall to this actor to end a wait that has no owner.
-Duty = Literal["pool", "loop", "queue", "permit", "exit", "peer"]
-# A releaser that is not among the actors: one that we cannot see, or one that is gone.
-Absence = Literal["unseen", "woken", "exited", "parent", "never"]
+# How the actor comes to be the one that would end the wait.
+Relation = Literal[
+    "pool",  # it is a worker of the pool that has the work
+    "loop",  # it runs the event loop that is needed
+    "queue",  # it is the next stage of a pipeline
+    "permit",  # it has one of the permits
+    "exit",  # it is shutting the program down
+    "peer",  # it has the other end of the connection
+]
+# A releaser that is not among the actors.
+Absence = Literal[
+    "unseen",  # it may exist where the capture cannot see: a missing thread, a signal handler
+    "woken",  # it may have just released the resource
+    "exited",  # it has ended
+    "parent",  # a fork left it behind in the parent
+    "never",  # nothing can ever release the resource
+]
 
 
 class Clue(Struct, frozen=True, gc=False):
+    """Clues that are read or shown name every releaser there is. A guess excludes nobody."""
+
     resource: Resource
-    actor: Actor | None
+    actor: Actor | None  # None: `absence` says who instead
     strength: Strength
-    reason: str
+    reason: str  # words for the report; nothing decides by them
     frame: int | None = None  # the actor's frame that shows it
-    read: bool = False  # a fact, not an inference
-    against: bool = False
+    basis: Basis = Basis.GUESSED
     by_name: bool = False  # it rests on what a function of the program is called
-    duty: Duty | None = None
+    relation: Relation | None = None
     absence: Absence | None = None
     use: LockUse | None = None  # where that frame took the lock
+    against: bool = False  # it outweighs every guess in the actor's favour
+    besides_holder: bool = False  # it could end the wait even if another is known to be the holder
+
+    @property
+    def is_fact(self) -> bool:
+        return self.basis >= Basis.SHOWN
 
     @property
     def is_tie(self) -> bool:
+        """Whether it connects the actor with this very resource."""
         return self.strength >= Strength.RELATED and not self.by_name
+
+    @property
+    def is_out_of_sight(self) -> bool:
+        return self.absence in ("unseen", "woken")
 
 
 Clues = Iterator[Clue]
+
+
+def unseen(
+    resource: Resource,
+    reason: str,
+    basis: Basis = Basis.GUESSED,
+    strength: Strength = Strength.PAUSED,
+) -> Clue:
+    """A clue on a releaser that the capture does not show."""
+    return Clue(resource, None, strength, reason, basis=basis, absence="unseen")
+
+
+def against(resource: Resource, actor: Actor, reason: str) -> Clue:
+    """A guess that the actor is not the one. It stays possible, but no report names it."""
+    return Clue(resource, actor, Strength.UNLIKELY, reason, against=True)

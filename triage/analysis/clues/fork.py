@@ -2,83 +2,82 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, TRAITS
 from triage.model.snapshot import EXECUTOR, SHARED, local_part
 from triage.names import base_name
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     waiter = resource.first
     reading = waiter.thread.reading
     if reading and reading.owner_fate == "parent":
         # A lock that the forking thread held keeps its old id, and the child's main thread has it.
-        for main in (a for a in scene.rivals if a.main and scene.waits.get(a) is not resource):
-            yield Clue(resource, main, Strength.CERTAIN, "it may have held it when it called fork")
+        if process.waits.get(process.main) is not resource:
+            reason = "it may have held it when it called fork"
+            yield Clue(resource, process.main, Strength.HOLDS, reason, besides_holder=True)
         return
-    if left := _left_in_parent(resource, scene):
+    if left := _left_in_parent(resource, process):
         reason = f"this process was forked, and in its parent {left.place} uses that object"
         yield Clue(resource, None, Strength.BUSY, reason, absence="parent")
-    if library := _library_left_behind(resource, scene):
+    if library := _library_left_behind(resource, process):
         reason = f"this process was forked, and {library} has threads in its parent but none here"
         yield Clue(resource, None, Strength.RELATED, reason, absence="parent")
-    if waiter.stack.statement.action == "acquire" or (
-        resource.awaited and resource.awaited.key.startswith(SHARED)
-    ):
+    is_shared_object = resource.awaited and resource.awaited.key.startswith(SHARED)
+    if waiter.stack.statement.action == "acquire" or is_shared_object:
         return  # with no `with` to show who has it, the child may as well have taken it itself
     in_library_pool = resource.kind in ("barrier", "futex") and waiter.stack.has("helper")
     if (resource.kind in LOCKS or in_library_pool) and not resource.shared:
-        alone = all(a is waiter or (a.idle and a.stack.at_top) for a in scene.rivals)
-        if alone and (sign := _sign_of_fork(waiter, scene)):
+        alone = all(a is waiter or (a.idle and a.stack.at_top) for a in process.weighed)
+        if alone and (sign := _sign_of_fork(waiter, process)):
             yield Clue(resource, None, *sign, absence="parent")
 
 
-def _left_in_parent(resource: Resource, scene: ProcessIndex) -> Actor | None:
+def _left_in_parent(resource: Resource, process: IndexedProcess) -> Actor | None:
     """A thread of the parent that holds, signals or serves its own copy of the Python object."""
-    awaited, process, parent = resource.awaited, scene.process, scene.parent
-    if not (awaited and process.forked and parent):
+    awaited, parent = resource.awaited, process.parent
+    if not (awaited and process.facts.forked and parent):
         return None
     pools = (use.key for use in resource.first.thread.uses if use.key.startswith(EXECUTOR))
     keys = [awaited.key, *(pools if awaited.type == "Future" else ())]
-    copies = (f"{parent.process.pid}:{local_part(key)}" for key in keys)
+    copies = (f"{parent.facts.pid}:{local_part(key)}" for key in keys)
     users = (pair for copy in copies for pair in parent.object_uses.get(copy, ()))
     is_lock = resource.kind in LOCKS
     return next((a for a, use in users if not a.main and (is_lock or use.role != "has")), None)
 
 
-def _library_left_behind(resource: Resource, scene: ProcessIndex) -> str | None:
+def _library_left_behind(resource: Resource, process: IndexedProcess) -> str | None:
     """The library that it waits in, if that library's own threads run only in the parent."""
-    process, waiter, parent = scene.process, resource.first, scene.parent
+    waiter, parent = resource.first, process.parent
     is_wake_up = TRAITS[resource.kind].signalled and not (resource.awaited or resource.shared)
-    if not (process.forked and parent and waiter.main and is_wake_up):
+    if not (process.facts.forked and parent and waiter.main and is_wake_up):
         return None
     stack = waiter.stack
     outside = (i for i in range(len(waiter.frames)) if not stack.is_a(i, "libc", "interpreter"))
     library = next((waiter.frames[i].module for i in outside), None)
     # The program's own threads are seldom all that could wake it.
-    if library is None or ".so" not in library or library in _thread_starters(scene):
+    if library is None or ".so" not in library or library in _thread_starters(process):
         return None
     return base_name(library) if library in _thread_starters(parent) else None
 
 
-def _thread_starters(scene: ProcessIndex) -> set[str | None]:
+def _thread_starters(process: IndexedProcess) -> set[str | None]:
     """The libraries in which its threads began."""
     starters = set()
-    for actor in (each for each in scene.actors if not each.main):
+    for actor in (each for each in process.actors if not each.main):
         inward = reversed(range(len(actor.frames)))
         first = next((index for index in inward if not actor.stack.is_a(index, "libc")), None)
         starters.add(None if first is None else actor.frames[first].module)
     return starters
 
 
-def _sign_of_fork(waiter: Actor, scene: ProcessIndex) -> tuple[Strength, str] | None:
-    process = scene.process
-    if process.forked or waiter.stack.has("forked-child"):
+def _sign_of_fork(waiter: Actor, process: IndexedProcess) -> tuple[Strength, str] | None:
+    if process.facts.forked or waiter.stack.has("forked-child"):
         return Strength.BUSY, "this process was forked and has not called exec"
     # The thread that forked becomes the child's first, whatever it was in the parent.
-    is_first = waiter.thread.number == 1 or (process.pid is not None and waiter.main)
+    is_first = waiter.thread.number == 1 or (process.facts.pid is not None and waiter.main)
     began_elsewhere = waiter.stack.has("thread-root") and not waiter.stack.has("main-root")
-    if is_first and began_elsewhere and (waiter.main or len(scene.actors) == 1):
+    if is_first and began_elsewhere and (waiter.main or len(process.actors) == 1):
         return Strength.RELATED, "its first thread did not begin in main, as in a forked child"
     return None

@@ -1,41 +1,46 @@
 """Who holds the GIL, or keeps a free-threaded interpreter from pausing."""
 
 from triage.analysis.actors import Actor
-from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if resource.kind in ("gil", "stop-world"):
-        yield from _holders(resource, scene)
+        yield from _holders(resource, process)
     elif resource.kind == "world-stopped":
-        for actor in (each for each in scene.distinct if each.kind == "stop-world"):
+        for actor in (each for each in process.relevant if each.kind == "stop-world"):
             reason = f"it is in {actor.name_at(actor.stack.call.last)}"
-            yield Clue(resource, actor, Strength.CERTAIN, reason, actor.stack.call.last)
-    elif resource.kind == "gil-handoff" and any(each.kind == "gil" for each in scene.distinct):
-        reason = "another thread is about to take the GIL"
-        yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
+            yield Clue(resource, actor, Strength.HOLDS, reason, actor.stack.call.last, Basis.SHOWN)
+    elif resource.kind == "gil-handoff" and any(each.kind == "gil" for each in process.relevant):
+        yield unseen(resource, "another thread is about to take the GIL", Basis.SHOWN)
 
 
-def _holders(resource: Resource, scene: ProcessIndex) -> Clues:
-    if marked := next((actor for actor in scene.distinct if actor.thread.gil == "holds"), None):
+def _holders(resource: Resource, process: IndexedProcess) -> Clues:
+    if marked := next((actor for actor in process.relevant if actor.thread.gil == "holds"), None):
         reason = "the tool marks it as the holder"
-        yield Clue(resource, marked, Strength.CERTAIN, reason, _caller(marked), read=True)
-    others = [a for a in scene.rivals if a.kind not in (resource.kind, "world-stopped")]
+        yield Clue(resource, marked, Strength.HOLDS, reason, _caller(marked), Basis.READ)
+    others = [a for a in process.weighed if a.kind not in (resource.kind, "world-stopped")]
     for actor in others:
-        if not actor.stack.in_idle_pool and (found := _support(actor, resource)):
+        if _runs_python(actor):
+            reason = "it is running Python code"
+            yield Clue(resource, actor, Strength.HOLDS, reason, _caller(actor), Basis.SHOWN)
+        elif not actor.stack.in_idle_pool and (found := _support(actor, resource)):
             yield Clue(resource, actor, *found, _caller(actor))
-    for waiter in scene.rivals if resource.kind == "gil" else ():
-        if (
-            waiter.kind == "gil"
-            and waiter.stack.left_interpreter
-            and not scene.lookalikes_of(waiter)
-        ):
+    for waiter in process.weighed if resource.kind == "gil" else ():
+        came_from_python = waiter.kind == "gil" and waiter.stack.left_interpreter
+        if came_from_python and not process.is_one_of_several(waiter):
             strength = Strength.SELF if others or resource.waiters[1:] else Strength.RELATED
             reason = f"it came from Python into {waiter.place}"
             yield Clue(resource, waiter, strength, reason, _caller(waiter))
+
+
+def _runs_python(actor: Actor) -> bool:
+    in_interpreter = actor.stack.interpreted and not actor.stack.left_interpreter
+    return in_interpreter and actor.kind in ("running", "gil-handoff")
 
 
 def _support(actor: Actor, resource: Resource) -> tuple[Strength, str] | None:
@@ -47,13 +52,11 @@ def _support(actor: Actor, resource: Resource) -> tuple[Strength, str] | None:
         rests = actor.can_go_on and actor.kind != "running"
         reason = f"it went from Python into {actor.place}, and no frame shows that it let go"
         return Strength.NEARBY if rests else Strength.RELATED, reason
-    if stack.interpreted and actor.kind in ("running", "gil-handoff"):
-        return Strength.CERTAIN, "it is running Python code"
     if stack.interpreted and actor.kind == "unknown":
         return Strength.BUSY, f"{actor.place} is in a call that the dump does not show"
     if resource.kind != "gil":
         return None
-    # One look can fall between a thread's letting go and a waiter's waking.
+    # A capture can fall between a thread's letting go and a waiter's waking.
     if actor.kind == "sleep" and (stack.interpreted or stack.start == resource.first.stack.start):
         return Strength.PAUSED, f"it sleeps in {actor.place}, and may just have released it"
     if stack.native and not stack.interpreted and not actor.idle and not actor.sleeps:

@@ -2,7 +2,8 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, identity, object_at
+from triage.analysis.grading import Basis
+from triage.analysis.processes import MOST_WEIGHED, IndexedProcess, function_id, object_at
 from triage.analysis.waits import Resource
 from triage.model.snapshot import Frame
 from triage.parse.frames.values import arguments
@@ -11,21 +12,23 @@ from triage.parse.frames.values import arguments
 _CALL_REACH = 128
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     # Without libc's symbols, a once shows only as a call into libc.
     unnamed = resource.kind in ("unknown", "futex") and resource.first.stack.site == 1
     if resource.kind not in ("guard", "once") and not unnamed:
         return
     distinct = {waiter.stack: waiter for waiter in resource.waiters if waiter.stack.own}
-    for waiter in list(distinct.values())[:MOST_RIVALS]:
-        for actor in (waiter,) if unnamed else dict.fromkeys([waiter, *scene.rivals]):
+    for waiter in list(distinct.values())[:MOST_WEIGHED]:
+        for actor in (waiter,) if unnamed else dict.fromkeys([waiter, *process.weighed]):
             for index in actor.stack.own:
                 also_waits = actor.kind == resource.kind and index == actor.stack.own[0]
                 find = _past_guard if resource.kind == "guard" else _in_callback
                 if not also_waits and (found := find(waiter, actor, index)):
-                    stale = actor.frames[index].guessed or unnamed
-                    strength = min(found[0], Strength.RELATED) if stale else found[0]
-                    yield Clue(resource, actor, strength, found[1], index)
+                    strength, reason = found
+                    if strength < Strength.HOLDS or actor.frames[index].guessed or unnamed:
+                        yield Clue(resource, actor, Strength.RELATED, reason, index)
+                    else:
+                        yield Clue(resource, actor, strength, reason, index, Basis.SHOWN)
 
 
 def _past_guard(waiter: Actor, actor: Actor, index: int) -> tuple[Strength, str] | None:
@@ -34,12 +37,12 @@ def _past_guard(waiter: Actor, actor: Actor, index: int) -> tuple[Strength, str]
     distance = (frame.address or 0) - (site.address or 0)
     if _is_same_function(frame, site) and (distance or not site.address or frame.inlined):
         before = frame.line and site.line and frame.line < site.line
-        return None if before else (Strength.CERTAIN, f"it is in {name}, past the guard")
+        return None if before else (Strength.HOLDS, f"it is in {name}, past the guard")
     # gdb labels a pointer into a function's static as `<accessor()::name>`.
     this = arguments(actor.thread, index).get("this")
     if this and this.symbol and this.symbol.startswith(f"{site.function}("):
-        return Strength.CERTAIN, f"{actor.name_at(index)} is building a static of {name}"
-    if not identity(site) and 0 < distance <= _CALL_REACH:
+        return Strength.HOLDS, f"{actor.name_at(index)} is building a static of {name}"
+    if not function_id(site) and 0 < distance <= _CALL_REACH:
         return Strength.RELATED, f"{actor.name_at(index)} is a few instructions past the guard"
     return None
 
@@ -56,9 +59,9 @@ def _in_callback(waiter: Actor, actor: Actor, index: int) -> tuple[Strength, str
     # GLib's once has no callback: the function that took it does the work itself.
     in_place = not same_call and frame.line != site.line and not machinery
     if in_place or any(each.waits == "once" or "libc" in each.roles for each in machinery):
-        return Strength.CERTAIN, f"it runs the once callback of {waiter.name_at(site_index)}"
+        return Strength.HOLDS, f"it runs the once callback of {waiter.name_at(site_index)}"
     return None
 
 
 def _is_same_function(frame: Frame, site: Frame) -> bool:
-    return bool(identity(site)) and identity(frame) == identity(site)
+    return bool(function_id(site)) and function_id(frame) == function_id(site)

@@ -3,19 +3,22 @@
 from triage.analysis import lock_uses
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.snapshot import LockUse
 from triage.names import last_name
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if resource.kind not in ("mutex", "read-lock", "write-lock"):
         return
     asked = next(filter(None, map(lock_uses.wanted, resource.waiters[:100])), None)
     readings = (waiter.thread.reading for waiter in resource.waiters[:100])
     owner = next((reading.owner for reading in readings if reading and reading.owner), None)
-    for actor in filter(None, [scene.thread_of(owner, resource)]) if owner else scene.lock_users:
+    for actor in (
+        filter(None, [process.thread_of(owner, resource)]) if owner else process.lock_users
+    ):
         given_up = lock_uses.given_up(actor)
         for use in lock_uses.in_scope(actor):
             # The lock's own memory outweighs a guess at which one the condition released.
@@ -24,9 +27,11 @@ def clues(resource: Resource, scene: ProcessIndex) -> Clues:
             is_owners_guess = owner and use.line and not (use.address or use.of_file)
             fallback = Strength.BUSY if is_owners_guess else None
             if strength := _support(use, actor, asked, resource) or fallback:
-                is_read = strength == Strength.CERTAIN and use.state == "guarded"
-                reason = _reason(use, actor)
-                yield Clue(resource, actor, strength, reason, use.frame, is_read, use=use)
+                is_guard = strength == Strength.HOLDS and use.state in ("guarded", "local")
+                basis = Basis.SHOWN if is_guard else Basis.GUESSED
+                yield Clue(
+                    resource, actor, strength, _reason(use, actor), use.frame, basis, use=use
+                )
 
 
 def _is_the_one(use: LockUse, asked: LockUse | None, resource: Resource) -> bool:
@@ -54,9 +59,9 @@ def _support(
     is_here = actor.ref.process == resource.first.ref.process
     if use.address and resource.address and is_here:
         is_it = lock_uses.covers(use, resource.address)
-        return (Strength.CERTAIN if is_sure else Strength.PAST_THE_CALL) if is_it else None
+        return (Strength.HOLDS if is_sure else Strength.PAST_THE_CALL) if is_it else None
     if use.expression and use.expression == (resource.symbol or "").rpartition("::")[2]:
-        return Strength.CERTAIN if is_sure else Strength.PAST_THE_CALL
+        return Strength.HOLDS if is_sure else Strength.PAST_THE_CALL
     if _has_same_name(use, asked):
         return Strength.RELATED  # the same member, of what may be another object
     return None
@@ -71,6 +76,5 @@ def _reason(use: LockUse, actor: Actor) -> str:
     if use.state == "guarded":
         return f"a guard for it is alive in {name}, from line {use.line}"
     what = f"`{use.expression}`" if use.expression else "it"
-    return f"{name} takes {what} on line {use.line}" + ", and has not unlocked it" * (
-        use.state == "taken"
-    )
+    ending = ", and has not unlocked it" if use.state == "taken" else ""
+    return f"{name} takes {what} on line {use.line}{ending}"

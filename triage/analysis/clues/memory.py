@@ -1,59 +1,64 @@
 """Owners that were read: from a lock's memory, a join's argument, or a debugger's `print`."""
 
-from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import TRAITS
 from triage.model.snapshot import PrintedOwner
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
-    if target := scene.joined_by(resource):
-        yield Clue(resource, target, Strength.CERTAIN, "the join names this thread", read=True)
-    elif resource.pthread and None not in scene.by_pthread:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
+    if target := process.join_target(resource):
+        yield Clue(resource, target, Strength.HOLDS, "the join names this thread", basis=Basis.READ)
+    elif resource.pthread and None not in process.by_pthread:
         reason = "the join names a thread that has just ended, or that is not shown"
-        yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
+        yield unseen(resource, reason, Basis.READ)
     elif resource.kind == "parked":
         reason = "CPython never wakes a thread that it has parked"
-        yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence="never")
+        yield Clue(resource, None, Strength.HOLDS, reason, basis=Basis.READ, absence="never")
     elif TRAITS[resource.kind].owned and resource.kind != "join":
-        yield from _stored_owner(resource, scene)
-        yield from _printed_owner(resource, scene)
+        yield from _stored_owner(resource, process)
+        yield from _printed_owner(resource, process)
 
 
-def _stored_owner(resource: Resource, scene: ProcessIndex) -> Clues:
+def _stored_owner(resource: Resource, process: IndexedProcess) -> Clues:
     readings = (waiter.thread.reading for waiter in resource.waiters)
     reading = max((r for r in readings if r and r.owner), key=lambda r: r.steady, default=None)
-    read = not (reading and reading.guessed)
-    if reading and reading.owner_fate and reading.steady:
+    if reading is None:
+        return
+    basis = Basis.SHOWN if reading.guessed else Basis.READ
+    if reading.owner_fate and reading.steady:
         fate = "is not in this process" if reading.owner_fate == "parent" else "no longer exists"
         reason = f"the lock's memory names thread {reading.owner}, which {fate}"
-        strength = Strength.PAST_THE_CALL if reading.external else Strength.CERTAIN
-        yield Clue(resource, None, strength, reason, read=read, absence=reading.owner_fate)
-    elif reading and (owner := scene.thread_of(reading.owner, resource)):
+        if reading.external:  # the owner may be in a process that we cannot see
+            basis = Basis.GUESSED
+        yield Clue(resource, None, Strength.HOLDS, reason, basis=basis, absence=reading.owner_fate)
+    elif owner := process.thread_of(reading.owner, resource):
         reason = "the lock's memory names it as the owner"
-        yield Clue(resource, owner, Strength.CERTAIN, reason, read=read)
-    elif reading and reading.peers:
+        yield Clue(resource, owner, Strength.HOLDS, reason, basis=basis)
+    elif reading.peers:
         reason = f"its owner is in process {reading.peers[0]}, which was not captured"
-        yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
+        yield unseen(resource, reason, Basis.READ)
 
 
-def _printed_owner(resource: Resource, scene: ProcessIndex) -> Clues:
-    for printed in scene.process.owners if resource.kind == "mutex" else ():
+def _printed_owner(resource: Resource, process: IndexedProcess) -> Clues:
+    for printed in process.facts.owners if resource.kind == "mutex" else ():
         same_address = printed.address is not None and printed.address == resource.address
         named = same_address or (bool(resource.symbol) and printed.expression == resource.symbol)
-        owner = scene.by_tid.get(printed.tid)
-        if owner and (named or _is_meant(printed, resource, scene)):
+        owner = process.by_tid.get(printed.tid)
+        if owner and (named or _is_meant(printed, resource, process)):
             reason = f"the printed mutex has __owner = {printed.tid}"
-            yield Clue(resource, owner, Strength.CERTAIN, reason, read=named)
+            basis = Basis.READ if named else Basis.SHOWN
+            yield Clue(resource, owner, Strength.HOLDS, reason, basis=basis)
 
 
-def _is_meant(printed: PrintedOwner, resource: Resource, scene: ProcessIndex) -> bool:
+def _is_meant(printed: PrintedOwner, resource: Resource, process: IndexedProcess) -> bool:
     """People print the mutex that the selected thread waits for, or the only one waited for."""
     if printed.address and resource.address:
         return False
-    if selected := scene.by_tid.get(printed.selected or 0):
-        printed_there = [each for each in scene.process.owners if each.selected == printed.selected]
-        return scene.waits.get(selected) is resource and len(printed_there) == 1
-    mutexes = [each for each in scene.resources if each.kind == "mutex" and each.first.stack.own]
-    return mutexes == [resource] and len(scene.process.owners) == 1 and resource.symbol is None
+    if selected := process.by_tid.get(printed.selected or 0):
+        printed_there = [each for each in process.facts.owners if each.selected == printed.selected]
+        return process.waits.get(selected) is resource and len(printed_there) == 1
+    mutexes = [each for each in process.resources if each.kind == "mutex" and each.first.stack.own]
+    return mutexes == [resource] and len(process.facts.owners) == 1 and resource.symbol is None

@@ -1,32 +1,45 @@
 """Who holds a Python lock or a permit, by its `with` blocks and its calls of `acquire`."""
 
-from triage.analysis.clues.clue import Clue, Clues, Duty, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.actors import Actor
+from triage.analysis.clues.clue import Clue, Clues, Strength
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS
-from triage.model.snapshot import LockState, LockUse
+from triage.model.snapshot import LockState, LockUse, ObjectUse
 
 _STATES: dict[str, LockState] = {"holds": "guarded", "took": "taken", "doubted": "doubted"}
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if (awaited := resource.awaited) is None or awaited.action != "release":
         return
-    scenes = filter(None, (scene, *scene.sharers_of(resource)))
-    uses = (pair for each in scenes for pair in each.object_uses.get(awaited.key, ()))
+    sharers = filter(None, (process, *process.sharers_of(resource)))
+    uses = (pair for each in sharers for pair in each.object_uses.get(awaited.key, ()))
     claims = [(actor, use) for actor, use in uses if use.role in _STATES]
-    is_lock = resource.kind in LOCKS
     # A bare fork copies a claim, and any thread may release a lock that another took.
-    is_only = is_lock and len({actor for actor, _ in claims}) == 1
+    is_only_claimant = len({actor for actor, _ in claims}) == 1
     for actor, use in claims:
-        is_read = use.role == "holds" and (is_only or not is_lock)
-        is_sure = is_only and (is_read or (use.role == "took" and actor not in resource.waiters))
-        weak = Strength.RELATED if actor in resource.waiters else Strength.PAST_THE_CALL
-        strength = Strength.CERTAIN if is_sure else weak if is_lock else Strength.RELATED
-        site, reason = None, "its process records it as the one that acquired it"
-        if use.frame is not None:
-            site = LockUse(use.frame, _STATES[use.role], use.line, use.source)
-            how = "is inside `with` on it, from" if use.role == "holds" else "acquired it on"
-            reason = f"{actor.name_at(use.frame)} {how} line {use.line}"
-        duty: Duty | None = None if is_lock else "permit"
-        yield Clue(resource, actor, strength, reason, use.frame, is_read, duty=duty, use=site)
+        reason, site = _reason(actor, use), _site(use)
+        if resource.kind not in LOCKS:  # there may be other permits, and anyone may add one
+            yield Clue(
+                resource, actor, Strength.RELATED, reason, use.frame, relation="permit", use=site
+            )
+        elif is_only_claimant and use.role == "holds":
+            yield Clue(resource, actor, Strength.HOLDS, reason, use.frame, Basis.READ, use=site)
+        else:
+            strength = Strength.RELATED if actor in resource.waiters else Strength.PAST_THE_CALL
+            yield Clue(resource, actor, strength, reason, use.frame, use=site)
+
+
+def _reason(actor: Actor, use: ObjectUse) -> str:
+    if use.frame is None:
+        return "its process records it as the one that acquired it"
+    how = "is inside `with` on it, from" if use.role == "holds" else "acquired it on"
+    return f"{actor.name_at(use.frame)} {how} line {use.line}"
+
+
+def _site(use: ObjectUse) -> LockUse | None:
+    return (
+        None if use.frame is None else LockUse(use.frame, _STATES[use.role], use.line, use.source)
+    )

@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import lru_cache
 
 from triage.analysis.actors import Actor
-from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import MOST_RIVALS, ProcessIndex
+from triage.analysis.clues.clue import Clue, Clues, Strength, against
+from triage.analysis.processes import MOST_WEIGHED, IndexedProcess
 from triage.analysis.waits import Resource, wait_arguments
 from triage.model.kinds import LOCKS
 from triage.parse.frames.values import arguments, page_of, pages_pointed_to
@@ -14,30 +14,29 @@ from triage.parse.frames.values import arguments, page_of, pages_pointed_to
 _MEMBER_REACH, _FIELD_REACH = 512, 64  # how far past `this`, or another pointer, a lock may lie
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if resource.address is None or resource.kind not in (*LOCKS, "future"):
         return
-    for actor, index, reason in _pointers(scene).get(resource.address, [])[:MOST_RIVALS]:
+    for actor, index, reason in _pointers(process).get(resource.address, [])[:MOST_WEIGHED]:
         # A thread that only starts and joins the others has pointers to all that they share.
-        if scene.waits.get(actor) is not resource and not actor.supervises:
+        if process.waits.get(actor) is not resource and not actor.supervises:
             strength = Strength.NEARBY if actor.idle else Strength.RELATED
             yield Clue(resource, actor, strength, reason, index)
-    for actor in scene.rivals:
+    for actor in process.weighed:
         released = next(wait_arguments(actor, "mutex"), None) if actor.kind == "condition" else None
         if released and released.number == resource.address:
-            reason = "it gave this mutex up to wait on a condition"
-            yield Clue(resource, actor, Strength.CERTAIN, reason, against=True)
+            yield against(resource, actor, "it gave this mutex up to wait on a condition")
 
 
 @lru_cache(maxsize=1)
-def _pointers(scene: ProcessIndex) -> dict[int, list[tuple[Actor, int | None, str]]]:
-    locks = sorted({each.address for each in scene.resources if each.address})
+def _pointers(process: IndexedProcess) -> dict[int, list[tuple[Actor, int | None, str]]]:
+    locks = sorted({each.address for each in process.resources if each.address})
     pages = {page_of(max(lock - reach, 0)) for lock in locks for reach in (0, _MEMBER_REACH)}
-    results = {each.address for each in scene.resources if each.kind == "future" and each.address}
+    results = {each.address for each in process.resources if each.kind == "future" and each.address}
     found: dict[int, list[tuple[Actor, int | None, str]]] = defaultdict(list)
-    for actor in scene.distinct:
-        for address, each in _mentions(actor, scene, results).items():
-            found[address].append((each, None, f"its stack or registers point to {address:#x}"))
+    for actor in process.relevant:
+        for address, each in _mentions(actor, process, results).items():
+            found[address].append((each, None, "its stack or registers point to it"))
         is_near = not pages.isdisjoint(pages_pointed_to(actor.thread, actor.stack.native))
         for index in actor.stack.native if is_near else ():
             for name, (pointer, _) in arguments(actor.thread, index).items():
@@ -50,10 +49,10 @@ def _pointers(scene: ProcessIndex) -> dict[int, list[tuple[Actor, int | None, st
     return found
 
 
-def _mentions(actor: Actor, scene: ProcessIndex, results: set[int]) -> dict[int, Actor]:
+def _mentions(actor: Actor, process: IndexedProcess, results: set[int]) -> dict[int, Actor]:
     """Workers with one stack run different tasks, so any of them may owe one of the results."""
     if actor.stack.in_idle_pool:
         return {}
-    workers = scene.like(actor) if results else ()
+    workers = process.alike(actor) if results else ()
     owed = {it: worker for worker in workers for it in worker.thread.mentions if it in results}
     return owed | dict.fromkeys(actor.thread.mentions, actor)

@@ -3,46 +3,45 @@
 from collections.abc import Iterator
 
 from triage.analysis.actors import Actor
-from triage.analysis.clues.clue import Clue, Clues, Duty, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.clues.clue import Clue, Clues, Relation, Strength, against, unseen
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import PIPES, TRAITS
-from triage.model.snapshot import Awaited, ObjectUse
+from triage.model.snapshot import Action, Awaited, ObjectUse
 
 _CLAIMS = ("holds", "took", "doubted", "runs", "serves")
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
-    awaited = resource.awaited
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
+    awaited, waiter = resource.awaited, resource.first
     if awaited is None or resource.kind in (*PIPES, "worker", "task"):
         return
     if awaited.parts and awaited.sharers:  # a pool of processes
         return
-    if resource.first.parked:
-        reason = "it may be meant to last until Ctrl-C, or until it is cancelled"
-        yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
-    cancellers = list(_cancellers(resource, scene))
+    cancellers = list(_cancellers(resource, process))
     yield from cancellers
-    if (
-        awaited.private
-        and TRAITS[resource.kind].signalled
-        and not (resource.first.parked or cancellers)
-    ):
+    if waiter.awaits_shutdown:
+        yield unseen(resource, "it may be meant to last until Ctrl-C, or until it is cancelled")
+    elif awaited.private and TRAITS[resource.kind].signalled and not cancellers:
         reason = f"no other code has a reference to that {awaited.type}"
-        yield Clue(resource, None, Strength.CERTAIN, reason, read=True, absence="never")
-    yield from _borrowers(resource, scene)
-    for each in (scene, *scene.sharers_of(resource)):
+        yield Clue(resource, None, Strength.HOLDS, reason, basis=Basis.READ, absence="never")
+    yield from _borrowers(resource, process)
+    for each in (process, *process.sharers_of(resource)):
         if each is None or each.unlisted_tasks:
-            reason = f"a {'task' if each else 'process'} that was not read may have it"
-            yield Clue(resource, None, Strength.PAUSED, reason, absence="unseen")
+            yield unseen(
+                resource, f"a {'task' if each else 'process'} that was not read may have it"
+            )
         if each is not None:
-            yield from _in_process(resource, awaited, each, is_own=each is scene)
+            yield from _in_process(resource, awaited, each, is_own=each is process)
+            yield from signal_handlers(resource, each, awaited.key, awaited.action)
 
 
-def _in_process(resource: Resource, awaited: Awaited, scene: ProcessIndex, is_own: bool) -> Clues:
-    uses = [
-        pair for key in {awaited.key, *awaited.parts} for pair in scene.object_uses.get(key, ())
-    ]
+def _in_process(
+    resource: Resource, awaited: Awaited, process: IndexedProcess, is_own: bool
+) -> Clues:
+    keys = {awaited.key, *awaited.parts}
+    uses = [pair for key in keys for pair in process.object_uses.get(key, ())]
     claimants = {actor for actor, use in uses if use.role in _CLAIMS}
     able = {
         actor: use
@@ -53,28 +52,32 @@ def _in_process(resource: Resource, awaited: Awaited, scene: ProcessIndex, is_ow
     is_counted = awaited.type == "multiprocessing.Lock" and bool(uses)
     for actor, use in able.items():
         yield _ability(resource, actor, use)
-    for actor in (each for each in scene.distinct if each not in able and each not in claimants):
-        if actor.is_followed or not _is_free(actor, resource):
-            reason = "its code cannot reach that object"
-            yield Clue(resource, actor, Strength.CERTAIN, reason, against=True)
+    for actor in (each for each in process.relevant if each not in able and each not in claimants):
+        if actor.reach_known or not _is_free(actor, resource):
+            yield against(resource, actor, "its code cannot reach that object")
         elif is_counted:
-            reason = "its process has not taken that lock"
-            yield Clue(resource, actor, Strength.CERTAIN, reason, against=True)
+            yield against(resource, actor, "its process has not taken that lock")
         elif _may_hear_of_it(actor, resource, awaited):
             yield Clue(resource, actor, Strength.RELATED, "its event loop may hear of it")
         elif not is_own:
             strength = Strength.PAUSED if actor.idle or actor.sleeps else Strength.BUSY
             yield Clue(resource, actor, strength, "its process has that object")
-    if handled := handler_reason(scene, awaited.key, awaited.action):
-        yield Clue(resource, None, Strength.PAUSED, handled, absence="unseen")
 
 
-def handler_reason(scene: ProcessIndex, key: str, action: str) -> str | None:
-    process = scene.process
-    if process.handler_uses is None:
-        return f"the process handles {process.handlers[0]}" if process.handlers else None
-    can = any((use.key, use.action) == (key, action) for use in process.handler_uses)
-    return "a signal handler can end it" if can else None
+def signal_handlers(
+    resource: Resource,
+    process: IndexedProcess,
+    key: str,
+    action: Action,
+    basis: Basis = Basis.GUESSED,
+) -> Clues:
+    """A handler that does not seem to reach the object is unlikely, but still possible."""
+    facts = process.facts
+    if any((use.key, use.action) == (key, action) for use in facts.handler_uses or ()):
+        yield unseen(resource, "a signal handler can end it", basis)
+    elif facts.handlers:
+        strength = Strength.PAUSED if facts.handler_uses is None else Strength.UNLIKELY
+        yield unseen(resource, f"the process handles {facts.handlers[0]}", basis, strength)
 
 
 def _is_free(actor: Actor, resource: Resource) -> bool:
@@ -98,13 +101,16 @@ def _ability(resource: Resource, actor: Actor, use: ObjectUse) -> Clue:
     # Whoever starts the borrowers can reach their code, but has borrowed nothing.
     is_borrowed = resource.kind in ("permit", "python-lock")
     has_none |= is_borrowed and actor.kind in ("join", "task", "future", "child", "worker")
-    only_at_end = actor.parked and not actor.timed
+    only_at_end = actor.awaits_shutdown and not actor.timed
     is_tie = use.role == "can" and not only_at_end and not (has_none and actor.kind != "condition")
     strength = Strength.RELATED if is_tie else Strength.NEARBY
-    duty: Duty | None = "loop" if _runs_loop(actor) and not actor.can_go_on else None
+    relation: Relation | None = "loop" if _runs_loop(actor) and not actor.can_go_on else None
     where = f"{use.function}, which it can still run," if use.function else "code that it can run"
     reason = f"{where} {'reaches' if use.role == 'can' else 'may reach'} that object"
-    return Clue(resource, actor, strength, reason, duty=duty)
+    # A plain lock may be released by one that has not taken it, as a timer's callback does.
+    is_plain_lock = resource.awaited is not None and resource.awaited.is_plain_lock
+    releases = is_plain_lock and is_tie and actor.can_go_on
+    return Clue(resource, actor, strength, reason, relation=relation, besides_holder=releases)
 
 
 def _may_hear_of_it(actor: Actor, resource: Resource, awaited: Awaited) -> bool:
@@ -114,20 +120,20 @@ def _may_hear_of_it(actor: Actor, resource: Resource, awaited: Awaited) -> bool:
     return is_its_loop and awaited.in_package and resource.kind not in ("python-lock", "permit")
 
 
-def _borrowers(resource: Resource, scene: ProcessIndex) -> Iterator[Clue]:
+def _borrowers(resource: Resource, process: IndexedProcess) -> Iterator[Clue]:
     """Whoever is in a call of the package whose pool is dry has one of its connections."""
     if (index := resource.first.stack.find("lends")) is None:
         return
     installed, _, inside = (resource.first.frames[index].file or "").rpartition("-packages/")
     package = f"{installed}-packages/{inside.partition('/')[0]}/"
-    for actor in (each for each in scene.rivals if not each.stack.has("lends")):
+    for actor in (each for each in process.weighed if not each.stack.has("lends")):
         call = actor.frames[: actor.stack.site or 0]
         if any((frame.file or "").startswith(package) for frame in call):
             yield Clue(resource, actor, Strength.RELATED, f"it uses that pool in {actor.place}")
 
 
-def _cancellers(resource: Resource, scene: ProcessIndex) -> Iterator[Clue]:
+def _cancellers(resource: Resource, process: IndexedProcess) -> Iterator[Clue]:
     task = resource.first.thread.task
-    for actor, use in scene.object_uses.get(task.key, ()) if task else ():
+    for actor, use in process.object_uses.get(task.key, ()) if task else ():
         if use.action == "cancel" and actor.can_go_on:
-            yield Clue(resource, actor, Strength.NEARBY, "it may cancel that task", read=True)
+            yield Clue(resource, actor, Strength.NEARBY, "it may cancel that task")

@@ -2,18 +2,18 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, class_at, identity, object_at
+from triage.analysis.processes import MOST_WEIGHED, IndexedProcess, class_at, function_id, object_at
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
-    if resource.kind not in LOCKS or scene.catalogue.is_reentrant(resource.library_lock):
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
+    if resource.kind not in LOCKS or process.catalogue.is_reentrant(resource.library_lock):
         return
     distinct = {waiter.stack: waiter for waiter in resource.waiters}.values()
     # A condition wait that retakes its mutex has given that very mutex up.
     waiters = [w for w in distinct if w.stack.find("retakes", end=w.stack.call.last + 1) is None]
-    for waiter in sorted(waiters, key=scene.lookalikes_of)[:MOST_RIVALS]:
+    for waiter in sorted(waiters, key=process.is_one_of_several)[:MOST_WEIGHED]:
         yield from _interrupted_libc(resource, waiter)
         stack = waiter.stack
         # The interpreter's own locks are taken by its own functions.
@@ -22,17 +22,26 @@ def clues(resource: Resource, scene: ProcessIndex) -> Clues:
             yield from _function_repeats(resource, waiter, site)
             yield from _called_back(resource, waiter, site)
     if resource.first.stack.call.polls and len(resource.waiters) > 1:
-        for waiter in resource.waiters[:MOST_RIVALS]:  # each may be trying for another lock
+        for waiter in resource.waiters[:MOST_WEIGHED]:  # each may be trying for another lock
             reason = f"it polls in {waiter.place}, and may have another's lock"
             yield Clue(resource, waiter, Strength.SELF, reason)
     with_callers = [
-        w for w in waiters if (w.main or not w.stack.at_top) and not scene.lookalikes_of(w)
+        w for w in waiters if (w.main or not w.stack.at_top) and not process.is_one_of_several(w)
     ]
     if with_callers and not resource.shared:
         # A reader only queues behind a writer, so of the two it is the reader that holds the lock.
         waiter = max(with_callers, key=lambda w: (w.kind == "read-lock", len(w.stack.own)))
-        reason = f"a caller of {waiter.place} could have taken it"
-        yield Clue(resource, waiter, Strength.SELF, reason)
+        if _runs_tasks(waiter) and not resource.awaited:
+            reason = "a suspended task of its event loop could have taken it"
+            yield Clue(resource, waiter, Strength.SELF, reason, relation="loop")
+        else:
+            reason = f"a caller of {waiter.place} could have taken it"
+            yield Clue(resource, waiter, Strength.SELF, reason)
+
+
+def _runs_tasks(actor: Actor) -> bool:
+    """Whether it runs an event loop in a language whose tasks can keep a lock over an await."""
+    return actor.stack.has("event-loop") and (actor.stack.python or actor.stack.has("rust"))
 
 
 def _interrupted_libc(resource: Resource, actor: Actor) -> Clues:
@@ -40,28 +49,28 @@ def _interrupted_libc(resource: Resource, actor: Actor) -> Clues:
     stack, signal = actor.stack, actor.stack.signal_frame
     if signal is None or signal + 1 >= len(actor.frames):
         return
-    takes_own_lock = not any("mutex" in (f.function or "") for f in actor.frames[:signal])
+    takes_own_lock = stack.find("programs-lock", end=signal) is None
     in_libc = sum(stack.is_a(index, "libc") for index in range(signal)) >= 2
     beneath = stack.meanings[signal + 1]
     was_at_work = "libc" in beneath.roles and beneath.waits in (None, "receive", "send", "disk")
     if takes_own_lock and in_libc and was_at_work:
         reason = f"the handler waits inside libc, and interrupted {actor.name_at(signal + 1)}"
         frame = next((index for index in stack.own if index > signal), signal + 1)
-        yield Clue(resource, actor, Strength.CERTAIN, reason, frame)
+        yield Clue(resource, actor, Strength.HOLDS, reason, frame)
 
 
 def _function_repeats(resource: Resource, actor: Actor, site: int) -> Clues:
     stack, frames, by_name = actor.stack, actor.frames, actor.stack.sites.get(site, False)
-    function, spelling = identity(frames[site]), frames[site].function
+    function, spelling = function_id(frames[site]), frames[site].function
     for index in range(site + 1, len(frames)) if function else ():
         outer = frames[index]
-        if outer.function != spelling or identity(outer) != function or outer.guessed:
+        if outer.function != spelling or function_id(outer) != function or outer.guessed:
             continue
         name = actor.name_at(site)
         same_call = (outer.address, outer.line) == (frames[site].address, frames[site].line)
         if site < (stack.signal_frame or 0) < index:
             reason = f"{name} is on both sides of the signal frame"
-            yield Clue(resource, actor, Strength.CERTAIN, reason, index, by_name=by_name)
+            yield Clue(resource, actor, Strength.HOLDS, reason, index, by_name=by_name)
         # Plain recursion proves nothing: each level may lock another object.
         elif not (same_call or index == site + 1 or _on_other_objects(actor, site, index)):
             reason = f"{name} is further out in the same stack, past that call"

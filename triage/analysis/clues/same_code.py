@@ -4,7 +4,7 @@ from operator import attrgetter
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import MOST_RIVALS, ProcessIndex, class_at, identity, object_at
+from triage.analysis.processes import MOST_WEIGHED, IndexedProcess, class_at, function_id, object_at
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, TRAITS
 from triage.model.snapshot import Frame
@@ -12,20 +12,20 @@ from triage.model.snapshot import Frame
 _call = attrgetter("function", "address", "line")
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     traits = TRAITS[resource.kind]
     if not (traits.lock or traits.signalled or resource.kind == "join"):
         return
     distinct = {waiter.stack: waiter for waiter in resource.waiters if not waiter.idle}
-    for waiter in list(distinct.values())[:MOST_RIVALS]:
+    for waiter in list(distinct.values())[:MOST_WEIGHED]:
         for site in waiter.stack.sites:
-            yield from _same_class(resource, scene, waiter, site)
-            yield from _past_the_call(resource, scene, waiter, site) if traits.lock else ()
+            yield from _same_class(resource, process, waiter, site)
+            yield from _past_the_call(resource, process, waiter, site) if traits.lock else ()
 
 
-def _past_the_call(resource: Resource, scene: ProcessIndex, waiter: Actor, site: int) -> Clues:
-    for actor, index in scene.places("function", identity(waiter.frames[site])):
-        fellow_waiter = scene.waits.get(actor) is resource
+def _past_the_call(resource: Resource, process: IndexedProcess, waiter: Actor, site: int) -> Clues:
+    for actor, index in process.found_at("function", function_id(waiter.frames[site])):
+        fellow_waiter = process.waits.get(actor) is resource
         if actor.stack is waiter.stack or (fellow_waiter and index in actor.stack.sites):
             continue
         if _is_past(actor, index, waiter.frames[site]) and _may_share(waiter, site, actor, index):
@@ -34,8 +34,8 @@ def _past_the_call(resource: Resource, scene: ProcessIndex, waiter: Actor, site:
             yield Clue(resource, actor, strength, reason, index, by_name=waiter.stack.sites[site])
 
 
-def _same_class(resource: Resource, scene: ProcessIndex, waiter: Actor, site: int) -> Clues:
-    for actor, index in scene.others(resource, "class", class_at(waiter, site)):
+def _same_class(resource: Resource, process: IndexedProcess, waiter: Actor, site: int) -> Clues:
+    for actor, index in process.others_at("class", class_at(waiter, site), resource):
         # Two threads that wait to be woken in one class are more often alike than opposed.
         both_asleep = TRAITS[resource.kind].signalled and TRAITS[actor.kind].signalled
         same_call = _call(actor.frames[index]) == _call(waiter.frames[site])

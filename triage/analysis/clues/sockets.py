@@ -1,28 +1,30 @@
 """The threads of the process that has the other end of a local connection."""
 
 from triage.analysis.actors import Actor
-from triage.analysis.clues.clue import Clue, Clues, Strength
-from triage.analysis.process_index import ProcessIndex
+from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
+from triage.analysis.grading import Basis
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import SOCKETS
 
 
-def clues(resource: Resource, scene: ProcessIndex) -> Clues:
+def clues(resource: Resource, process: IndexedProcess) -> Clues:
     waiter, reading = resource.first, resource.first.thread.reading
-    for peer in scene.peers_of(resource) if resource.kind in SOCKETS else ():
+    for peer in process.peers_of(resource) if resource.kind in SOCKETS else ():
         if peer is None or reading is None:
-            reason = "a process that was not captured has the other end"
-            yield Clue(resource, None, Strength.CERTAIN, reason, absence="unseen")
+            yield unseen(resource, "a process that was not captured has the other end", Basis.READ)
             continue
         for actor in (each for each in peer.actors if _faces(each, waiter)):
             # Where each side has a thread that only reads, both are idle, and others will write.
             expects = not (actor.idle and waiter.idle) or (actor.main and waiter.main)
             reason = "it waits in the same way on the other end"
-            yield Clue(resource, actor, Strength.RELATED, reason, duty="peer" if expects else None)
+            yield Clue(
+                resource, actor, Strength.RELATED, reason, relation="peer" if expects else None
+            )
         reason = "its process has " + ("the other end" if reading.accepted else "not accepted it")
-        for actor in peer.rivals:
+        for actor in peer.weighed:
             if actor not in resource.waiters or not reading.accepted:
-                yield Clue(resource, actor, _standing(actor, reading.accepted), reason)
+                yield Clue(resource, actor, _strength(actor, reading.accepted), reason)
 
 
 def _faces(actor: Actor, waiter: Actor) -> bool:
@@ -30,7 +32,7 @@ def _faces(actor: Actor, waiter: Actor) -> bool:
     return bool(ours and theirs and actor.kind == waiter.kind and theirs.address == ours.peer_end)
 
 
-def _standing(actor: Actor, accepted: bool) -> Strength:
+def _strength(actor: Actor, accepted: bool) -> Strength:
     if not (actor.idle or actor.sleeps) or actor.kind in SOCKETS:
         return Strength.BUSY
     # A loop that polled the listening socket would have accepted the connection.

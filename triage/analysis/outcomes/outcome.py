@@ -1,11 +1,12 @@
 """What the analysis concludes about some actors. It has no words; the rules give it those."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
-from triage.analysis.crashes import Crash
+from triage.analysis.grading import Evidence, grade
+from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
 from triage.model.diagnosis import Confidence, Severity
 
@@ -17,32 +18,41 @@ Shape = Literal[
     "straggler",  # ranks wait for one that is blocked elsewhere, or missing
     "crash",
     "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
-    "stall",  # nothing is seen that would end the wait
+    "unanswered",  # nothing is seen that would end the wait
     "overlooked",  # a task is ready, but its event loop was not woken
     "contention",  # a lock whose holder can go on
     "silence",  # a wait for a socket, pipe, file or device
     "computation",  # it uses a core, beneath one call
-    "unexplained",  # the capture does not show what it is doing
+    "unreadable",  # the capture does not show what it is doing
 ]
 
 
 @dataclass(frozen=True)
 class Outcome:
     shape: Shape
-    severity: Severity | None  # None: worth a line, but neither a finding nor a lead
+    severity: Severity | None  # "stall": a lead. None: only a note
     actors: tuple[Actor, ...]  # the cause, in the order of their waiting
     resources: tuple[Resource, ...] = ()
     clues: tuple[Clue, ...] = ()  # on who would release those
-    queued: tuple[Actor, ...] = ()
-    confidence: Confidence = "possible"
-    harmless: bool = False  # it does not stand in the way of `no-deadlock`
-    count: int = 1
+    queued: tuple[Actor, ...] = ()  # those who only wait behind the cause
+    evidence: Evidence = field(default_factory=Evidence)
+    is_harmless: bool = False  # its actors have their reasons, so it allows `no-deadlock`
+    is_stalled: bool = False  # it holds up an actor in the middle of a task, and has for a while
+    count: int = 1  # of outcomes that are just like it
     crash: Crash | None = None
+
+    @property
+    def confidence(self) -> Confidence:
+        return grade(self.evidence)
+
+    @property
+    def is_sure(self) -> bool:
+        return self.confidence != "possible"
 
     @property
     def is_fault(self) -> bool:
         return self.severity in ("deadlock", "crash")
 
     @property
-    def is_sure(self) -> bool:
-        return self.confidence != "possible"
+    def everyone(self) -> tuple[Actor, ...]:
+        return *self.actors, *self.queued

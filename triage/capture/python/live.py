@@ -8,7 +8,7 @@ from triage.capture.elf.image import Image
 from triage.capture.linux import procfs
 from triage.capture.linux.descriptors import Descriptors, target_of
 from triage.capture.python.objects.deaths import ending
-from triage.capture.python.reader import Allowance, PythonProcess, PythonReader, keep_relevant
+from triage.capture.python.reader import PythonReader
 from triage.capture.python.view import Surroundings
 from triage.capture.waits import cpython
 from triage.capture.waits.readings import INTERVAL, LiveProcess
@@ -20,30 +20,23 @@ _MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of so
 
 def read_python(
     images: Mapping[LiveProcess, Image], descriptors: Descriptors, meanwhile: Callable[[], object]
-) -> dict[int, PythonProcess]:
+) -> dict[int, PythonReader]:
     """A thread that did not run from the first reading to the second has held what we saw."""
     family, sharing = tuple(live.pid for live in images), cache(_shared_files)
-    readers = {
-        live: PythonReader(image, _surroundings(live, descriptors, family, sharing))
-        for live, image in images.items()
-        if cpython.is_loaded(live.memory)
-    }
-    began, follows = time.monotonic(), False
-    for is_second in (False, True) if readers else ():
-        if is_second:
-            meanwhile()
-            time.sleep(max(0, began + INTERVAL - time.monotonic()))
-        for live, reader in readers.items():
-            reader.look(live.calls_now())
-        follows = follows if is_second else any(r.has_open_wait for r in readers.values())
-        allowance = Allowance()
-        for reader in readers.values() if follows else ():
-            reader.follow_references(allowance)
-    results = {live.pid: reader.result() for live, reader in readers.items()}
-    for pid, result in results.items():
-        result.deaths = tuple(dict.fromkeys([*result.deaths, *_dead_children(pid)]))
-    keep_relevant(list(results.values()))
-    return results
+    readers = {}
+    for live, image in images.items():
+        if cpython.is_loaded(live.memory):
+            surroundings = _surroundings(live, descriptors, family, sharing)
+            readers[live.pid] = PythonReader(image, surroundings, live.calls_now)
+    if readers:
+        second_at = time.monotonic() + INTERVAL
+        for reader in readers.values():
+            reader.take_sample()
+        meanwhile()
+        time.sleep(max(0, second_at - time.monotonic()))
+        for reader in readers.values():
+            reader.take_sample()
+    return readers
 
 
 def _surroundings(
@@ -91,6 +84,6 @@ def _shared_files() -> dict[str, list[int]]:
     return mappers
 
 
-def _dead_children(pid: int) -> list[str]:
+def dead_children(pid: int) -> list[str]:
     statuses = ((child, procfs.exit_status(child)) for child in procfs.children(pid))
     return [f"process {child} {ending(status)}" for child, status in statuses if status]

@@ -1,4 +1,4 @@
-"""One look at a Python process: every thread and task, with what it waits on and holds."""
+"""One sample of a Python process: every thread and task, with what it waits on and holds."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -16,14 +16,14 @@ from triage.capture.python.packages.loops import LOOP, Events, callbacks_in
 from triage.capture.python.packages.pools import Pools
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
-from triage.model.snapshot import ObjectUse, Task
+from triage.model.snapshot import ObjectUse, Task, Thread
 
 _MOST_DESCRIBED = 2000  # threads
 
 
 class PythonSample:
     def __init__(self, view: View) -> None:
-        self._view, self._heap = view, view.heap
+        self.view, self._heap = view, view.heap
         view.heap.forget()
         self.threads: dict[int, ActorSample] = {}  # by their ids
         self.tasks: dict[int, ActorSample] = {}  # by their addresses
@@ -39,7 +39,7 @@ class PythonSample:
     def read_objects(
         self, calls: Mapping[int, Call | None], earlier: "PythonSample | None"
     ) -> None:
-        view = self._view
+        view = self.view
         self._name_threads()
         shown = {a: s.task.unlisted for a, s in earlier.tasks.items() if s.task} if earlier else {}
         self.listed = list(shown) if any(shown.values()) else tasks.task_addresses(view)
@@ -65,12 +65,26 @@ class PythonSample:
                     in_context(view, seen, seen.awaited), private=self._is_private(seen)
                 )
 
+    def of(self, thread: Thread) -> ActorSample | None:
+        if thread.task:
+            return self._tasks_by_key.get(thread.task.key)
+        return self.threads.get(thread.tid or 0)
+
+    @property
+    def is_forked(self) -> bool:
+        stacks = (thread.frames for thread in self.threads.values())
+        return any(self.view.since_fork(frames) != frames for frames in stacks)
+
+    @cached_property
+    def _tasks_by_key(self) -> dict[str, ActorSample]:
+        return {seen.task.key: seen for seen in self.tasks.values() if seen.task}
+
     def actors(self) -> Iterator[ActorSample]:
         yield from self.threads.values()
         yield from self.tasks.values()
 
     def _name_threads(self) -> None:
-        heap, view = self._heap, self._view
+        heap, view = self._heap, self.view
         for ident, thread in heap.pairs(
             view.interpreter.module_globals("threading").get("_active", 0)
         ):
@@ -79,7 +93,7 @@ class PythonSample:
                 self.threads[tid or 0].name = heap.text(heap.get(thread, "_name"))
 
     def _find_loops(self, with_tasks: set[int]) -> None:
-        heap, view = self._heap, self._view
+        heap, view = self._heap, self.view
         for tid, thread in self.threads.items():
             frames = view.since_fork(thread.frames)
             runs = (
@@ -113,7 +127,7 @@ class PythonSample:
         shown: dict[int, int],
         pools: Pools,
     ) -> None:
-        view, heap, thread = self._view, self._heap, self.threads[tid]
+        view, heap, thread = self.view, self._heap, self.threads[tid]
         boundary = self._loop_frame(thread.frames, events.loop) or 0
         outer = view.since_fork(thread.frames)[boundary:]
         awaited = (f.variables.get(name, 0) for f in outer[:3] for name in ("future", "task"))
@@ -137,7 +151,7 @@ class PythonSample:
             )
             task_waits.read_wait(view, task, seen, events, pools)
             key = view.key(task.address)
-            seen.task = Task(key, tid, task.address == main, shown[task.address], seen.mark)
+            seen.task = Task(key, tid, task.address == main, shown[task.address], seen.position)
             seen.uses += (ObjectUse(key, "runs"), *holds(view, task.frames))
             waiting = len(view.library_call(task.frames)) if seen.awaited else 0
             seen.ahead = _beyond_wait(task.frames, waiting, seen.subject)
@@ -147,19 +161,18 @@ class PythonSample:
                 thread.ahead = [frame for frame in thread.ahead if frame not in outer]
 
     def _listening(self, events: Events) -> list[ObjectUse]:
-        targets = {self._view.surroundings.target_of(number) for number, _ in events.watched[:64]}
+        targets = {self.view.surroundings.target_of(number) for number, _ in events.watched[:64]}
         return [ObjectUse(each, "serves") for each in sorted(targets) if each.startswith("socket:")]
 
     def _pass_deadlines_on(self) -> None:
         """A task that is cancelled cancels what it awaits."""
-        by_key = {seen.task.key: seen for seen in self.tasks.values() if seen.task}
         pending = [(s, s.awaited) for s in self.tasks.values() if s.awaited and s.awaited.timed]
         while pending:
             parent, wait = pending.pop()
             # asyncio.wait leaves that to its caller.
             by_hand = any("cancel" in frame.code.names for frame in parent.frames[2:3])
             cancels = wait.kind == "task" and (wait.type != "asyncio.wait" or by_hand)
-            for child in filter(None, map(by_key.get, wait.parts if cancels else ())):
+            for child in filter(None, map(self._tasks_by_key.get, wait.parts if cancels else ())):
                 if child.reading:
                     child.reading = replace(child.reading, timed=True)
                 if child.awaited and not child.awaited.timed:
@@ -168,7 +181,7 @@ class PythonSample:
 
     def _is_private(self, seen: ActorSample) -> bool:
         wait = seen.awaited
-        is_local = wait and wait.key == self._view.key(seen.subject) and not wait.timed
+        is_local = wait and wait.key == self.view.key(seen.subject) and not wait.timed
         if not (wait and is_local and seen.sleeps_on) or set(wait.parts) - {wait.key}:
             return False
         if not seen.task:

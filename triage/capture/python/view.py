@@ -1,5 +1,6 @@
 """One Python process, as every part of the reader sees it."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,6 @@ from pathlib import Path
 
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import Interpreter
-from triage.hints.python_source import Sources
 from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
 
 
@@ -29,7 +29,7 @@ class Surroundings:
 
 @dataclass
 class ActorSample:
-    """A thread or a task, at one look."""
+    """A thread or a task, in one sample."""
 
     frames: list[PyFrame]  # innermost first
     name: str | None = None
@@ -38,7 +38,6 @@ class ActorSample:
     awaited: Awaited | None = None
     reading: Reading | None = None  # in place of the kernel's
     uses: list[ObjectUse] = field(default_factory=list)
-    followed: bool = False
     # What it can reach: the frames that it will go back to, and callbacks that it will run.
     ahead: list[PyFrame] = field(default_factory=list)
     callbacks: list[int] = field(default_factory=list)
@@ -46,17 +45,16 @@ class ActorSample:
     sleeps_on: int = 0  # the lock or the future beneath that
 
     @cached_property
-    def mark(self) -> int:
+    def position(self) -> int:
         """A busy loop gives a new task the addresses of the last one, but seldom its name."""
         places = ((frame.address, frame.code.address, frame.unit) for frame in self.frames)
-        return hash((self.name, self.sleeps_on, *places))
+        return zlib.crc32(ascii((self.name, self.sleeps_on, *places)).encode())
 
 
 class View:
     def __init__(self, interpreter: Interpreter, surroundings: Surroundings) -> None:
         self.interpreter, self.surroundings = interpreter, surroundings
         self.heap, self.frames = interpreter.heap, interpreter.frames
-        self.sources = Sources(surroundings.source_path)
 
     def key(self, obj: int) -> str:
         """Of an object that only this process has."""

@@ -9,9 +9,10 @@ from triage.capture.elf.image import Image
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
 from triage.capture.linux.pause import copy_threads
-from triage.capture.python.reader import PythonProcess
+from triage.capture.opened import OpenProcess
+from triage.capture.python.live import dead_children
+from triage.capture.python.reader import PythonProcess, PythonReader
 from triage.capture.stacks.debuggers import Debugger
-from triage.capture.stacks.lock_uses import LockReader
 from triage.capture.stacks.steady_frames import with_steady_frames
 from triage.capture.stacks.thread_frames import ThreadFrames
 from triage.capture.stacks.unwind import Unwinder
@@ -25,13 +26,14 @@ from triage.names import listed
 def with_frames(
     live: LiveProcess,
     process: Process,
-    python: PythonProcess,
+    reader: PythonReader | None,
     image: Image,
     catalogue: Catalogue,
     debuggers: Sequence[Debugger],
     stop: bool,
     warnings: list[str],
-) -> tuple[Process, LockReader]:
+) -> tuple[Process, OpenProcess]:
+    python = reader.result() if reader else PythonProcess()
     copies = copy_threads(live, stop)
     if copies.refused and not any(task.exact for task in copies.tasks.values()):
         warnings.append(obstacles.refusal_to_stop(live.pid))
@@ -42,8 +44,8 @@ def with_frames(
     unread = list(filter(None, [python.unread]))
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
     source_path = partial(procfs.path_within, live.folder)
-    framing = ThreadFrames(image, catalogue, source_path, ours)
-    threads = framing.threads(process.threads, copies.tasks, unwound.frames, python)
+    thread_frames = ThreadFrames(image, catalogue, source_path, ours)
+    threads = thread_frames.threads(process.threads, copies.tasks, unwound.frames, python)
     if unseen := [str(t.tid) for t in threads if stop and t.reading and not (t.frames or t.task)]:
         which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
         warnings.append(obstacles.left_running(which))
@@ -53,11 +55,10 @@ def with_frames(
         unread=(*process.unread, *unread),
         threads=with_steady_frames(threads, copies.tasks, image, unwinder, catalogue),
         tools=tuple(filter(None, [unwound.tool])),
-        deaths=python.deaths,
-        handler_uses=python.handler_uses,
+        deaths=tuple(dead_children(live.pid)),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
-    return framed, LockReader(unwinder, copies.tasks, catalogue, source_path)
+    return framed, OpenProcess(source_path, unwinder, copies.tasks, reader)
 
 
 def with_polled_files(process: Process, catalogue: Catalogue, descriptors: Descriptors) -> Process:

@@ -40,7 +40,7 @@ def with_steady_frames(
         # A poller that gets somewhere comes back by the same calls, and only its locals differ.
         frozen = _frozen(task, slots[index], looks[index], locals_too=_polls(thread, catalogue))
         depth = len(thread.frames)
-        result[index] = replace(thread, frozen_frames=depth - min(frozen, default=depth))
+        result[index] = replace(thread, steady_frames=depth - min(frozen, default=depth))
     return tuple(result)
 
 

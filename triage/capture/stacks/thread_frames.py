@@ -1,6 +1,6 @@
 """Gives the threads of a process their frames, and their locks names. Shared by live and core."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,10 +9,8 @@ from triage.capture.elf.image import AT_BASE, Image, Task
 from triage.capture.python.reader import PythonProcess, PythonThread
 from triage.capture.waits.priority_mutex import with_mutex
 from triage.catalogue import Catalogue
-from triage.hints.retry_loops import retries_lock
-from triage.hints.with_blocks import entered_blocks
 from triage.model.kinds import LOCKS
-from triage.model.snapshot import Frame, Reading, Thread
+from triage.model.snapshot import Frame, ObjectUse, Reading, Thread
 from triage.parse.frames.interleave import interleaved
 from triage.parse.frames.symbols import tidied
 from triage.sourcefile import source_line
@@ -81,27 +79,26 @@ class ThreadFrames:
         frames = interleaved(
             thread.frames, [list(map(self._with_source, run)) for run in seen.runs]
         )
-        places = [index for index, frame in enumerate(frames) if frame.python]
-        uses = (
-            use if use.frame is None else replace(use, frame=places[use.frame])
-            for use in facts.uses
-        )
         if (
             reading
             and facts.reading
             and not facts.task
             and reading.address == facts.reading.address
         ):
-            told = facts.reading
-            restless = reading.restless or told.restless
+            in_python = facts.reading
+            restless = reading.restless or in_python.restless
             reading = replace(
-                reading, kind=told.kind, owner=told.owner, peers=told.peers, restless=restless
+                reading,
+                kind=in_python.kind,
+                owner=in_python.owner,
+                peers=in_python.peers,
+                restless=restless,
             )
         if reading and reading.restless and seen.has_moved:  # a new lock at the old one's address
             reading = replace(reading, steady=False, restless=False)
         is_asleep = reading is not None and reading.kind not in (None, "gil")
         has_just_woken = reading is not None and reading.kind is None and not reading.busy
-        polls_again = has_just_woken and facts.awaits is not None and facts.awaits.is_polled
+        polls_again = has_just_woken and facts.awaits is not None and facts.awaits.timed
         return replace(
             thread,
             name=facts.name or thread.name,
@@ -109,8 +106,7 @@ class ThreadFrames:
             gil=facts.gil,
             reading=reading,
             awaits=facts.awaits if is_asleep or polls_again else None,
-            uses=tuple(uses),
-            followed=facts.followed,
+            uses=tuple(placed_among(frames, facts.uses)),
         )
 
     def _with_refused_mutexes(
@@ -162,12 +158,13 @@ class ThreadFrames:
         if "standard-source" in self._catalogue.meaning(frame).roles:
             return replace(frame, file=None, line=None)  # the line of what was inlined into it
         if frame not in self._sourced:
-            path = self._source_path(frame.file)
-            within = entered_blocks(path, frame.line) if frame.python else ()
-            self._sourced[frame] = replace(
-                frame,
-                source=source_line(path, frame.line),
-                within=within,
-                retries=retries_lock(path, frame.line),
-            )
+            source = source_line(self._source_path(frame.file), frame.line)
+            self._sourced[frame] = replace(frame, source=source)
         return self._sourced[frame]
+
+
+def placed_among(frames: Sequence[Frame], uses: Iterable[ObjectUse]) -> Iterator[ObjectUse]:
+    """Renumbers uses that count Python's frames alone."""
+    places = [index for index, frame in enumerate(frames) if frame.python]
+    for use in uses:
+        yield use if use.frame is None else replace(use, frame=places[use.frame])

@@ -19,6 +19,7 @@ class Endpoint(NamedTuple):
     peer: int | None = None  # the inode of the other end
     accepted: bool = True  # if not, `peer` is the listening socket
     is_only_client: bool = False
+    outbound: bool = False  # this process made the connection
 
 
 class _Row(NamedTuple):
@@ -39,10 +40,17 @@ def endpoint(folder: str, target: str) -> Endpoint:
     for protocol in ("tcp", "udp"):
         rows = [*_rows(folder, protocol), *_rows(folder, f"{protocol}6")]
         if ours := next((row for row in rows if row.inode == inode), None):
-            return _internet(protocol.upper(), ours, rows if protocol == "tcp" else [])
+            end = _internet(protocol.upper(), ours, rows if protocol == "tcp" else [])
+            listened_on = {_address(row.local)[1] for row in rows if row.state == _LISTENING}
+            is_connected = bool(_address(ours.remote)[1])
+            return end._replace(
+                outbound=is_connected and _address(ours.local)[1] not in listened_on
+            )
     for fields in map(str.split, procfs.text(f"{folder}/net/unix").splitlines()):
         if fields[6:7] == [str(inode)]:
-            return Endpoint(" ".join(["a unix socket", *fields[7:]]), False, _unix_peer(inode))
+            path = fields[7:]  # only a server's end has one
+            name = " ".join(["a unix socket", *path])
+            return Endpoint(name, False, _unix_peer(inode), outbound=not path)
     return Endpoint("a socket", outside=True)
 
 

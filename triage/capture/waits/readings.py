@@ -13,7 +13,9 @@ from triage.capture.linux.machine import Call, this_machine
 from triage.capture.linux.memory import Memory
 from triage.capture.linux.procfs import Sample
 from triage.capture.waits import cpython
+from triage.capture.waits.fifos import fifo_reading
 from triage.capture.waits.futex import Futex, Target, futex_reading
+from triage.capture.waits.polls import POLLS, poll_reading
 from triage.capture.waits.shared_locks import file_lock_reading, waits_for_file, with_owners_process
 from triage.capture.waits.transfers import transfer_reading
 from triage.model.snapshot import Process, Reading, Thread
@@ -23,6 +25,8 @@ _RETRIES = 4
 _WAKES, _WAKES_IN_ONE_CALL = 50, 400  # a second; a thread that waits for the GIL makes 200
 _CLOCKS = 16  # MAX_CLOCKS in linux/time.h
 _TRANSFERS = ("read", "write", "receive", "send")
+_OPENS = ("open", "openat")
+_SIGN_BIT = 1 << 31  # of an int
 RUNNING = Reading(None, steady=False)
 # Handlers of these mostly report a crash, or do nothing.
 _ENDING = {"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGPIPE"}
@@ -37,6 +41,8 @@ def call_reading(target: Target, call: Call | None) -> Reading:
         return Reading("child", external=True)
     if waits_for_file(call):
         return Reading("file-lock", external=True)
+    if call.name in ("other", "fcntl", *_OPENS):
+        return Reading("system-call")
     sleeps = call.name in ("sleep", "pause") or _is_restarted_sleep(target, call)
     # With no descriptors: time.sleep up to Python 3.10.
     sleeps |= call.name == "select" and not call.arguments[0] and not _has_no_timeout(call)
@@ -50,8 +56,9 @@ def _is_restarted_sleep(target: Target, call: Call) -> bool:
 
 
 def _has_no_timeout(call: Call) -> bool:
-    if call.name == "poll":
-        return bool(call.arguments[2] & 1 << 31)
+    if call.name in ("poll", "epoll"):
+        milliseconds = call.arguments[2 if call.name == "poll" else 3]
+        return bool(milliseconds & _SIGN_BIT)
     if call.name in _TRANSFERS:
         return True
     pointer = {"ppoll": 2, "select": 4}.get(call.name)
@@ -123,9 +130,7 @@ class LiveProcess:
         for tid, sample in self.samples.items():
             reading = self._compared(tid, sample, bool(handlers))
             if sample.call and reading.steady:
-                reading = self._with_peers(reading, sample.call, descriptors)
-            if reading.kind == "file-lock" and "SIGALRM" in handlers:  # the way to time it out
-                reading = replace(reading, external=True)
+                reading = self._with_peers(tid, reading, sample.call, descriptors)
             threads.append(
                 Thread(tid, name=sample.name, reading=reading if self.shows_calls else None)
             )
@@ -185,7 +190,9 @@ class LiveProcess:
         known = now.owner != tid and not now.owner_fate
         return replace(now, steady=False, owner=now.owner if known else None, owner_fate=None)
 
-    def _with_peers(self, reading: Reading, call: Call, descriptors: Descriptors) -> Reading:
+    def _with_peers(
+        self, tid: int, reading: Reading, call: Call, descriptors: Descriptors
+    ) -> Reading:
         if reading.kind == "child":
             peers = self._awaited_children(call)
             return Reading("child", peers=peers, external=not peers)
@@ -194,6 +201,10 @@ class LiveProcess:
         if reading.kind == "file-lock":
             asker = Descriptor(self.pid, self.folder, call.arguments[0] & 0xFFFFFFFF)
             return file_lock_reading(asker, call, self.memory, descriptors)
+        if call.name in _OPENS:
+            return fifo_reading(self.pid, tid, call, self.memory) or reading
+        if call.name in POLLS and reading.kind == "io" and not reading.timed:
+            return poll_reading(reading, call, self.folder, self.memory, descriptors)
         if call.name not in _TRANSFERS:
             return reading
         reads = call.name in ("read", "receive")

@@ -16,6 +16,7 @@ def transfer_reading(
     if target.startswith("pipe:"):
         return pipe_reading(target, reads, descriptors)
     end = endpoint(folder, target)
+    plain = replace(plain, outbound=end.outbound)
     others = descriptors.on(f"socket:[{end.peer}]") if end.peer else []
     if not others:
         return replace(plain, endpoint=end.name, external=end.outside)

@@ -27,6 +27,11 @@ _CUES = {
     "start_": r"start_(?:thread|main)\b",
     "goroutine ": r"goroutine \d+ ",
     "Thread.State": r"Thread\.State: ",
+    # The line that reports a crash may stand far above the stacks.
+    "signal ": r"signal (?:SIG|\d)",
+    "Fatal Python": r"Fatal Python error",
+    "Exception Type": r"Exception Type:",
+    "Sanitizer": r"Sanitizer",
 }
 
 

@@ -13,23 +13,23 @@ _PROSE = re.compile(r"[^<(]*[ =]")
 
 
 def take_out_lookalikes(sections: Sequence[Section]) -> list[Frame]:
-    """Returns their frames. With no better stack, they are all that there is to read, and stay."""
+    """Returns the frames taken out. With no better stack, they are all that there is to read, and stay."""
     printed = (section for section in sections if not section.summed_up)
     bare = (stack for section in printed for stack in section.stacks if not stack.headed)
-    strays = dict.fromkeys(filter(_is_stray, bare))
-    others = (stack for section in sections for stack in section.stacks if stack not in strays)
-    if not (strays and any(stack.has_frames and not stack.incidental for stack in others)):
+    lookalikes = dict.fromkeys(filter(_is_lookalike, bare))
+    others = (stack for section in sections for stack in section.stacks if stack not in lookalikes)
+    if not (lookalikes and any(stack.has_frames and not stack.incidental for stack in others)):
         return []
     for section in sections:
         tools = {stack.tool for stack in section.stacks}
-        section.stacks = [stack for stack in section.stacks if stack not in strays]
+        section.stacks = [stack for stack in section.stacks if stack not in lookalikes]
         unused = tools - {stack.tool for stack in section.stacks}
         section.tools = {tool: None for tool in section.tools if tool not in unused}
-    return [frame for stack in strays for frame in stack.frames]
+    return [frame for stack in lookalikes for frame in stack.frames]
 
 
-def _is_stray(stack: Stack) -> bool:
-    """Of one with no header: it shows no call from one function to another, and may be prose."""
+def _is_lookalike(stack: Stack) -> bool:
+    """A stack with no header may be prose, unless it shows one function that calls another."""
     if stack.signal or stack.incidental or not stack.frames:
         return False
     functions = {frame.function for frame in stack.frames if frame.function}

@@ -9,6 +9,7 @@ from msgspec import Struct
 from triage.model.snapshot import Frame, Process, Thread, calls_of
 from triage.parse.dump import Section, Stack
 from triage.parse.frames.interleave import interleaved
+from triage.parse.threads.identity import Identity, SeenThread, grouped_by_process
 
 _SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
 _NUMBER = attrgetter("number")
@@ -114,28 +115,13 @@ def assemble(sections: list[Section]) -> tuple[Process, ...]:
     for section in sections:
         section.stacks = [s for s in section.stacks if not (s.incidental and has_better)]
     shown = [section for section in sections if any(s.has_frames for s in section.stacks)]
-    processes = map(_process, _by_process(shown))
+    processes = map(_process, grouped_by_process(shown, _identity))
     return tuple(sorted(processes, key=lambda process: process.rank or 0))
 
 
-def _by_process(sections: list[Section]) -> list[list[Section]]:
-    """Sections are of one process where a pid or a thread id says so."""
-    if len(sections) == 1:
-        return [sections]
-    groups: list[list[Section]] = []
-    known: dict[object, list[Section]] = {}
-    for section in sections:
-        ids = {section.pid, *(stack.tid for stack in section.stacks)} - {None}
-        keys: list[object] = [(section.host, section.rank, each) for each in ids]
-        # Forked processes share pthread addresses, so these count for less.
-        pthreads = [(section.host, section.rank, section.input, s.pthread) for s in section.stacks]
-        pthreads = [key for key in pthreads if key[-1]]
-        group = next((known[key] for key in keys or pthreads if key in known), None)
-        if group is None:
-            groups.append(group := [])
-        group.append(section)
-        known.update(dict.fromkeys([*keys, *pthreads], group))
-    return groups
+def _identity(section: Section) -> Identity:
+    threads = [SeenThread(stack.tid, stack.pthread, _frames(stack)) for stack in section.stacks]
+    return Identity(section.host, section.rank, section.pid, section.input, threads)
 
 
 def _threads_of(sections: list[Section]) -> _Threads:
@@ -172,8 +158,8 @@ def _process(sections: list[Section]) -> Process:
         input=first.input,
         tools=tuple({tool: None for section in sections for tool in section.tools}),
         command=next((section.command for section in sections if section.command), None),
-        host=first.host,
-        rank=first.rank,
+        host=next((section.host for section in sections if section.host), None),
+        rank=next((section.rank for section in sections if section.rank is not None), None),
         parent=first.parent,
         complete=any(_shows_every_thread(section, drafts, threads) for section in sections),
         owners=tuple(owner for section in sections for owner in section.owners),

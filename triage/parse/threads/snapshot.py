@@ -20,7 +20,7 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         whole.messages += each.messages
         whole.unreadable += each.unreadable
         whole.foreign = whole.foreign or each.foreign
-    strays = _left_out(take_out_lookalikes(whole.sections))
+    lookalikes = _left_out(take_out_lookalikes(whole.sections))
     processes = assemble(whole.sections)
     stacks = (stack for section in whole.sections for stack in section.stacks)
     gaps = _gaps(processes) if any(s.has_gaps or s.top_missing for s in stacks) else []
@@ -29,14 +29,14 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         messages=tuple(dict.fromkeys(whole.messages))[:_MOST_SHOWN],
         unreadable=tuple(whole.unreadable[:_MOST_SHOWN]),
         unreadable_count=len(whole.unreadable),
-        warnings=(*([f"{whole.foreign}."] if whole.foreign else []), *gaps, *strays),
+        warnings=(*([f"{whole.foreign}."] if whole.foreign else []), *gaps, *lookalikes),
     )
 
 
-def _left_out(strays: Sequence[Frame]) -> list[str]:
-    names = listed(list(dict.fromkeys(map(short_function, strays[:_MOST_SHOWN]))))
-    lines = counted(len(strays), "frame-like line")
-    return [f"Left out {lines} that no stack has: {names}."] if strays else []
+def _left_out(lookalikes: Sequence[Frame]) -> list[str]:
+    names = listed(list(dict.fromkeys(map(short_function, lookalikes[:_MOST_SHOWN]))))
+    lines = counted(len(lookalikes), "frame-like line")
+    return [f"Left out {lines} that no stack has: {names}."] if lookalikes else []
 
 
 def _gaps(processes: Sequence[Process]) -> list[str]:

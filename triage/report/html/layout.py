@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import hypot
 
-from triage.model.diagnosis import Basis
+from triage.model.diagnosis import EdgeBasis
 
 WIDTH, HEIGHT = 212, 58
 _COLUMN, _ROW, _MARGIN = WIDTH + 104, HEIGHT + 62, 22
@@ -26,7 +26,7 @@ class Arrow:
     source: Node
     target: Node
     label: str
-    basis: Basis
+    basis: EdgeBasis
     reason: str
     href: str
     path: str = ""

@@ -1,15 +1,12 @@
 """What the findings say of threads and frames. No limit of a report drops these."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from triage.model.diagnosis import Diagnosis, Finding, ThreadRef
-from triage.names import thread_label
 from triage.report import wording
 
 _MOST_NAMED = 12
-_THREAD = re.compile(r"\bthread (\d{1,18})")
 
 
 class Note(NamedTuple):
@@ -29,20 +26,8 @@ def named_threads(finding: Finding) -> list[ThreadRef]:
 
 
 def headline_threads(diagnosis: Diagnosis) -> list[ThreadRef]:
-    """With no finding to list them, the headline's words say which threads and places it means."""
-    if lead := wording.opening(diagnosis):
-        return named_threads(lead)
-    summary, processes = diagnosis.summary.replace("Thread ", "thread "), diagnosis.processes
-    numbers = set(map(int, _THREAD.findall(summary)))
-    by_number = [
-        ThreadRef(owner, index)
-        for owner, process in enumerate(processes if numbers else ())
-        for index, thread in enumerate(process.threads)
-        if thread.number in numbers or thread.tid in numbers
-    ]
-    refs = [ref for ref in by_number if f"{thread_label(processes, ref)} " in f"{summary} "]
-    refs += [g.threads[0] for g in diagnosis.groups if g.where and f" {g.where}" in summary]
-    return list(dict.fromkeys(refs))[:_MOST_NAMED]
+    lead = wording.opening(diagnosis)
+    return named_threads(lead) if lead else list(diagnosis.subjects)
 
 
 def notes_of(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Notes:

@@ -9,8 +9,7 @@ from triage.capture.python.packages.tasks import coroutine_name
 from triage.capture.python.view import View
 
 
-def deaths(view: View, futures: Iterable[int], is_forked: bool) -> Iterator[str]:
-    """The most telling first."""
+def task_failures(view: View, futures: Iterable[int]) -> Iterator[str]:
     heap = view.heap
     for future in futures:
         is_future = heap.is_a(future, primitives.THREAD_FUTURE, *primitives.LOOP_FUTURES)
@@ -18,6 +17,11 @@ def deaths(view: View, futures: Iterable[int], is_forked: bool) -> Iterator[str]
             is_task = heap.is_a(future, *primitives.TASKS)
             name = coroutine_name(view, future) if is_task else None
             yield f"{name or ('a task' if is_task else 'the work of a future')} has raised {error}"
+
+
+def deaths(view: View, is_forked: bool) -> Iterator[str]:
+    """The processes come first, since they tell more than the threads."""
+    heap = view.heap
     created = view.interpreter.module_globals("multiprocessing.process").get("_dangling", 0)
     for process in view.weak_members(created):
         is_ours = not heap.get(process, "_parent_name") or heap.get(process, "_popen")

@@ -1,9 +1,9 @@
 """The locks and permits that a thread or a task holds, each with the line that took it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.objects.naming import evaluated
 from triage.capture.python.view import View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.frames import PyFrame
@@ -13,25 +13,32 @@ from triage.sourcefile import source_line
 _DEEPEST_WRAPPER = 4
 _EXITS = ("__exit__", "__aexit__")
 
-Hold = tuple[int, ObjectRole, int]  # the lock, how sure the hold is, and the line
+
+class Hold(NamedTuple):
+    lock: int
+    role: ObjectRole  # how sure it is
+    line: int
 
 
-def holds(view: View, frames: Sequence[PyFrame]) -> list[ObjectUse]:
-    """Outermost first."""
+Guess = Callable[[PyFrame], Iterable[Hold]]  # what else one of the program's frames may hold
+
+
+def holds(view: View, frames: Sequence[PyFrame], guess: Guess | None = None) -> list[ObjectUse]:
+    """Returns the outermost first."""
     heap, found = view.heap, []
     given_up = {
         primitives.lock_behind(heap, frame.self)
         for frame in view.library_call(frames)
         if frame.code.short_name in ("wait", "_acquire_restore")
     }
-    juggled: set[str] = set()
+    may_release: set[str] = set()
     for index, frame in enumerate(view.since_fork(frames)):
         # Code inside the block may let go of the lock for a while.
-        juggled |= set() if view.is_standard(frame) else frame.code.names & {"release"}
-        for lock, role, line in _of_frame(view, frame, 0):
+        may_release |= set() if view.is_standard(frame) else frame.code.names & {"release"}
+        for lock, role, line in holds_of_frame(view, frame, guess):
             key = primitives.key_of(view, lock)
             if key and lock not in given_up and primitives.is_locked(heap, lock):
-                role = "doubted" if role == "holds" and juggled else role
+                role = "doubted" if role == "holds" and may_release else role
                 source = source_line(view.surroundings.source_path(frame.code.file), line)
                 found.append(ObjectUse(key, role, "release", index, line, source))
     return [*found[::-1], *_connections(view, frames)]
@@ -64,29 +71,18 @@ def recorded_owner(view: View, lock: int) -> int | None:
     return (heap.field(lock, layouts.LOCK_OWNER) or None) if records else None
 
 
-def _of_frame(view: View, frame: PyFrame, depth: int) -> Iterator[Hold]:
+def holds_of_frame(
+    view: View, frame: PyFrame, guess: Guess | None = None, depth: int = 0
+) -> Iterator[Hold]:
     for manager, line, _ in frame.entered:
-        yield from ((lock, role, line) for lock, role in _behind(view, manager, depth))
-    if not view.is_standard(frame):
-        yield from _of_generators(view, frame, depth)
-        for path, line, paired in view.sources.acquisitions(frame.code, frame.line):
-            if lock := primitives.lock_behind(view.heap, evaluated(frame, path)):
-                yield lock, "took" if paired else "doubted", line
+        yield from (Hold(lock, role, line) for lock, role in _behind(view, manager, guess, depth))
+    if guess and not view.is_standard(frame):
+        yield from guess(frame)
 
 
-def _of_generators(view: View, frame: PyFrame, depth: int) -> Iterator[Hold]:
-    """A generator that has yielded inside `with` holds on while the loop over it runs."""
-    if depth or not (loops := view.sources.loops_around(frame.code, frame.line)):
-        return
-    # Each loop and each `with` keeps a slot or two. Those above may be stale.
-    for slot in frame.stack[: 2 * (len(loops) + len(frame.entered))]:
-        inner = view.frames.of_generator(slot)
-        if inner and not view.heap.is_a(slot, "coroutine"):
-            for lock, role, _ in _of_frame(view, inner, depth + 1):
-                yield lock, "took" if role == "holds" else role, loops[0]
-
-
-def _behind(view: View, manager: int, depth: int) -> Iterator[tuple[int, ObjectRole]]:
+def _behind(
+    view: View, manager: int, guess: Guess | None, depth: int
+) -> Iterator[tuple[int, ObjectRole]]:
     heap = view.heap
     if lock := primitives.lock_behind(heap, manager):
         yield lock, "holds"
@@ -94,17 +90,19 @@ def _behind(view: View, manager: int, depth: int) -> Iterator[tuple[int, ObjectR
         return
     elif heap.is_a(manager, "contextlib._GeneratorContextManagerBase"):
         if frame := view.frames.of_generator(heap.get(manager, "gen")):
-            yield from ((lock, role) for lock, role, _ in _of_frame(view, frame, depth + 1))
+            yield from (hold[:2] for hold in holds_of_frame(view, frame, guess, depth + 1))
     elif heap.is_a(manager, "contextlib._BaseExitStack"):
         for entry in heap.items(heap.get(manager, "_exit_callbacks"), 100):
             for callback in heap.items(entry)[1:]:
-                yield from _behind(view, heap.bound_to(callback), depth + 1)
+                yield from _behind(view, heap.bound_to(callback), guess, depth + 1)
     else:
-        yield from _released_on_exit(view, manager, depth)
+        yield from _released_on_exit(view, manager, guess, depth)
 
 
-def _released_on_exit(view: View, manager: int, depth: int) -> Iterator[tuple[int, ObjectRole]]:
-    """Of a class of the program's, whose `__exit__` releases a lock that it has."""
+def _released_on_exit(
+    view: View, manager: int, guess: Guess | None, depth: int
+) -> Iterator[tuple[int, ObjectRole]]:
+    """A class of the program's may have a lock that its `__exit__` releases."""
     heap = view.heap
     methods = heap.class_attributes(heap.type_of(manager))
 
@@ -120,4 +118,4 @@ def _released_on_exit(view: View, manager: int, depth: int) -> Iterator[tuple[in
     locks = list(dict.fromkeys(filter(None, (primitives.lock_behind(heap, p) for p in parts))))
     yield from ((lock, "took" if len(locks) == 1 else "doubted") for lock in locks)
     for part in () if locks else parts:
-        yield from _behind(view, part, depth + 1)
+        yield from _behind(view, part, guess, depth + 1)

@@ -14,7 +14,7 @@ from triage.model.snapshot import Action, Awaited
 from triage.names import is_in_package
 from triage.sourcefile import source_line
 
-_MOST_PARTS, _MOST_SIGNALLERS = 200, 4
+_MOST_PARTS = 200
 
 
 def outermost_wait(view: View, call: Sequence[PyFrame]) -> tuple[int, Awaited] | None:
@@ -56,28 +56,24 @@ def timeout_of(view: View, call: Sequence[PyFrame]) -> float | None:
     return next(filter(None, timeouts), None)
 
 
-def in_context(view: View, sighting: ActorSample, awaited: Awaited) -> Awaited:
-    """With what the program's own frames say of it."""
-    own = [frame for frame in view.since_fork(sighting.frames) if not view.is_standard(frame)]
+def programs_frames(view: View, frames: Sequence[PyFrame]) -> list[PyFrame]:
+    own = [frame for frame in view.since_fork(frames) if not view.is_standard(frame)]
+    return [frame for frame in own if "/filelock/" not in frame.code.file] or own
+
+
+def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
+    """Adds what the frame that waits calls the object."""
+    own = programs_frames(view, seen.frames)
     if not own:
         return awaited
-    own = [frame for frame in own if "/filelock/" not in frame.code.file] or own
     heap, site = view.heap, own[0]
     line = source_line(view.surroundings.source_path(site.code.file), site.line) or ""
     # The program may know the lock by the object around it.
-    wrappers = [frame.self for frame in view.library_call(sighting.frames)]
+    wrappers = [frame.self for frame in view.library_call(seen.frames)]
     around = [each for each in wrappers if primitives.primitive_of(heap, each)]
-    name = name_of(site, [sighting.subject, *around], line) if sighting.subject else None
-    last = name and name.rpartition(".")[2]
-    signallers = view.sources.signallers([frame.code for frame in own], awaited.action, last)
-    makers = {awaited.type.rpartition(".")[2], "create_future"}
-    if name is None and not site.code.names.isdisjoint(makers):  # as in `Event().wait()`
-        signallers = []
     return replace(
         awaited,
-        name=name,
-        signallers=None if signallers is None else tuple(signallers[:_MOST_SIGNALLERS]),
-        in_loop=any(view.sources.is_in_loop(each.code, each.line) for each in own[:3]),
+        name=name_of(site, [seen.subject, *around], line) if seen.subject else None,
         interruptible="KeyboardInterrupt" in site.code.names,
         in_package=is_in_package(site.code.file),
     )

@@ -31,6 +31,8 @@ def read_wait(view: View, thread: ActorSample, call: Call | None, pools: Pools) 
         _in_call(view, thread, library, call, pools)
     if not thread.awaited:
         _between_polls(view, thread, library)
+    if not thread.awaited:
+        _polling_shared_queue(view, thread, library)
 
 
 def _in_call(
@@ -42,8 +44,6 @@ def _in_call(
         _at_connection(view, thread, library, call)
     elif child := _served_child(view, library):
         thread.reading = Reading("child", peers=(child,))
-    elif call.name in ("sleep", "select") and _polls_in_callback(view, thread.frames):
-        thread.reading = Reading("loop", restless=True)
 
 
 def _served_child(view: View, library: list[PyFrame]) -> int | None:
@@ -57,17 +57,8 @@ def _served_child(view: View, library: list[PyFrame]) -> int | None:
     return None
 
 
-def _polls_in_callback(view: View, frames: list[PyFrame]) -> bool:
-    """Nothing else on its event loop can run, and so bring what it polls for."""
-    callback = list(takewhile(lambda frame: not view.is_standard(frame), frames))
-    is_on_loop = any(
-        view.is_in(f, "asyncio/events.py", "_run") for f in frames[len(callback) :][:1]
-    )
-    return is_on_loop and any(view.sources.is_in_blocking_loop(f.code, f.line) for f in callback)
-
-
 def _polling_file(view: View, thread: ActorSample, frames: list[PyFrame]) -> None:
-    """The package filelock sleeps between its tries, and a look may catch it at either."""
+    """The package filelock sleeps between its tries, and a sample may catch it at either."""
     heap = view.heap
     for frame in takewhile(lambda each: "/filelock/" in each.code.file, frames):
         if heap.is_a(frame.self, primitives.FILE_LOCK) and frame.code.short_name == "acquire":
@@ -85,13 +76,31 @@ def _polling_file(view: View, thread: ActorSample, frames: list[PyFrame]) -> Non
 
 
 def _between_polls(view: View, thread: ActorSample, library: list[PyFrame]) -> None:
-    """A look can catch a poller awake, or asleep on a newer lock than its system call showed."""
+    """A sample can catch a poller awake, or asleep on a newer lock than its system call showed."""
     is_in_wait = view.is_in(thread.frames[0], "threading.py", "wait")
     if is_in_wait and (found := outermost_wait(view, library)):
         timeout = timeout_of(view, library)
         awaited = replace(found[1], timed=timeout is not None, timeout=timeout)
         if awaited.is_polled:
             thread.subject, thread.awaited = found[0], awaited
+
+
+def _polling_shared_queue(view: View, thread: ActorSample, library: list[PyFrame]) -> None:
+    """With a timeout, `get` of a multiprocessing.Queue polls its pipe in place of reading it."""
+    heap = view.heap
+    is_polling = any(view.is_in(f, "multiprocessing/connection.py", "poll") for f in library)
+    gets = (f.self for f in library if view.is_in(f, "multiprocessing/queues.py", "get"))
+    if not (is_polling and (queue := next(gets, 0))):
+        return
+    descriptor = primitives.descriptor_of(heap, heap.get(queue, "_reader"))
+    pipe = view.surroundings.transfer(descriptor or 0, True)
+    thread.subject = queue
+    thread.awaited = replace(
+        wait_on(view, queue, "item", "put"),
+        timed=True,
+        sharers=tuple(pid for pid in pipe.peers if pid != view.surroundings.pid) if pipe else (),
+        external=pipe is None or pipe.external,
+    )
 
 
 def _asleep(

@@ -1,16 +1,13 @@
-"""Which locks a thread's frames have taken, and on which lines."""
+"""Which locks a thread's frames have taken: the source suggests them, and variables show them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from triage.capture.elf.image import Task
+from triage.capture.opened import OpenProcess
 from triage.capture.stacks import lock_variables
-from triage.capture.stacks.unwind import Unwinder
 from triage.catalogue import Catalogue
+from triage.hints.budget import Budget
 from triage.hints.lock_statements import Statement, early_exit, statements_before
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import Frame, LockState, LockUse, Process, Thread
@@ -20,28 +17,26 @@ from triage.sourcefile import source_line
 _MOST_FRAMES = 100
 
 
-@dataclass(frozen=True)
-class LockReader:
+class LockSites:
     """Works on the copies of the stacks, so it can run after the process has gone on."""
 
-    unwinder: Unwinder
-    tasks: Mapping[int, Task]
-    catalogue: Catalogue
-    source_path: Callable[[str], Path]
+    def __init__(self, process: OpenProcess, catalogue: Catalogue, budget: Budget) -> None:
+        self._unwinder, self._tasks = process.unwinder, process.stack_copies
+        self._source_path, self._catalogue, self._budget = process.source_path, catalogue, budget
 
-    def with_locks(self, process: Process, tids: Collection[int]) -> Process:
+    def added_to(self, process: Process, tids: Collection[int]) -> Process:
         threads = {t.tid: t for t in process.threads if t.tid and t.tid in tids}
-        threads = {tid: thread for tid, thread in threads.items() if tid in self.tasks}
+        threads = {tid: thread for tid, thread in threads.items() if tid in self._tasks}
         stated = self._statements(threads)
         asked = {
-            self.unwinder.call_frames.with_frame_pointer(self.tasks[tid]): {
+            self._unwinder.call_frames.with_frame_pointer(self._tasks[tid]): {
                 lock_variables.key(threads[tid].frames[index]): [each.expression for each in found]
                 for index, found in by_frame.items()
             }
             for tid, by_frame in stated.items()
             if by_frame
         }
-        answers = lock_variables.read(self.unwinder, asked)
+        answers = lock_variables.read(self._unwinder, asked)
         readings = (thread.reading for thread in process.threads)
         waited = {r.address for r in readings if r and r.address and r.kind in LOCKS}
         result = {}
@@ -52,34 +47,21 @@ class LockReader:
 
     def _own(self, thread: Thread) -> Iterator[tuple[int, Frame]]:
         for index, frame in enumerate(thread.frames[:_MOST_FRAMES]):
-            if not (frame.python or frame.guessed or self.catalogue.meaning(frame).runtime):
+            if not (frame.python or frame.guessed or self._catalogue.meaning(frame).runtime):
                 yield index, frame
 
     def _statements(self, threads: Mapping[int, Thread]) -> dict[int, dict[int, list[Statement]]]:
         """By thread and frame."""
         frames = {(tid, i): f for tid, thread in threads.items() for i, f in self._own(thread)}
         found = {
-            at: statements_before(self.source_path(frame.file), frame.line, is_anonymous(frame))
+            at: statements_before(self._source_path(frame.file), frame.line, is_anonymous(frame))
             for at, frame in frames.items()
-            if frame.file and frame.line
+            if frame.file and frame.line and self._budget.has_time()
         }
-        # A file that is newer than its program still fits it, if a lock is taken where one waits.
-        fitting = {frames[at].file for at in found for s in found[at] if s.line == frames[at].line}
         result: dict[int, dict[int, list[Statement]]] = {tid: {} for tid in threads}
         for (tid, index), statements in found.items():
-            frame = frames[tid, index]
-            if frame.file not in fitting and self._was_edited(frame):
-                statements = [each._replace(doubted=True) for each in statements]
             result[tid][index] = statements
         return result
-
-    def _was_edited(self, frame: Frame) -> bool:
-        source = self.source_path(frame.file or "")
-        module = self.unwinder.image.module_at(frame.address or 0)
-        if module and module.file:
-            with suppress(OSError):
-                return source.stat().st_mtime > Path(module.file).stat().st_mtime
-        return False
 
     def _uses(
         self, thread: Thread, stated: Mapping[int, list[Statement]], answers: lock_variables.Answers
@@ -89,7 +71,7 @@ class LockReader:
             answer = answers.get(lock_variables.key(frame), lock_variables.Answer())
             if index in stated:
                 for use in _merged(index, frame, stated[index], answer):
-                    path = self.source_path(frame.file or "")
+                    path = self._source_path(frame.file or "")
                     yield replace(use, source=source_line(path, use.line or 0))
                     asks = use.state == "taking" and use.expression and not _is_rust(frame)
                     if asks and (line := early_exit(path, use.expression or "")):
@@ -101,7 +83,7 @@ class LockReader:
         """A function keeps a lock's address in a register or a local, to unlock it with."""
         # Of the frames at one address, the last is the function that the others were inlined into.
         own = {frame.address: index for index, frame in self._own(thread)}
-        for address, values in self.unwinder.call_frames.values(self.tasks[thread.tid or 0]):
+        for address, values in self._unwinder.call_frames.values(self._tasks[thread.tid or 0]):
             for lock in sorted(locks & values) if address in own else ():
                 yield LockUse(own[address], "pointer", address=lock)
 

@@ -1,0 +1,193 @@
+"""Why an actor is fine. `no-deadlock` takes a reason for every actor; one with none is a lead."""
+
+from enum import Enum, auto
+
+from triage.analysis.actors import Actor, Motion
+from triage.analysis.clues.clue import Strength
+from triage.analysis.graph import Graph
+from triage.analysis.job import Job
+from triage.analysis.waits import Resource
+from triage.model.kinds import MID_TASK, SOCKETS, TRAITS
+
+
+class Reason(Enum):
+    AT_WORK = auto()  # it runs, or has moved between two readings
+    SLEEPS = auto()  # until a time that will come
+    AWAITS_INPUT = auto()  # from outside the captured processes
+    AWAITS_WORK = auto()  # at the top of its loop, from a source that can still bring some
+    AWAITS_SHUTDOWN = auto()  # it is meant to wait until the program is told to end
+    AWAITS_ACTOR = auto()  # one that is at work, or that has to show a reason of its own
+
+
+def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
+    if is_unreadable(actor):
+        return None
+    if actor.kind == "running" or has_progressed(actor):
+        return Reason.AT_WORK
+    if actor.kind == "collective":
+        return Reason.AWAITS_ACTOR if job.having("working") else None
+    if actor.awaits_shutdown:
+        return Reason.AWAITS_SHUTDOWN
+    if resource := graph.waits.get(actor):
+        return _reason_to_wait_for(resource, actor, graph)
+    return _reason_to_wait_alone(actor, graph)
+
+
+def is_unreadable(actor: Actor) -> bool:
+    """Whether the capture hides what the actor is really doing."""
+    stack, is_dumped = actor.stack, actor.thread.reading is None
+    if actor.kind == "unknown" or stack.has("hides-tasks"):
+        return True
+    if actor.kind == "running":  # beneath a handler, it may be dying of a fatal signal
+        return is_dumped and stack.signal_frame is not None
+    # Without Python's frames, a wait for a lock or a pipe looks just like one for work.
+    hides_python = is_dumped and stack.has("evaluator") and not stack.python
+    return hides_python and actor.kind in ("python-wait", "receive")
+
+
+def has_progressed(actor: Actor) -> bool:
+    """Waking is no progress for an actor that sleeps or polls, since its timeout wakes it."""
+    wakes_by_itself = actor.kind == "sleep" or (actor.timed and not TRAITS[actor.kind].ends_alone)
+    return actor.motion is Motion.MOVED and not wakes_by_itself
+
+
+def is_at_work(actor: Actor) -> bool:
+    return actor.kind in ("running", "disk") or (has_progressed(actor) and not actor.idle)
+
+
+def is_overlooked(actor: Actor, graph: Graph) -> bool:
+    """Whether it is a task that is ready to run, though nobody has woken its loop."""
+    task = actor.thread.task
+    if task is None or actor.kind != "sleep" or actor.timed:
+        return False
+    loop = graph.process_of(actor).by_tid.get(task.loop)
+    return bool(loop and loop.kind == "io" and loop.motion is Motion.STILL and loop.is_held_up)
+
+
+def _reason_to_wait_alone(actor: Actor, graph: Graph) -> Reason | None:
+    """For a wait on time, a device or the outside world."""
+    process = graph.process_of(actor)
+    if actor.kind == "sleep":
+        # A signal handler, a destructor or an exit that sleeps is polling for something.
+        return None if actor.stack.in_stage or is_overlooked(actor, graph) else Reason.SLEEPS
+    if actor.kind == "disk":
+        return None if any(each.is_held_up for each in process.alike(actor)) else Reason.AT_WORK
+    if actor.kind == "io" and actor.stack.signal_frame is not None:
+        return None
+    if actor.idle:
+        return Reason.AWAITS_INPUT
+    if actor.kind in ("io", "receive") and not actor.mid_task:
+        # One dump does not say whose connection it is, but a server has a thread for each client.
+        is_input = actor.thread.reading is not None or process.is_one_of_several(actor)
+        return Reason.AWAITS_INPUT if is_input else None
+    return None
+
+
+def _reason_to_wait_for(resource: Resource, actor: Actor, graph: Graph) -> Reason | None:
+    if resource.kind in ("task", "loop", "child", "worker"):
+        is_known = graph.releasers(resource) or resource.kind == "task" or actor.idle
+        return Reason.AWAITS_ACTOR if is_known else None
+    if resource.kind == "join":
+        return Reason.AWAITS_ACTOR if _target_may_end(resource, actor, graph) else None
+    if resource.kind == "parked":  # a daemon thread that the interpreter has stopped for good
+        return Reason.AWAITS_SHUTDOWN
+    if actor.idle:
+        return Reason.AWAITS_WORK if _work_can_come(resource, actor, graph) else None
+    if TRAITS[resource.kind].owned:
+        return _reason_to_wait_for_lock(resource, actor, graph)
+    if TRAITS[resource.kind].across:
+        return _reason_to_wait_for_peer(resource, actor, graph)
+    return Reason.AWAITS_ACTOR if _will_be_answered(resource, actor, graph) else None
+
+
+def _target_may_end(join: Resource, joiner: Actor, graph: Graph) -> bool:
+    """A server's main thread joins idle workers for ever. One that is stopping them must not."""
+    targets = graph.releasers(join)
+    if not targets:
+        return joiner.timed
+    is_stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
+    return not (is_stopping and all(_stays_idle(target, joiner) for target in targets))
+
+
+def _stays_idle(target: Actor, joiner: Actor) -> bool:
+    return target.idle and (not target.sleeps or target.has_woken_since(joiner))
+
+
+def _work_can_come(resource: Resource, idler: Actor, graph: Graph) -> bool:
+    process = graph.process_of(idler)
+    if resource.shared or not graph.holds_up_program(resource):
+        return True  # from another process; or the program goes on without this actor
+    if idler.thread.reach_known:
+        return any(_may_bring_work(c.actor, idler) for c in graph.plausible(resource))
+    is_timer = idler.sleeps and not idler.stack.has("fetch")
+    if is_timer or process.is_active or (idler.main and process.facts.handlers):
+        return True
+    # Of the timers, only one that is still in its first sleep may yet do something new.
+    sleepers = (actor for actor in process.relevant if actor.kind == "sleep" and actor.since)
+    return any(not sleeper.has_woken_since(idler) for sleeper in sleepers)
+
+
+def _may_bring_work(source: Actor | None, idler: Actor) -> bool:
+    """None stands for a source that is not seen, such as a signal handler."""
+    if source is None:
+        return True
+    is_timer = idler.sleeps and idler.kind != "item"
+    return is_timer or not (source is idler or source.kind == "join")
+
+
+def _reason_to_wait_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Reason | None:
+    holders = [clue for clue in graph.best[lock] if clue.actor is not waiter]
+    known = holders[0] if len(holders) == 1 and holders[0].is_tie else None
+    if lock.kind == "gil-handoff":  # another thread is about to take the GIL
+        return Reason.AWAITS_ACTOR if holders else None
+    if known and known.actor and _takes_turns_to_idle(known.actor, waiter):
+        return Reason.AWAITS_WORK
+    if any(each.is_held_up for each in graph.process_of(waiter).alike(waiter)):
+        return None
+    if any(map(has_progressed, lock.waiters)):  # the lock changes hands
+        return Reason.AWAITS_ACTOR
+    if known and known.is_fact and known.actor and not waiter.stack.call.passing:
+        holder = known.actor
+        will_let_go = is_at_work(holder) or (holder.kind == "sleep" and not holder.idle)
+        return Reason.AWAITS_ACTOR if will_let_go or not holder.can_go_on else None
+    return None
+
+
+def _takes_turns_to_idle(holder: Actor, waiter: Actor) -> bool:
+    """The idle workers of a pool may queue at a lock, whose holder waits for the next job."""
+    same_job = holder.stack.start == waiter.stack.start
+    return same_job and holder.idle and not holder.sleeps and not waiter.stack.mid_task
+
+
+def _reason_to_wait_for_peer(resource: Resource, waiter: Actor, graph: Graph) -> Reason | None:
+    peers = [peer for peer in graph.releasers(resource) if peer is not waiter]
+    if resource.kind == "pipe-write":  # a thread of its own process would have drained it by now
+        peers = [peer for peer in peers if peer.ref.process != waiter.ref.process]
+    if any(is_at_work(peer) for peer in peers):
+        return Reason.AWAITS_ACTOR
+    if waiter.mid_task:
+        return None
+    if resource.kind in SOCKETS or not peers:
+        return Reason.AWAITS_INPUT
+    writes_later = any(peer.sleeps or peer.idle for peer in peers)
+    return Reason.AWAITS_ACTOR if writes_later else None
+
+
+def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:
+    """For a wait with no owner. Only a fact clears a waiter that is in the middle of a task."""
+    process, best = graph.process_of(waiter), graph.best[resource]
+    if best and all(clue.is_fact for clue in best):
+        return any(clue.actor or not waiter.is_held_up for clue in best)
+    if waiter.timed and (waiter.motion is Motion.MOVED or waiter.kind not in MID_TASK):
+        # It may be a timer, or may be getting its answers. It waits in vain if nobody can answer.
+        if waiter.thread.reach_known:
+            return any(clue.actor is not waiter for clue in graph.plausible(resource))
+        return process.is_active or (process.main.can_go_on and not waiter.mid_task)
+    if waiter.mid_task:
+        return False
+    for clue in graph.plausible(resource):
+        if clue.actor and not graph.is_stuck(clue.actor):
+            has_input = resource.awaited and clue.actor.can_go_on and not clue.actor.sleeps
+            if clue.strength >= Strength.RELATED or clue.actor.computes or has_input:
+                return True
+    return False

@@ -1,0 +1,65 @@
+"""Adds hints to a capture. The pipeline says which kinds are needed, and for which threads."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from triage.capture.opened import Capture, OpenProcess
+from triage.catalogue import Catalogue
+from triage.hints.budget import Budget
+from triage.hints.poll_loops import with_poll_loops
+from triage.hints.python_reach import ReachHints, awaited_objects
+from triage.hints.python_source import Sources
+from triage.hints.python_waits import WaitHints
+from triage.hints.with_blocks import with_entered_blocks
+from triage.model.snapshot import Process, Snapshot
+
+
+class Hinter:
+    def __init__(self, capture: Capture, catalogue: Catalogue) -> None:
+        self._catalogue, self._budget = catalogue, Budget()
+        self._opened = capture.processes
+        self._sources = [Sources(each.source_path) for each in capture.processes]
+
+    def with_wait_hints(self, snapshot: Snapshot) -> Snapshot:
+        """Reads the source around the line of each actor that sleeps, spins or waits."""
+        processes = []
+        for process, opened, sources in self._each(snapshot):
+            process = with_poll_loops(process, opened.source_path)
+            if (python := opened.python) and (sample := python.last_sample):
+                process = WaitHints(sample.view, sources).added_to(process, sample, self._budget)
+            processes.append(process)
+        return self._with(snapshot, processes)
+
+    def with_reach(self, snapshot: Snapshot) -> Snapshot:
+        """Follows the references of every Python actor, to see who could end a wait."""
+        processes, wanted = [], awaited_objects(snapshot.processes)
+        for process, opened, sources in self._each(snapshot):
+            if opened.python and self._budget.has_time():
+                opened.python.take_sample()  # the actors that run have left the last one behind
+            if opened.python and (sample := opened.python.last_sample):
+                hints = ReachHints(sample.view, sources, sample, self._budget)
+                process = hints.added_to(process, wanted)
+            processes.append(process)
+        return self._with(snapshot, processes)
+
+    def with_lock_sites(self, snapshot: Snapshot, tids: Collection[int]) -> Snapshot:
+        """Finds the frames and the lines where these threads took their locks."""
+        from triage.hints.lock_sites import LockSites  # slow to load
+
+        processes = []
+        for process, opened, _ in self._each(snapshot):
+            process = LockSites(opened, self._catalogue, self._budget).added_to(process, tids)
+            if not (opened.python and opened.python.last_sample):
+                process = with_entered_blocks(process, opened.source_path)
+            processes.append(process)
+        return self._with(snapshot, processes)
+
+    def _each(self, snapshot: Snapshot) -> list[tuple[Process, OpenProcess, Sources]]:
+        return list(zip(snapshot.processes, self._opened, self._sources, strict=True))
+
+    def _with(self, snapshot: Snapshot, processes: list[Process]) -> Snapshot:
+        warnings = dict.fromkeys(snapshot.warnings)
+        if self._budget.ran_out:
+            warnings["The search of the source and of Python's references ran out of time."] = None
+        return replace(snapshot, processes=tuple(processes), warnings=tuple(warnings))

@@ -1,0 +1,81 @@
+"""What an analysis of a capture leaves worth finding out: which hints, and whom to watch."""
+
+import os
+from collections.abc import Sequence
+
+from triage.analysis import Analysis, analyse
+from triage.analysis.actors import Actor, Motion
+from triage.analysis.graph import Graph
+from triage.analysis.reasons import has_progressed
+from triage.capture.live import Watch
+from triage.capture.opened import Capture
+from triage.catalogue import Catalogue
+from triage.hints.hinter import Hinter
+from triage.model.kinds import LOCKS, SOCKETS, TRAITS
+from triage.model.snapshot import LONG_WAIT
+
+_MOST_LOCK_THREADS, _MOST_OUTSIDERS = 64, 8
+
+
+def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
+    """The costly hints are only sought where an actor is held up."""
+    hinter = Hinter(capture, catalogue)
+    analysis = analyse(hinter.with_wait_hints(capture.snapshot), catalogue)
+    if _has_held_up_python(analysis.graph):
+        analysis = analyse(hinter.with_reach(analysis.graph.snapshot), catalogue)
+    if tids := _lock_threads(analysis):
+        analysis = analyse(hinter.with_lock_sites(analysis.graph.snapshot, tids), catalogue)
+    return analysis
+
+
+def _has_held_up_python(graph: Graph) -> bool:
+    """Whether Python code is in a wait that matters, and that other code would have to end."""
+    for actor, wait in graph.waits.items():
+        is_pythons = actor.awaited or (TRAITS[wait.kind].across and actor.stack.python)
+        if is_pythons and (not actor.idle or graph.holds_up_program(wait)):
+            return True
+    return False
+
+
+def _lock_threads(analysis: Analysis) -> set[int]:
+    """Where a finding or a lead is about a lock, the threads that could have a part in it."""
+    reported = [outcome for outcome in analysis.outcomes if outcome.severity]
+    kinds = {actor.kind for outcome in reported for actor in outcome.everyone}
+    if kinds.isdisjoint({*LOCKS, "spin", "futex"}):
+        return set()
+    actors = [actor for outcome in reported for actor in outcome.actors]
+    actors += (actor for process in analysis.graph.processes for actor in process.weighed)
+    # Threads with one stack may hold different locks, so they count too, as far as there is room.
+    actors += (actor for process in analysis.graph.processes for actor in process.actors)
+    native = list(dict.fromkeys(actor for actor in actors if actor.stack.native))
+    return {actor.thread.tid or 0 for actor in native[:_MOST_LOCK_THREADS]}
+
+
+def outsiders(analysis: Analysis) -> list[int]:
+    """The processes beyond those captured that have a lock or a socket that a lead is about."""
+    leads = (each.actors[0] for each in analysis.outcomes if each.severity == "stall")
+    readings = (a.thread.reading for a in leads if a.kind in LOCKS or a.kind in SOCKETS)
+    peers = dict.fromkeys(pid for reading in readings if reading for pid in reading.peers)
+    seen = {os.getpid(), *(process.pid for process in analysis.graph.snapshot.processes)}
+    return [pid for pid in peers if pid not in seen][:_MOST_OUTSIDERS]
+
+
+def undecided(analysis: Analysis) -> list[Actor]:
+    """The waiters that have not waited long enough to tell a hang from a passing moment."""
+    if analysis.verdict not in ("inconclusive", "no-deadlock"):
+        return []
+    actors: list[Actor] = []
+    for outcome in analysis.outcomes:
+        if outcome.shape != "unreadable":  # time would not make it any plainer
+            actors += (a for a in outcome.everyone if a.mid_task or not outcome.is_harmless)
+    return [a for a in actors if not (a.is_held_up or has_progressed(a) or a.kind == "running")]
+
+
+def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
+    """Lasts until each has waited for LONG_WAIT, or until all have been woken."""
+    # A task has no time of its own, and a poller's only tells of its latest sleep.
+    timeable = [a for a in actors if a.motion is Motion.STILL and not (a.timed or a.thread.task)]
+    if len(timeable) < len(actors):
+        return Watch(frozenset({None}), LONG_WAIT - elapsed)
+    youngest = min((actor.since or 0 for actor in actors), default=LONG_WAIT)
+    return Watch(frozenset(actor.thread.tid for actor in actors), LONG_WAIT - youngest - elapsed)

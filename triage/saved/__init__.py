@@ -1,0 +1,1 @@
+"""The saved JSON: its records, how it is written and read, and how old files are migrated."""
