@@ -52,7 +52,12 @@ class Sample:
 OF_OBJECTS = ["python_threads.py", "python_tasks.py", "python_processes.py"]
 SAMPLES = {
     "static-init-recursion": Sample(
-        "static-init-recursion", "static_init_recursion.cpp", "register_default_type", "likely"
+        "static-init-recursion",
+        "static_init_recursion.cpp",
+        "register_default_type",
+        "likely",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
     ),
     "static-init-abort": Sample(
         "static-init-recursion",
@@ -62,25 +67,45 @@ SAMPLES = {
         crashes=True,
     ),
     "static-init-cycle": Sample(
-        "static-init-cycle", "static_init_cycle.cpp", "load_units load_locales", "likely"
+        "static-init-cycle",
+        "static_init_cycle.cpp",
+        "load_units load_locales",
+        "likely",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
     ),
     "static-init-cycle-libc++": Sample(
         "static-init-cycle",
         "static_init_cycle.cpp",
         "load_units load_locales",
         compiler="clang++ -stdlib=libc++ -w",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
     ),
     "static-init-gil": Sample("static-init-cycle", "gil.py static", "cached_schema", "likely"),
-    "once-recursion": Sample("once-recursion", "once_recursion.c", "build_palette", "likely"),
-    "mutex-reentry": Sample("mutex-reentry", "mutex_reentry.cpp", "SessionTable::close_last"),
+    "once-recursion": Sample(
+        "once-recursion",
+        "once_recursion.c",
+        "build_palette",
+        "likely",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
+    ),
+    "mutex-reentry": Sample(
+        "mutex-reentry",
+        "mutex_reentry.cpp",
+        "SessionTable::close_last",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
+    ),
     "mutex-reentry-rust": Sample(
         "mutex-reentry",
         "rust_reentry.rs",
         "rust_reentry::remember",
         "likely",
         "possible",
-        near_miss="inconclusive",
         near_miss_dump="inconclusive",
+        near_miss="stalled",
     ),
     "rwlock-reentry": Sample(
         "rwlock-reentry",
@@ -88,12 +113,24 @@ SAMPLES = {
         "store",
         "likely",
         "possible",
-        near_miss="inconclusive",
+        near_miss_dump="inconclusive",
+        near_miss="stalled",
+    ),
+    "lock-order": Sample(
+        "lock-order",
+        "lock_order.c 3",
+        "insert compact",
+        near_miss="stalled",
         near_miss_dump="inconclusive",
     ),
-    "lock-order": Sample("lock-order", "lock_order.c 3", "insert compact"),
     "lock-order-musl": Sample(
-        "lock-order", "lock_order.c", "insert compact", "likely", None, "musl-gcc"
+        "lock-order",
+        "lock_order.c",
+        "insert compact",
+        "likely",
+        None,
+        "musl-gcc",
+        near_miss="stalled",
     ),
     "gil-held-wait": Sample(
         "gil-held-wait", "gil.py thread_local", "stop_worker Payload::~Payload"
@@ -113,14 +150,15 @@ SAMPLES = {
         "await_device device_loop",
         "likely",
         "possible",
-        near_miss="inconclusive",
         near_miss_dump="inconclusive",
+        near_miss="stalled",
     ),
     "gil-lock-order": Sample(
         "gil-lock-order",
         "gil.py lock_order",
         "update_state publish_state",
         near_miss_dump="inconclusive",
+        near_miss="stalled",
     ),
     "gil-reentry": Sample("gil-reentry", "gil.py reentry", "run_hook"),
     "gil-held-blocking": Sample(
@@ -153,16 +191,34 @@ SAMPLES = {
     "join-cycle": Sample(
         "join-cycle", "join_cycle.c", "read_stage sort_stage write_stage", dump="proven"
     ),
-    "loader-lock": Sample("loader-lock", "loader_lock.c", "start_plugin find_hook"),
-    "signal-reentry": Sample("signal-reentry", "signal_reentry.c", "on_hangup"),
+    "loader-lock": Sample(
+        "loader-lock",
+        "loader_lock.c",
+        "start_plugin find_hook",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
+    ),
+    "signal-reentry": Sample(
+        "signal-reentry",
+        "signal_reentry.c",
+        "on_hangup",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
+    ),
     "fork-orphan": Sample("fork-orphan", "fork_orphan.c", "serve", dump=None),
     "atfork-handler": Sample("atfork-handler", "atfork_handler.c", "stop_pool", dump="possible"),
-    "dead-owner": Sample("dead-owner", "dead_owner.c", "print_stats", dump=None),
+    "dead-owner": Sample(
+        "dead-owner", "dead_owner.c", "print_stats", dump=None, near_miss="stalled"
+    ),
     "pool-starvation": Sample(
         "pool-starvation", "pool_starvation.py", "build_page", "likely", None
     ),
-    "python-lock": Sample("python-lock", "python_lock.py Lock", "reserve cancel", dump=None),
-    "python-rlock": Sample("python-lock", "python_lock.py RLock", "reserve cancel", dump=None),
+    "python-lock": Sample(
+        "python-lock", "python_lock.py Lock", "reserve cancel", dump=None, near_miss="stalled"
+    ),
+    "python-rlock": Sample(
+        "python-lock", "python_lock.py RLock", "reserve cancel", dump=None, near_miss="stalled"
+    ),
     "python-lock-in-worker": Sample("python-lock", "worker_lock.py", "load_item", "likely", None),
     "lost-wakeup": Sample(
         "lost-wakeup",
@@ -190,17 +246,31 @@ SAMPLES = {
         near_miss_dump="inconclusive",
     ),
     "leaked-lock": Sample("leaked-lock", "leaked_lock.c", "main open_account", "possible", None),
-    "queue-cycle": Sample("queue-cycle", "queue_cycle.py", "download extract", "likely", None),
+    "queue-cycle": Sample("queue-cycle", "queue_cycle.py", "download extract", "possible", None),
     "pool-exhaustion": Sample(
         "pool-exhaustion", "pool_exhaustion.cpp", "load_prices", "possible", "possible"
     ),
-    "dead-worker": Sample("dead-worker", "dead_worker.c", "diffuse", "possible", "possible"),
+    "dead-worker": Sample(
+        "dead-worker",
+        "dead_worker.c",
+        "diffuse",
+        "possible",
+        "possible",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
+    ),
     "exit-blocked": Sample(
         "exit-blocked", "exit_blocked.cpp", "Spooler::print_jobs", "possible", "possible"
     ),
     "loop-blocked": Sample("loop-blocked", "loop_blocked.py", "handle_request", dump=None),
     "pool-starvation-native": Sample(
-        "pool-starvation", "pool_starvation.cpp", "bake_map", "likely", "possible"
+        "pool-starvation",
+        "pool_starvation.cpp",
+        "bake_map",
+        "likely",
+        "possible",
+        near_miss="stalled",
+        near_miss_dump="inconclusive",
     ),
     "lock-order-spinning": Sample(
         "lock-order", "polled_locks.c spin", "rotate expire", "possible", "possible"
@@ -209,10 +279,15 @@ SAMPLES = {
         "lock-order", "polled_locks.c retry", "rotate expire", "possible", None, flavour="debug"
     ),
     "unanswered-wait": Sample(
-        "unanswered-wait", "stalls.c unanswered", "ask_licence_server", "possible", "possible"
+        "unanswered-wait",
+        "stalls.c unanswered",
+        "ask_licence_server",
+        "possible",
+        "possible",
+        verdict="inconclusive",
     ),
     "slow-holder": Sample(
-        "slow-holder", "stalls.c holder", "rebuild_index", dump=None, verdict="no-deadlock"
+        "slow-holder", "stalls.c holder", "rebuild_index", dump=None, verdict="stalled"
     ),
     "silent-peer": Sample("silent-peer", "stalls.c peer", "download_rates", "possible", None),
     "busy-loop": Sample(
@@ -226,60 +301,65 @@ SAMPLES = {
         "possible",
         dump=None,
         flavour="debug",
+        near_miss="stalled",
     ),
     "spin-lock-guard": Sample(
-        "mutex-reentry", "lock_sites.cpp spin", "Arena::allocate", "likely", None, flavour="debug"
+        "mutex-reentry", "lock_sites.cpp spin", "Arena::allocate", "possible", None, flavour="debug"
     ),
-    "shared-mutexes": Sample("lock-order", "across.c mutexes", "take_mutexes", dump=None),
-    "shared-dead-owner": Sample("dead-owner", "across.c exit", "update_slot", dump=None),
+    "shared-mutexes": Sample(
+        "lock-order", "across.c mutexes", "take_mutexes", dump=None, near_miss="stalled"
+    ),
+    "shared-dead-owner": Sample(
+        "dead-owner", "across.c exit", "update_slot", dump=None, near_miss="stalled"
+    ),
     "file-locks": Sample(
         "lock-order",
         "across.c files",
         "take_files",
-        "likely",
+        "possible",
         None,
         flavour="debug",
-        near_miss="inconclusive",
+        near_miss="stalled",
     ),
     "socket-deadlock": Sample(
         "socket-deadlock", "across.c socket", "shake_hands", "possible", None
     ),
     "python-wrappers": Sample(
-        "python-lock", "python_threads.py wrappers", "recount", "likely", None
+        "python-lock", "python_threads.py wrappers", "recount", "possible", None
     ),
     "python-producer": Sample("dead-worker", "python_threads.py producer", "total_rows", dump=None),
-    "python-barrier": Sample("dead-worker", "python_threads.py barrier", "relax", "likely", None),
+    "python-barrier": Sample("dead-worker", "python_threads.py barrier", "relax", "possible", None),
     "python-task-done": Sample(
-        "lost-wakeup", "python_threads.py task_done", "task_done", "likely", None
+        "lost-wakeup", "python_threads.py task_done", "task_done", "possible", None
     ),
     "python-permits": Sample(
-        "pool-exhaustion", "python_threads.py permits", "fetch_part", dump=None
+        "pool-exhaustion", "python_threads.py permits", "fetch_part", dump=None, live="possible"
     ),
     "python-futures": Sample("task-cycle", "python_threads.py futures", "derive", dump=None),
-    "python-leak": Sample("leaked-lock", "python_threads.py leak", "book", "likely", None),
+    "python-leak": Sample("leaked-lock", "python_threads.py leak", "book", "possible", None),
     "python-join": Sample(
         "join-under-lock", "python_threads.py join_under_lock", "flush", dump=None
     ),
     "python-exit": Sample(
-        "exit-blocked", "python_threads.py exit_queue", "send_mail", "likely", None
+        "exit-blocked", "python_threads.py exit_queue", "send_mail", "possible", None
     ),
     "python-exit-flag": Sample(
         "exit-blocked", "python_threads.py exit_flag", "send_metrics", "possible", None
     ),
     "python-signal": Sample(
-        "signal-reentry", "python_threads.py handler", "reload_settings", dump=None
+        "signal-reentry", "python_threads.py handler", "reload_settings", dump=None, live="likely"
     ),
     "python-regex": Sample(
         "busy-loop", "python_threads.py regex", "regex", "possible", None, verdict="no-deadlock"
     ),
     "task-cycle": Sample("task-cycle", "python_tasks.py locks", "move_stock", dump=None),
     "task-awaits": Sample("task-cycle", "python_tasks.py awaits", "render_footer", dump=None),
-    "task-event": Sample("dead-worker", "python_tasks.py event", "predict", "likely", None),
+    "task-event": Sample("dead-worker", "python_tasks.py event", "predict", "possible", None),
     "task-thread-lock": Sample(
         "loop-blocked", "python_tasks.py thread_lock", "refresh_token", dump=None
     ),
     "task-own-server": Sample("loop-blocked", "python_tasks.py own_server", "probe", dump=None),
-    "task-child": Sample("pipe-deadlock", "python_tasks.py child", "child", "likely", None),
+    "task-child": Sample("pipe-deadlock", "python_tasks.py child", "child", "possible", None),
     "process-join-first": Sample(
         "pipe-deadlock", "python_processes.py drain_late", "drain_late", dump=None
     ),

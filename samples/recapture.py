@@ -81,7 +81,7 @@ def save_attach(name):
         )
     for each in report["processes"]:
         each["command"] = None
-    saved = json.dumps({"schema": 1, "verdict": "inconclusive", "processes": report["processes"]})
+    saved = json.dumps({key: report[key] for key in ("schema", "revision", "verdict", "processes")})
     (DUMPS / f"{name}.attach.json").write_text(scrubbed(saved, sys.executable) + "\n")
 
 

@@ -47,7 +47,7 @@ def text_seeds():
     seeds = [path.read_text() for glob in SEEDS[target] for path in DUMPS.glob(glob)]
     small = SMALL | PASTES | {"ips": IPS}
     seeds += [small[name] for name in SEEDS[target] if name in small]
-    return [seed[:6000].encode() for seed in seeds] or [(DATA / "schema-1.json").read_bytes()]
+    return [seed[:6000].encode() for seed in seeds] or [(DATA / "saved/02c0568.json").read_bytes()]
 
 
 if __name__ == "__main__":

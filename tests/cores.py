@@ -7,8 +7,9 @@ from elftools.elf.elffile import ELFFile
 
 from samples.hang import command, running
 from triage import TriageError, catalogue
-from triage.capture.corefile import read_core
-from triage.pipeline.diagnose import diagnose
+from triage.capture.corefile import opened_core
+from triage.pipeline.diagnose import diagnosis_of
+from triage.pipeline.follow_up import analysed_with_hints
 from triage.report import render
 
 
@@ -37,7 +38,8 @@ class DamagedCore:
                 file.write(data[:size])
                 data = data[size:]
         try:
-            diagnosis = diagnose(read_core(self.path, None, [], catalogue.load()), catalogue.load())
+            with opened_core(self.path, None, [], catalogue.load()) as capture:
+                diagnosis = diagnosis_of(analysed_with_hints(capture, catalogue.load()))
         except TriageError:
             return None
         for form in ("text", "json"):

@@ -15,12 +15,17 @@ from triage.rules import all_rules
 LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
-    {"watch"},
+    {"run", "cluster"},
+    {"audit"},
     {"pipeline"},
     {"report", "rules"},
-    {"analysis", "capture"},
-    {"parse", "catalogue"},
-    {"kinds", "names", "sourcefile", "cache"},
+    {"explain", "saved"},
+    {"analysis"},
+    {"hints"},
+    {"capture"},
+    {"parse"},
+    {"catalogue"},
+    {"names", "sourcefile", "cache"},
     {"model", "errors", "version"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -42,7 +47,9 @@ def test_imports_run_one_way():
             if top == "triage" and other != layer:
                 assert DEPTH[other] > DEPTH[layer], f"{path} imports {name}"
             if top in ("subprocess", "ctypes"):
-                assert layer in ("capture", "watch"), f"{path} could touch other processes"
+                assert layer in ("capture", "run", "cluster", "audit"), (
+                    f"{path} could touch other processes"
+                )
 
 
 def test_the_analysis_has_no_import_circle():
@@ -59,9 +66,16 @@ def test_the_analysis_has_no_import_circle():
     assert order[-1] == "triage.analysis"
 
 
-def test_rules_do_not_grade():
-    for path in (ROOT / "triage/rules").glob("*.py"):
-        assert not re.search(r'"(?:proven|likely|possible)"', path.read_text()), path
+def test_one_file_grades():
+    folders = ("analysis", "hints", "explain", "rules")
+    paths = (path for folder in folders for path in (ROOT / "triage" / folder).rglob("*.py"))
+    graders = [path.name for path in paths if re.search(r'"(?:proven|likely)"', path.read_text())]
+    assert graders == ["grading.py"]
+
+
+def test_every_rule_has_its_place_in_the_order():
+    files = {path.stem for path in (ROOT / "triage/rules").glob("[a-z]*.py")}
+    assert {rule.name.replace("-", "_") for rule in all_rules()} == files
 
 
 def test_the_public_names_exist():
@@ -72,7 +86,7 @@ def test_the_public_names_exist():
 def test_the_pytest_plugin_imports_nothing_heavy():
     script = "import sys, triage.run.pytest_plugin; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert not loaded & {"lark", "typer", "msgspec", "jinja2", "rustworkx", "triage.model"}
+    assert not loaded & {"lark", "typer", "msgspec", "jinja2", "triage.model"}
 
 
 @pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.name)

@@ -35,7 +35,7 @@ def functions(found):
 def test_sample_is_named(name):
     sample, found = SAMPLES[name], attached(name)
     assert first(found) == (sample.rule, sample.live)
-    implied = "inconclusive" if sample.live == "possible" else "deadlock"
+    implied = "stalled" if sample.live == "possible" else "deadlock"
     assert found["verdict"] == (sample.verdict or implied)
     assert set(sample.blamed.split()) <= functions(found)
 
@@ -215,7 +215,7 @@ def test_gcore_cores(tmp_path, name, debugger):
     ("name", "healthy", "verdict"),
     [
         ("lock-order", False, "deadlock"),
-        ("dead-owner", True, "no-deadlock"),
+        ("dead-owner", True, "inconclusive"),
         ("crash", False, "crash"),
     ],
 )

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from samples.hang import DUMPS
-from tests.support import DATA, TRIAGE, dump, eventually, first, gdb_dump, refusal, report, triage
+from tests.support import TRIAGE, dump, eventually, first, gdb_dump, refusal, report, triage
 from triage.capture.linux import procfs
 from triage.parse import limits
 from triage.rules import all_rules
@@ -19,7 +19,8 @@ HUNG = DUMPS / "lock-order.gdb.txt"
 
 
 @pytest.mark.parametrize(
-    ("name", "status"), [("lock-order", 1), ("crash", 1), ("lost-wakeup", 3), ("contention", 0)]
+    ("name", "status"),
+    [("lock-order", 1), ("crash", 1), ("lost-wakeup", 3), ("join-cycle.healthy", 0)],
 )
 def test_exit_status(name, status):
     assert triage(DUMPS / f"{name}.gdb.txt").returncode == status
@@ -53,19 +54,6 @@ def test_saved_json_as_people_pass_it_on():
     saved = triage(HUNG, "--format", "json").stdout
     pasted = f"```json\n{json.dumps(json.loads(saved), indent=2, sort_keys=True)}\n```\n"
     assert triage(input=pasted).stdout == triage(HUNG).stdout
-
-
-def test_schema_1_opens_whole():
-    def within(old, new):
-        if isinstance(old, dict):
-            return all(within(value, new[key]) for key, value in old.items())
-        return (
-            len(old) == len(new) and all(map(within, old, new))
-            if isinstance(old, list)
-            else old == new
-        )
-
-    assert within(json.loads((DATA / "schema-1.json").read_text()), report(DATA / "schema-1.json"))
 
 
 @pytest.mark.parametrize(

@@ -22,13 +22,13 @@ DUMPS = {
         [JOIN, f"{LOCK_A} < pay", f"{LOCK_B} < refund", f"{TIMED_A} < watchdog"],
         ("inconclusive", "lock-order", "possible"),
     ),
-    "a timed waiter in a cycle breaks it": (
+    "a timed waiter in a cycle may only try again": (
         ["poll < main", f"{TIMED_A} < pay", f"{LOCK_B} < refund"],
-        ("no-deadlock", "lock-order", "possible"),
+        ("inconclusive", "lock-order", "possible"),
     ),
-    "a join with a timeout ends": (
+    "so may a join with a timeout": (
         ["pthread_timedjoin_np < main", "pthread_cond_wait < worker"],
-        ("no-deadlock",),
+        ("inconclusive", "lost-wakeup", "possible"),
     ),
     "two threads at two semaphores, with no input": (
         ["sleep < main", "sem_wait < pay", "sem_wait < refund"],
@@ -44,20 +44,20 @@ DUMPS = {
         ("no-deadlock",),
     ),
     "a callback, with nobody else": (
-        [CALLBACK, "poll < serve"],
+        [CALLBACK],
         ("deadlock", "mutex-reentry", "likely"),
     ),
-    "a callback, beside a sleeper that could hold the lock": (
-        [CALLBACK, "sleep < backup"],
+    "a callback, beside any thread that can run": (
+        [CALLBACK, "poll < serve"],
         ("inconclusive", "mutex-reentry", "possible"),
     ),
     "a holder that waits for a wake-up is not known to go on": (
         [f"{LOCK_A} < serve +1 < main", f"{TIMED_WAIT} < next_item < serve +9", "poll < listen"],
-        ("inconclusive", "slow-holder", "likely"),
+        ("inconclusive", "slow-holder", "possible"),
     ),
-    "a holder that sleeps goes on": (
-        [f"{LOCK_A} < serve +1 < main", "sleep < next_item < serve +9", "poll < listen"],
-        ("no-deadlock", "slow-holder", "likely"),
+    "a guess at a holder clears nobody": (
+        [f"{LOCK_A} < serve +1 < main", "hash < serve +9", "poll < listen"],
+        ("inconclusive", "slow-holder", "possible"),
     ),
 }
 
@@ -105,7 +105,7 @@ SCRIPTS = {
         def worker(): stop.wait()
         started(worker).join()
         """,
-        "unanswered-wait",
+        None,
     ),
     "a handler gives main its result": (
         """
@@ -155,7 +155,7 @@ SCRIPTS = {
 }
 
 
-STUCK = {"main waits for an item that nobody brings", "bare acquires cross while main polls"}
+STUCK = {"main waits for an item that nobody brings"}
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
@@ -164,6 +164,6 @@ def test_python_program(name, tmp_path):
     (tmp_path / "app.py").write_text(PRELUDE + dedent(script))
     with running([sys.executable, tmp_path / "app.py"], settle=1.5) as process:
         found = report("attach", process.pid)
-    doubt = ("deadlock", "likely") if name in STUCK else ("inconclusive", "possible")
+    doubt = ("deadlock", "likely") if name in STUCK else ("stalled", "possible")
     assert found["verdict"] == (doubt[0] if rule else "no-deadlock")
     assert rule is None or first(found) == (rule, doubt[1])

@@ -82,9 +82,7 @@ def test_a_holder_outside_the_tree_is_read_but_not_stopped():
         (child, False),
         (process.pid, True),
     ]
-    assert (
-        alone["verdict"] == "inconclusive" and f"process {process.pid} has it" in alone["summary"]
-    )
+    assert alone["verdict"] == "stalled" and f"process {process.pid} has it" in alone["summary"]
 
 
 def test_frames_above_a_call_that_is_never_stopped_are_exact():

@@ -72,7 +72,7 @@ def test_every_signal_is_delivered(witness):
     finally:
         done.set()
         sender.join()
-    assert verdicts == ["inconclusive"] * 3  # nobody reads the witness's full pipe
+    assert verdicts == ["stalled"] * 3  # nobody reads the witness's full pipe
     assert eventually(lambda: signals_counted(witness) == sent)
 
 
@@ -118,7 +118,7 @@ def test_no_stop_wakes_no_thread():
     assert "guessed frames" in found["warnings"][0]
 
 
-NO_SAMPLING = patched("from triage.capture import pause\npause.stack_samples = lambda *_: {}")
+NO_SAMPLING = patched("from triage.capture.linux import pause\npause.stack_samples = lambda *_: {}")
 
 
 @pytest.mark.parametrize("base", [TRIAGE, NO_SAMPLING], ids=["sampling", "no sampling"])

@@ -41,7 +41,7 @@ def test_each_glibc(glibc, name):
     assert first(found) == (name, "proven")
     libc = blamed_frames(found)[0]["module"]
     assert libc.startswith("/usr/lib/") == (glibc == "system")
-    assert attached([binary, "healthy"])["verdict"] == "no-deadlock"
+    assert attached([binary, "healthy"])["verdict"] == SAMPLES[name].near_miss
 
 
 @pytest.mark.parametrize("glibc", runtimes.GLIBCS)
@@ -140,7 +140,7 @@ from triage.capture.linux import procfs
 real = procfs.text
 procfs.text = lambda p: "" if p.endswith("/syscall") else re.sub(r"(?m)^(Sig|NS)\\w+:.*\\n", "", real(p))
 """
-UNKNOWN_PYTHON = "from triage.capture.python import layouts\nlayouts.LAYOUTS.clear()"
+UNKNOWN_PYTHON = "from triage.capture.python.vm import layouts\nlayouts.LAYOUTS.clear()"
 
 
 @pytest.mark.parametrize(

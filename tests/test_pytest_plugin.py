@@ -108,3 +108,10 @@ def test_older_pytests(tmp_path, versions):
     assert run_pytest(tmp_path, is_old, env=old).returncode == 0
     hung = run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=1", env=old)
     assert "test_hangs is still running" in hung.stdout
+
+
+def test_a_stalled_test_is_reported_as_such_at_the_timeout(tmp_path):
+    body = "import socket; server = socket.create_server(('127.0.0.1', 0)); socket.create_connection(server.getsockname()).recv(1)"
+    done = run_pytest(tmp_path, body, "--triage-timeout=4", "--junitxml=junit.xml")
+    assert done.returncode != 0 and "STALLED" in done.stdout
+    assert "STALLED" in (tmp_path / "junit.xml").read_text()

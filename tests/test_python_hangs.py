@@ -75,7 +75,7 @@ def test_a_cycle_is_found_among_ten_thousand_tasks():
     with running([sys.executable, PROGRAMS / "python_tasks.py", "crowd", "10000"], 1) as process:
         found = report("attach", process.pid)
     tasks = [thread["task"] for thread in found["processes"][0]["threads"] if thread["task"]]
-    assert first(found) == ("task-cycle", "proven")
+    assert first(found) == ("task-cycle", "likely"), "a task that was not read may release a lock"
     assert len(tasks) <= 200
     assert sum(1 + task["unlisted"] for task in tasks) == 10_004
 

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +18,15 @@ from triage.capture.linux.memory import Memory
 from triage.capture.live import image_of
 from triage.capture.python.objects import holds, primitives
 from triage.capture.python.packages import futures, tasks
-from triage.capture.python.reader import Allowance, PythonReader, agreed
+from triage.capture.python.reader import PythonReader, agreed
 from triage.capture.python.view import ActorSample, Surroundings, View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.interpreter import interpreter_in
 from triage.capture.waits.readings import LiveProcess
-from triage.model.snapshot import Awaited, Reading, Task
+from triage.hints.budget import Budget
+from triage.hints.python_reach import ReachHints
+from triage.hints.python_source import Sources
+from triage.model.snapshot import Awaited, Process, Reading, Task, Thread, local_part
 
 
 def surroundings(live):
@@ -110,27 +114,36 @@ def test_objects_frames_and_tasks(version):
 
 
 def test_a_new_task_at_an_old_ones_address_has_moved():
-    marks = [
-        ActorSample([], name, sleeps_on=0x1000).mark for name in ("Task-7", "Task-7", "Task-8")
+    positions = [
+        ActorSample([], name, sleeps_on=0x1000).position for name in ("Task-7", "Task-7", "Task-8")
     ]
-    assert marks[0] == marks[1] != marks[2]
+    assert positions[0] == positions[1] != positions[2]
 
 
 @pytest.mark.parametrize(("had_wait", "steady"), [(True, True), (False, False)])
-def test_a_task_that_was_ready_at_the_first_look_has_moved(had_wait, steady):
-    def look(waits):
+def test_a_task_that_was_ready_at_the_first_sample_has_moved(had_wait, steady):
+    def sample(waits):
         seen = ActorSample([], "Task-1", sleeps_on=0x1000)
         seen.task = Task("1:10")
         seen.awaited = Awaited("task", "1:1000", "gather", "resolve") if waits else None
         seen.reading = Reading("task") if waits else Reading("sleep", steady=False)
         return seen
 
-    assert agreed(look(had_wait), look(True)).facts.reading.steady is steady
+    assert agreed(sample(had_wait), sample(True)).facts.reading.steady is steady
 
 
 def test_every_layout_with_objects_is_checked():
     checked = {int(version.removeprefix("3.").removesuffix("t")) for version in PYTHONS}
     assert checked == {minor for minor, layout in layouts.LAYOUTS.items() if layout.objects}
+
+
+def reached_by(reader, tid, key=""):
+    """The uses that the hints find for a thread, from the reader's last sample."""
+    if (sample := reader.last_sample) is None:
+        return ()
+    hints = ReachHints(sample.view, Sources(Path), sample, Budget())
+    threads = tuple(Thread(each) for each in dict.fromkeys([tid, *sample.threads]))
+    return hints.added_to(Process(threads=threads), {local_part(key)}).threads[0].uses
 
 
 @pytest.mark.parametrize("name", ["task-cycle", "python-futures"])
@@ -155,10 +168,10 @@ def test_torn_reads_raise_nothing(name):
         for share in (0, *[0.002, 0.02] * 4):  # noqa: B007
             image = Image(live.machine, Memory(live.memory.mappings, torn), sound.auxv, None)
             image.modules = sound.modules
-            reader = PythonReader(image, surroundings(live))
+            reader = PythonReader(image, surroundings(live), live.calls_now)
             for _ in range(2):
-                reader.look(live.calls_now())
-                reader.follow_references(Allowance())
+                reader.take_sample()
+            reached_by(reader, live.pid)
             result = reader.result()
             actors = (*result.threads.values(), *result.tasks)
             found.append(sum(actor.facts.awaits is not None for actor in actors))
@@ -201,14 +214,13 @@ asyncio.run(main())
 """
 
 
-def test_a_timers_arguments_are_reached_though_it_fires_after_the_look():
+def test_a_timers_arguments_are_reached_though_it_fires_after_the_sample():
     script = [sys.executable, "-c", TICKS]
     with running(script, 0.1) as process, contextlib.closing(LiveProcess(process.pid)) as live:
-        reader = PythonReader(image_of(live), surroundings(live))
+        reader = PythonReader(image_of(live), surroundings(live), live.calls_now)
         for _ in range(2):
-            reader.look(live.calls_now())
-            time.sleep(0.5)
-            reader.follow_references(Allowance())
-        result = reader.result()
-    event = result.tasks[0].facts.awaits.key
-    assert (event, "has") in {(use.key, use.role) for use in result.threads[process.pid].facts.uses}
+            reader.take_sample()
+        time.sleep(0.5)
+        event = reader.result().tasks[0].facts.awaits.key
+        uses = reached_by(reader, process.pid, event)
+    assert (event, "has") in {(use.key, use.role) for use in uses}

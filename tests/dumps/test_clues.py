@@ -43,22 +43,22 @@ def live(*threads, **facts):
     return Snapshot((Process(100, tuple(made), "live", complete=True, **facts),))
 
 
-def without_with_blocks(snapshot):
-    (process,) = snapshot.processes
-    threads = [
-        replace(t, frames=[replace(f, within=()) for f in t.frames]) for t in process.threads
-    ]
-    return Snapshot((replace(process, threads=tuple(threads)),))
+def inside_with(expression):
+    """As in a Python whose objects are not read. The second thread waits for `stock_lock`."""
+    holder = Frame("reserve", file="shop.py", python=True, within=(expression,))
+    waiter = Frame("cancel", file="shop.py", python=True, source="with stock_lock:")
+    threads = Thread(100, frames=(holder,)), Thread(101, frames=(waiter,))
+    return Snapshot((Process(100, threads),))
 
 
 def clues(source, snapshot):
     """Whom the source's clues on any resource are about: `thread index or absence: strength`."""
     found = import_module(f"triage.analysis.clues.{source}").clues
-    scene = graph_of(snapshot, catalogue.load()).scenes[0]
+    process = graph_of(snapshot, catalogue.load()).processes[0]
     return {
         (clue.actor.ref.thread if clue.actor else clue.absence, None if clue.against else clue.strength)
-        for resource in scene.resources
-        for clue in found(resource, scene)
+        for resource in process.resources
+        for clue in found(resource, process)
     }  # fmt: skip
 
 
@@ -94,12 +94,12 @@ CASES = {
     "object_holders": (
         with_objects(WANTS, ObjectUse(WANTS.key, "holds", "release", 1, 9)),
         with_objects(WANTS, ObjectUse(WANTS.key, "doubted", "release", 1, 9)),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "runners": (
         with_objects(EXPECTS, ObjectUse(EXPECTS.key, "runs", frame=1)),
         with_objects(EXPECTS, ObjectUse("100:c0", "runs", frame=1)),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "reach: it can signal": (
         with_objects(EXPECTS, ObjectUse(EXPECTS.key, "can", "resolve")),
@@ -114,7 +114,7 @@ CASES = {
     "lock_sites: a guard": (
         with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=16)),
         with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x4FF8, size=8)),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "lock_sites: given up for a condition": (
         with_use(live(SLEEPER, WAITS), LockUse(1, "guarded", 9, address=0x5000)),
@@ -122,7 +122,7 @@ CASES = {
             live((f"{WAIT} < main", Reading("futex", 0x6000)), WAITS),
             LockUse(1, "guarded", 9, address=0x5000),
         ),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "sockets": (
         live(("read < ask < main", replace(SOCKET, address=8, peer_end=7)), ("read < f", SOCKET)),
@@ -131,38 +131,38 @@ CASES = {
     ),
     "file_locks": (
         live(("flock < append < main", FILE)),
-        live(("flock < append < main", replace(FILE, external=True))),
-        (0, Strength.CERTAIN),
+        live(("flock < append < main", FILE), SLEEPER),
+        (0, Strength.HOLDS),
     ),
     "memory: a stored owner": (
         live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000, owner=100))),
         live(SLEEPER, (f"{LOCK} < pay", Reading("mutex", 0x5000))),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "memory: a printed owner": (
         dumped("sleep < main", f"{LOCK} < pay", after=OWNER),
         dumped("sleep < main", f"{LOCK} < pay", f"{LOCK} < refund", after=OWNER),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "memory: an owner printed by itself": (
         dumped("sleep < main", f"{LOCK} < pay", after="(gdb) p m.__data.__owner\n$1 = 101\n"),
         dumped("sleep < main", f"{LOCK} < pay", after="(gdb) p m.__data.__count\n$1 = 101\n"),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "library_locks": (
         dumped("sleep < init < _dl_open < dlopen < main", f"{LOCK} < dlsym < find"),
         dumped("sleep < init < main", f"{LOCK} < dlsym < find"),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "with_blocks": (
-        sample_snapshot("python-lock"),
-        without_with_blocks(sample_snapshot("python-lock")),
-        (1, Strength.CERTAIN),
+        inside_with("stock_lock"),
+        inside_with("orders_lock"),
+        (0, Strength.PAST_THE_CALL),
     ),
     "initialisers: past the guard": (
         dumped("read < load < config +9 < main", f"{GUARD} < config +1 < work"),
         dumped("read < load < other +9 < main", f"{GUARD} < config +1 < work"),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "initialisers: in the once's callback": (
         dumped(
@@ -171,7 +171,7 @@ CASES = {
         dumped(
             "pthread_once < get (this=0x10000) < fill < pthread_once < get (this=0x20000) < main"
         ),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "gil: it left Python": (
         dumped(f"pthread_join < stop < {PYTHON}", f"{GIL} < report"),
@@ -191,7 +191,7 @@ CASES = {
     "reentry: across a signal": (
         dumped(f"{LOCK} < log < on_alarm < __restore_rt < log +9 < main"),
         dumped(f"{LOCK} < log < on_alarm < __restore_rt < scan +9 < main"),
-        (0, Strength.CERTAIN),
+        (0, Strength.HOLDS),
     ),
     "same_code: past the call": (
         dumped("hash < serve +9 < main", f"{LOCK} < serve +1"),
@@ -219,32 +219,32 @@ CASES = {
         live((f"{LOCK} < localtime < stamp < main", Reading("mutex", 0x5000))),
         ("parent", Strength.BUSY),
     ),
-    "duties: exit": (
+    "shutdown": (
         dumped("pthread_join < flush < exit < main", f"{WAIT} < pack"),
         dumped("pthread_join < flush < main", f"{WAIT} < pack"),
         (0, Strength.BUSY),
     ),
-    "duties: the next stage": (
+    "workers: the next stage": (
         dumped("pause < main", f"{WAIT} < push < fetch", f"{WAIT} < push < parse"),
         dumped("pause < main", f"{WAIT} < push < fetch", f"{WAIT} < pop < parse"),
         (2, Strength.BUSY),
     ),
-    "duties: permits": (
+    "workers: permits": (
         dumped("pause < main", *["sem_wait < query < handle"] * 2),
         dumped("pause < main", *["sem_wait < handle"] * 2),
         (1, Strength.BUSY),
     ),
-    "duties: the loop": (
+    "workers: the loop": (
         dumped(f"{FUTURE} < on_click < g_main_context_dispatch < main"),
         dumped(f"{FUTURE} < on_click < main"),
         (0, Strength.BUSY),
     ),
-    "duties: the pool": (
+    "workers: the pool": (
         dumped("pause < main", f"{FUTURE} < bake < {TASK}"),
         dumped("pause < main", f"{FUTURE} < bake < {TASK}", f"{WAIT} < drain"),
         (1, Strength.BUSY),
     ),
-    "duties: a colleague": (
+    "workers: a colleague": (
         dumped("pause < main", "pthread_barrier_wait < relax +9", "smooth < relax +1"),
         dumped("pause < main", "pthread_barrier_wait < relax +9", "smooth < other +1"),
         (2, Strength.RELATED),
@@ -259,17 +259,22 @@ CASES = {
         dumped("pause < main", *[f"{LOCK_AT} < fill"] * 2, *[f"{LOCK} < find"] * 2),
         (1, Strength.BUSY),
     ),
-    "unseen: a handler": (
+    "anyone: a timer may hold a lock, but no idle helper": (
+        dumped("pause < main", "usleep < tick", f"{LOCK} < find"),
+        dumped("pause < main", f"{WAIT} < blas_thread_server", f"{LOCK} < find"),
+        (1, Strength.UNLIKELY),
+    ),
+    "anyone: a handler": (
         live(SLEEPER, ("sem_wait < reload", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
         live(SLEEPER, (f"{WAIT} < reload", Reading("futex", 0x5000)), handlers=("SIGTERM",)),
         ("unseen", Strength.PAUSED),
     ),
-    "unseen: a handler, for a main thread at rest": (
+    "anyone: a handler, for a main thread at rest": (
         live((f"{FUTURE} < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
         live((f"{FUTURE} < flush < exit < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
         ("unseen", Strength.PAUSED),
     ),
-    "unseen: shared memory": (
+    "anyone: shared memory": (
         dumped("__lll_lock_wait (futex=0x5000, private=128) < pthread_mutex_lock < main"),
         dumped("__lll_lock_wait (futex=0x5000, private=0) < pthread_mutex_lock < main"),
         ("unseen", Strength.PAUSED),
@@ -287,4 +292,4 @@ def test_hit_and_near_miss(name):
 
 def test_every_source_has_a_case():
     files = {path.stem for path in (ROOT / "triage/analysis/clues").glob("*.py")}
-    assert files - {"__init__", "clue", "scene"} == {name.partition(":")[0] for name in CASES}
+    assert files - {"__init__", "clue"} == {name.partition(":")[0] for name in CASES}

@@ -105,7 +105,7 @@ def crash_steps(stack):
 
 def test_a_handler_is_told_after_the_crash_that_it_handles():
     steps = crash_steps("pause < on_fault (sig=11) < SIGNAL < parse_row < main")
-    assert [text for text, _ in steps] == ["dies of SIGSEGV", "handles a signal"]
+    assert [text for text, _ in steps] == ["may have died of SIGSEGV", "handles a signal"]
     assert steps[0][1] == ["main", "parse_row"]
 
 

@@ -156,7 +156,7 @@ def test_a_printed_owner_is_used():
         + "(gdb) p job.lock\n$1 = {__data = {__lock = 2, __owner = 102}}\n"
     )
     assert analyze(text).findings[0].rule == "mutex-reentry"
-    assert analyze(text.replace("= 102", "= 101")).verdict == "no-deadlock"
+    assert said(analyze(text.replace("= 102", "= 101")))[:2] == ("inconclusive", "slow-holder")
 
 
 def test_a_missing_gil_holder_is_said_to_be_missing():
@@ -170,10 +170,9 @@ def test_contention_names_the_thread_that_the_others_wait_for():
     diagnosis = analyze(
         gdb_dump("poll < main", "hash < serve +9", f"{LOCK} < serve +1", f"{LOCK} < serve +1")
     )
-    assert diagnosis.verdict == "no-deadlock"
-    assert (
-        diagnosis.summary
-        == "2 threads wait for a mutex in serve, behind thread 2, which runs in hash (app)."
+    assert diagnosis.verdict == "inconclusive", "where it stands only suggests that it has the lock"
+    assert diagnosis.summary == (
+        "2 threads wait for a mutex in serve; the holder may be thread 2, which runs in hash (app)."
     )
 
 

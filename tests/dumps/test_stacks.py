@@ -69,12 +69,12 @@ def test_a_pile_up_is_shown_though_another_thread_runs():
     assert len(diagnosis.pile_ups[0].threads) == 50
 
 
-def test_a_colleague_at_work_explains_a_few_waiters_but_no_pile_up():
-    def verdict(count):
-        waiters = [f"{WAIT} < find_table < query < connection"] * count
+def test_a_colleague_at_work_explains_a_wait_unless_it_is_in_the_middle_of_a_task():
+    def verdict(wait):
+        waiters = [f"{wait} < find_table < query < connection"] * 3
         return analyze(gdb_dump(SERVER, "hash < insert < connection", *waiters)).verdict
 
-    assert (verdict(3), verdict(50)) == ("no-deadlock", "inconclusive")
+    assert (verdict(WAIT), verdict("pthread_barrier_wait")) == ("no-deadlock", "inconclusive")
 
 
 def test_a_collective_that_polls_is_one_also_while_it_passes_a_lock():
@@ -141,11 +141,10 @@ def test_retry_loops(tmp_path, source, retries):
 
 CRASHES = {
     "raise < abort < check < main": ("crash", "crash", "likely"),
-    "on_signal (signum=11) < __restore_rt < parse < main": ("crash", "crash", "likely"),
+    "google::FailureSignalHandler < __restore_rt < parse < main": ("crash", "crash", "likely"),
+    "on_signal (n=11) < __restore_rt < parse < main": ("inconclusive", "crash", "possible"),
     "on_signal (signum=14) < __restore_rt < parse < main": ("inconclusive",),
-    "on_signal (s=11) < __restore_rt < parse < main": ("inconclusive",),
     "on_crash < __restore_rt < parse < main": ("inconclusive", "crash", "possible"),
-    "__cxa_throw < parse < main": ("inconclusive", "crash", "possible"),
     "Node::size (this=0x18) < main": ("inconclusive", "crash", "possible"),
     "Node::size (this=0x18000) < main": ("no-deadlock",),
     "walk < " * 1000 + "main": ("inconclusive", "crash", "possible"),

@@ -65,7 +65,9 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     @property
     def wait_basis(self) -> Basis:
         reading, call = self.thread.reading, self.stack.call
-        if call.by_name and (reading is None or reading.kind != self.kind) and not self.awaited:
+        if self.thread.awaits or self.thread.task:
+            return Basis.READ
+        if call.by_name and (reading is None or reading.kind != self.kind):
             return Basis.GUESSED
         is_read = not (reading.guessed or call.polls) if reading else self.thread.gil == "waits"
         return Basis.READ if is_read else Basis.SHOWN
@@ -90,10 +92,17 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         return self.thread.reading.since if self.thread.reading else None
 
     @property
-    def is_held_up(self) -> bool:
-        """Whether it was seen in the same wait for longer than a turn takes."""
+    def seconds_in_wait(self) -> float:
+        """For how long it is known to have been in this wait. A poller wakes, but stays in it."""
+        if self.kind == "running" or (self.thread.is_busy and self.motion is Motion.MOVED):
+            return 0
         asleep_for = self.since if self.motion is Motion.STILL else None
-        return max(asleep_for or 0, self.thread.unmoved_for) >= LONG_WAIT
+        return max(asleep_for or 0, self.thread.unmoved_for)
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether it has waited for longer than a turn takes."""
+        return self.seconds_in_wait >= LONG_WAIT
 
     @property
     def computes(self) -> bool:

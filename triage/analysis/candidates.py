@@ -22,9 +22,9 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
     if facts := [clue for clue in possible if clue.is_fact]:
         firmest = max(clue.basis for clue in facts)
         known = [clue for clue in facts if clue.basis is firmest]
-        others = [clue for clue in possible if clue.besides_holder and not clue.is_fact]
+        others = [clue for clue in possible if clue.besides_holder]
         best = _blocked_reader(resource, possible) or _best_supported(resource, known)
-        return Candidates(list(dict.fromkeys([*known, *others, *best])), others or best)
+        return Candidates(list(dict.fromkeys([*known, *others, *best])), best)
     best = _blocked_reader(resource, possible) or _best_supported(resource, possible)
     return Candidates(possible, best)
 

@@ -6,6 +6,7 @@ from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import Graph
 from triage.analysis.job import Job
+from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import MID_TASK, SOCKETS, TRAITS
 
@@ -36,8 +37,10 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
 def is_unreadable(actor: Actor) -> bool:
     """Whether the capture hides what the actor is really doing."""
     stack, is_dumped = actor.stack, actor.thread.reading is None
-    if actor.kind == "unknown" or stack.has("hides-tasks"):
+    if actor.kind == "unknown" or stack.has("hides-tasks") or stack.hides_wait:
         return True
+    if actor.kind == "futex":  # every kind of wait is built on one, and only callers say which
+        return not (has_progressed(actor) or any(frame.function for frame in stack.frames))
     if actor.kind == "running":  # beneath a handler, it may be dying of a fatal signal
         return is_dumped and stack.signal_frame is not None
     # Without Python's frames, a wait for a lock or a pipe looks just like one for work.
@@ -91,7 +94,8 @@ def _reason_to_wait_for(resource: Resource, actor: Actor, graph: Graph) -> Reaso
         return Reason.AWAITS_ACTOR if _target_may_end(resource, actor, graph) else None
     if resource.kind == "parked":  # a daemon thread that the interpreter has stopped for good
         return Reason.AWAITS_SHUTDOWN
-    if actor.idle:
+    polls_a_flag = resource.kind == "spin" and not actor.mid_task
+    if actor.idle or polls_a_flag:
         return Reason.AWAITS_WORK if _work_can_come(resource, actor, graph) else None
     if TRAITS[resource.kind].owned:
         return _reason_to_wait_for_lock(resource, actor, graph)
@@ -115,8 +119,10 @@ def _stays_idle(target: Actor, joiner: Actor) -> bool:
 
 def _work_can_come(resource: Resource, idler: Actor, graph: Graph) -> bool:
     process = graph.process_of(idler)
-    if resource.shared or not graph.holds_up_program(resource):
-        return True  # from another process; or the program goes on without this actor
+    if resource.shared:
+        return True
+    if not graph.holds_up_program(resource):  # what goes on without it may bring some
+        return process.is_active or not _may_be_at_a_lock(idler, process)
     if idler.thread.reach_known:
         return any(_may_bring_work(c.actor, idler) for c in graph.plausible(resource))
     is_timer = idler.sleeps and not idler.stack.has("fetch")
@@ -125,6 +131,13 @@ def _work_can_come(resource: Resource, idler: Actor, graph: Graph) -> bool:
     # Of the timers, only one that is still in its first sleep may yet do something new.
     sleepers = (actor for actor in process.relevant if actor.kind == "sleep" and actor.since)
     return any(not sleeper.has_woken_since(idler) for sleeper in sleepers)
+
+
+def _may_be_at_a_lock(idler: Actor, process: IndexedProcess) -> bool:
+    """A pool's workers wait alike. Several that each wait alone may use semaphores as locks."""
+    at_semaphores = (a for a in process.weighed if a.kind == "semaphore" and not a.can_go_on)
+    alone = [a for a in at_semaphores if a.stack.own and not process.is_one_of_several(a)]
+    return idler in alone and len(alone) > 1
 
 
 def _may_bring_work(source: Actor | None, idler: Actor) -> bool:
@@ -147,9 +160,8 @@ def _reason_to_wait_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Rea
     if any(map(has_progressed, lock.waiters)):  # the lock changes hands
         return Reason.AWAITS_ACTOR
     if known and known.is_fact and known.actor and not waiter.stack.call.passing:
-        holder = known.actor
-        will_let_go = is_at_work(holder) or (holder.kind == "sleep" and not holder.idle)
-        return Reason.AWAITS_ACTOR if will_let_go or not holder.can_go_on else None
+        is_blocked = not known.actor.can_go_on  # then it has to show a reason of its own
+        return Reason.AWAITS_ACTOR if is_at_work(known.actor) or is_blocked else None
     return None
 
 
@@ -163,14 +175,20 @@ def _reason_to_wait_for_peer(resource: Resource, waiter: Actor, graph: Graph) ->
     peers = [peer for peer in graph.releasers(resource) if peer is not waiter]
     if resource.kind == "pipe-write":  # a thread of its own process would have drained it by now
         peers = [peer for peer in peers if peer.ref.process != waiter.ref.process]
-    if any(is_at_work(peer) for peer in peers):
+    if any(is_at_work(peer) or _will_come_back(peer, resource) for peer in peers):
         return Reason.AWAITS_ACTOR
     if waiter.mid_task:
         return None
     if resource.kind in SOCKETS or not peers:
         return Reason.AWAITS_INPUT
-    writes_later = any(peer.sleeps or peer.idle for peer in peers)
-    return Reason.AWAITS_ACTOR if writes_later else None
+    return Reason.AWAITS_ACTOR if any(peer.idle for peer in peers) else None
+
+
+def _will_come_back(peer: Actor, resource: Resource) -> bool:
+    """Whether it sleeps, and then uses the pipe. Readers that sleep mostly poll for an exit."""
+    if resource.kind == "pipe-write":
+        return peer.sleeps and peer.stack.has("task")
+    return peer.sleeps and resource.kind == "pipe-read"
 
 
 def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:

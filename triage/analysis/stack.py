@@ -19,7 +19,7 @@ from triage.names import base_name, is_anonymous, name_parts
 # Stages that a thread passes through and never idles in.
 _STAGES: tuple[Role, ...] = (
     "static-init", "loading", "fork-handler", "thread-exit", "dealloc", "exiting", "finalizing",
-    "before-finalizing", "request",
+    "before-finalizing", "request", "throw",
 )  # fmt: skip
 _NAMED_WAITS: dict[Role, Kind] = {
     "named-lock": "mutex",
@@ -155,6 +155,13 @@ class Stack:
         fetching = takewhile(lambda index: self.is_a(index, "named-fetch"), self.work)
         rest = self.work[len(list(fetching)) :]
         return not self.mid_task and (self._is_outermost(rest) or self.is_a(rest[0], "named-loop"))
+
+    @cached_property
+    def hides_wait(self) -> bool:
+        """Whether it waits in a virtual machine, for which a lock and a queue are the same."""
+        return self.call.kind != "running" and any(
+            self.is_a(i, "hides-waits") for i in self.own[:1]
+        )
 
     @cached_property
     def wanted_lock(self) -> str | None:

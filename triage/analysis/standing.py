@@ -19,7 +19,7 @@ def standing_of(thread: Thread, stack: Stack, kind: Kind) -> Standing:
     if _is_idle(stack, kind):
         return Standing.IDLE
     # On a connection that it made itself, a program reads to get the answer to a request.
-    awaits_answer = thread.reading and thread.reading.outbound
+    awaits_answer = stack.has("collects") or (thread.reading and thread.reading.outbound)
     if stack.mid_task or kind in MID_TASK or awaits_answer:
         return Standing.MID_TASK
     return Standing.UNCLEAR

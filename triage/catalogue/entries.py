@@ -56,11 +56,13 @@ Role = Literal[
     "event-loop",  # a library's event loop runs the frames inside it
     "fetch",  # waits for a queue's next item
     "request",  # it has sent a request, and waits for the reply
+    "collects",  # it reads a child's output to the end
     "lends",  # takes a connection or the like from a pool
     "regex",  # it matches a regular expression
     "spawned-child",  # further out there is only the one-line script that began the process
     "drains",  # it waits until every item of a queue has been called done
     "hides-tasks",  # runs tasks or greenlets that we cannot read
+    "hides-waits",  # a virtual machine whose own locks and queues we cannot read
     "destructor",
     "throw",
     "loader",  # the lock that it `takes` or `holds` is the dynamic loader's

@@ -5,6 +5,7 @@ from triage.analysis.actors import Actor, Motion
 from triage.analysis.grading import Doubt
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.reasons import has_progressed
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.names import capitalised, counted, listed
@@ -79,14 +80,14 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
         lines.append("The process is stopped by a signal; `kill -CONT` lets it go on.")
     actors = [actor for process in graph.processes for actor in process.relevant]
     loops = (a for a in actors if a.idle and a.stack.python and a.stack.has("event-loop"))
-    if any(not actor.thread.uses for actor in loops):
+    if any(not (actor.thread.uses or actor.stack.has("hides-tasks")) for actor in loops):
         lines.append("asyncio's tasks were not read: an idle loop may hide tasks that are stuck.")
     if unlisted := sum(process.unlisted_tasks for process in graph.processes):
         lines.append(
             f"{counted(unlisted, 'task')} with the stack of a listed one were only counted."
         )
     if repeated := [a for s in graph.processes for a in s.actors if a.thread.samples > 1]:
-        moved = sum(actor.motion is Motion.MOVED for actor in repeated)
+        moved = sum(map(has_progressed, repeated))
         lines.append(f"Between the captures, {moved} of {counted(len(repeated), 'thread')} moved.")
     return tuple(dict.fromkeys(lines))
 
@@ -121,16 +122,24 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
     for resource in outcome.resources[:_MOST_DOUBTS]:
         others = [clue for clue in graph.possible[resource] if clue not in outcome.clues]
         others.sort(key=lambda clue: -clue.strength)
-        running = [clue.actor for clue in others if clue.actor and clue.actor.can_go_on]
+        actors = (clue.actor for clue in others if clue.actor)
+        running = [a for a in actors if a.can_go_on and graph.waits.get(a) is not resource]
         name = phrases.name_of(graph, resource)
         if running:
             who = listed([f"{phrases.who(graph, a)} ({phrases.function(a)})" for a in running], 3)
             lines.append(f"The wait for {name} might yet be ended by {who}.")
         hidden = (clue.reason for clue in others if clue.absence == "unseen")
         lines += [f"The wait for {name} may be harmless: {reason}." for reason in hidden][:1]
-    if any(actor.has_alarm for actor in outcome.actors):
-        lines.append("The process handles SIGALRM, and an alarm would interrupt its main thread.")
-    if Doubt.JUST_WOKEN in outcome.evidence.doubts:
+    for actor in (each for each in outcome.actors if each.has_alarm):
+        lines.append(
+            f"SIGALRM has a handler, so an alarm may interrupt {phrases.who(graph, actor)}."
+        )
+    if outcome.severity == "deadlock" and any(actor.timed for actor in outcome.actors):
+        lines.append("A timeout will end one of these waits, but the program may just try again.")
+    for actor in (a for a in outcome.actors[:1] if a.stack.call.polls and a.stack.call.by_name):
+        lines.append(f"That {phrases.function(actor)} is waiting is a guess from its code or name.")
+    seen_once = any(a.thread.reading is None and a.thread.samples == 1 for a in outcome.actors)
+    if seen_once and Doubt.JUST_WOKEN in outcome.evidence.doubts:
         lines.append("One capture of a busy program can show woken threads as blocked.")
     return lines[:_MOST_DOUBTS]
 
@@ -142,6 +151,10 @@ def _unreadable(graph: Graph, actor: Actor) -> str:
         return capitalised(f"{phrases.who(graph, actor)} {loop}, whose tasks were not read.")
     if actor.kind == "running":
         return f"{where}, beneath a signal handler; the signal may have been a fatal one."
+    if actor.stack.hides_wait:
+        return f"{where}, in a virtual machine whose waits only its own tools show, as jstack does."
+    if actor.kind == "futex":
+        return f"{where}; none of its frames has a name, so nothing shows what it waits for."
     if actor.kind != "unknown":
         return f"{where}; without Python's frames, the dump does not show what it waits for."
     python_on_top = bool(actor.frames) and actor.frames[0].python

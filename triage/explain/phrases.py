@@ -183,14 +183,14 @@ def doing(graph: Graph, actor: Actor) -> str:
         return _DOING[actor.kind]
     resource = graph.waits.get(actor)
     name = name_of(graph, resource) if resource else noun(actor)
-    timeout = ", with a timeout" if actor.timed and resource and actor.kind != "worker" else ""
+    timeout = " (with a timeout)" if actor.timed and resource and actor.kind != "worker" else ""
     if actor.kind == "join" and resource and graph.process_of(actor).join_target(resource):
         return f"joins {name}{timeout}"
     if actor.kind == "permit" and actor.stack.has("lends"):
         name = "its connection pool"
     if actor.awaited and resource:
         if actor.awaited.timeout and not actor.timed:
-            timeout = f", for up to {_span(actor.awaited.timeout)}"
+            timeout = f" (for up to {_span(actor.awaited.timeout)})"
         verb = "awaits" if actor.kind == "task" and actor.awaited else "waits for"
         return f"{verb} {_with_preposition(actor, name)}{timeout}"
     if actor.kind == "loop" and not actor.thread.task:
@@ -205,8 +205,8 @@ def doing(graph: Graph, actor: Actor) -> str:
 
 
 def duration(actor: Actor) -> str | None:
-    """How long it has not run, where that is known and long enough to mean something."""
-    return _span(actor.since) if actor.since and actor.since >= 1 else None
+    """How long it has waited, where that is known and long enough to mean something."""
+    return _span(actor.seconds_in_wait) if actor.seconds_in_wait >= 1 else None
 
 
 def _span(seconds: float) -> str:

@@ -101,12 +101,16 @@ def _merged(
         stored = guard.locks[0] if guard and len(guard.locks) == 1 else None
         # A guard that is still being constructed has whatever was in its memory before.
         lock = (evaluated or stored) if statement.line == frame.line else (stored or evaluated)
-        is_read = bool(guard and stored and guard.owns and guard.is_standard)
+        is_standard = guard is not None and guard.is_standard
+        is_read = is_standard and bool(guard and stored and guard.owns)
+        # A guard whose value was optimised out is still in scope, and a plain name cannot have
+        # come to mean another lock since.
+        is_guarded = is_read or (is_standard and statement.expression.isidentifier())
         # A C++ guard knows if it was unlocked or moved from. Rust's is simply left behind.
         doubted = statement.doubted and (not is_read or _is_rust(frame))
         yield LockUse(
             index,
-            _state(frame, statement.line, doubted, is_read),
+            _state(frame, statement.line, doubted, is_guarded),
             statement.line,
             expression=statement.expression,
             address=lock.address if lock else None,
@@ -133,7 +137,7 @@ def _is_rust(frame: Frame) -> bool:
     return (frame.file or "").endswith(".rs")
 
 
-def _state(frame: Frame, line: int, doubted: bool, is_read: bool) -> LockState:
+def _state(frame: Frame, line: int, doubted: bool, is_guarded: bool) -> LockState:
     if line == frame.line:
         return "taking"
-    return "doubted" if doubted else "guarded" if is_read else "taken"
+    return "doubted" if doubted else "guarded" if is_guarded else "taken"

@@ -14,6 +14,7 @@ _REACH = 12  # lines; a retry loop is short
 _INNERMOST = 2  # frames; the sleep may be in a wrapper
 _LONGEST_POLL = 400  # characters
 _LOOP = re.compile(r"\s*(?:'\w+: )?(?:while|for|loop|do)\b")
+_LOOP_AFTER_BRACE = re.compile(r"(?<=\{ )(?:while|for|loop|do)\b")
 _TRY_LOCK = re.compile(
     r"try_?(?:rd|wr)?lock|try_(?:read|write|acquire)\b|test_and_set|atomic_exchange|compare_exchange|LOCK_NB|O_EXCL"
     r"|acquire\((?:False|blocking=False|timeout=)",
@@ -74,6 +75,8 @@ def _loop_around(lines: list[str], index: int) -> list[str]:
     """The lines of the innermost loop, found by indentation so that it serves every language."""
     if not 0 <= index < len(lines):
         return []
+    if within_line := _LOOP_AFTER_BRACE.search(lines[index]):
+        return [lines[index][within_line.start() :]]
     depth = _indent(lines[index]) + 1
     for start in range(index, max(index - _REACH, -1), -1):
         if lines[start].strip() and _indent(lines[start]) < depth:

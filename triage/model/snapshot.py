@@ -248,7 +248,7 @@ class Thread(Struct, frozen=True, gc=False):
     awaits: Awaited | None = None
     uses: tuple[ObjectUse, ...] = ()
     reach_known: bool = False  # a hint: `uses` covers all that its Python code can reach
-    unmoved_for: float = 0  # seconds over which two captures found it in the same wait
+    unmoved_for: float = 0  # seconds over which two captures found it in one wait, or on a core
 
     @property
     def is_busy(self) -> bool:

@@ -23,8 +23,9 @@ def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
     analysis = analyse(hinter.with_wait_hints(capture.snapshot), catalogue)
     if _has_held_up_python(analysis.graph):
         analysis = analyse(hinter.with_reach(analysis.graph.snapshot), catalogue)
-    if tids := _lock_threads(analysis):
-        analysis = analyse(hinter.with_lock_sites(analysis.graph.snapshot, tids), catalogue)
+    if _is_about_a_lock(analysis):
+        snapshot = hinter.with_lock_sites(analysis.graph.snapshot, _lock_threads(analysis))
+        analysis = analyse(snapshot, catalogue)
     return analysis
 
 
@@ -37,13 +38,15 @@ def _has_held_up_python(graph: Graph) -> bool:
     return False
 
 
-def _lock_threads(analysis: Analysis) -> set[int]:
-    """Where a finding or a lead is about a lock, the threads that could have a part in it."""
-    reported = [outcome for outcome in analysis.outcomes if outcome.severity]
+def _is_about_a_lock(analysis: Analysis) -> bool:
+    reported = (outcome for outcome in analysis.outcomes if outcome.severity)
     kinds = {actor.kind for outcome in reported for actor in outcome.everyone}
-    if kinds.isdisjoint({*LOCKS, "spin", "futex"}):
-        return set()
-    actors = [actor for outcome in reported for actor in outcome.actors]
+    return not kinds.isdisjoint({*LOCKS, "spin", "futex"})
+
+
+def _lock_threads(analysis: Analysis) -> set[int]:
+    """The threads whose native frames could have taken a lock, the most notable first."""
+    actors = [actor for outcome in analysis.outcomes for actor in outcome.actors]
     actors += (actor for process in analysis.graph.processes for actor in process.weighed)
     # Threads with one stack may hold different locks, so they count too, as far as there is room.
     actors += (actor for process in analysis.graph.processes for actor in process.actors)

@@ -64,9 +64,6 @@ def named(outcome: Outcome, analysis: Analysis) -> Named:
 def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
     case, rule, claim = found
     outcome = case.outcome
-    summary = capitalised(claim.summary)
-    if outcome.severity == "hazard" and outcome.shape == "cycle":
-        summary = f"Until a timeout ends it: {claim.summary}"
     examples = claim.examples or rule.examples
     editing = claim.editing or next(iter(outcome.actors), None)
     example = examples.get(language_of(editing)) if editing else None
@@ -74,7 +71,7 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         rule=rule.name,
         severity=outcome.severity or "stall",
         confidence=outcome.confidence,
-        summary=summary,
+        summary=capitalised(claim.summary),
         threads=tuple(actor.ref for actor in outcome.actors),
         queued=tuple(actor.ref for actor in outcome.queued),
         resources=tuple(numbers[resource] for resource in found.resources),

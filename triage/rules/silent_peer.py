@@ -9,7 +9,6 @@ Look at the peer, and give the call a timeout.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.rule import Claim, Examples, Rule
-from triage.names import listed
 
 EXAMPLES: Examples = {
     "C": """
@@ -23,14 +22,28 @@ EXAMPLES: Examples = {
         connection.settimeout(30)   # or the timeout= of the call
     """,
 }
+ONE_ORDER: Examples = {
+    "C": """
+        int up = open("up", is_server ? O_RDONLY : O_WRONLY);   // both sides open "up" first
+        int down = open("down", is_server ? O_WRONLY : O_RDONLY);
+    """,
+}
 
 
 def explain(case: Case) -> Claim:
     actor, duration = case.first, phrases.duration(case.first)
     reading = actor.thread.reading
     peer = reading.endpoint if reading else None
+    if actor.kind == "fifo-open":
+        return Claim(
+            f"{case.crowd('wait')} in {phrases.located(actor)} to open {peer or 'a FIFO'}, whose "
+            "other end nobody has opened.",
+            f"have the other side open that FIFO; if {case.site()} opens two, both sides must "
+            "open them in one order.",
+            ONE_ORDER,
+        )
     if reading and reading.peers:
-        process = "process " + listed([str(pid) for pid in reading.peers])
+        process = "process " + " or ".join(str(pid) for pid in reading.peers[:3])
         peer = f"{peer}, in {process}," if peer else process
     summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
     if reading and not reading.accepted:

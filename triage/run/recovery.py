@@ -18,13 +18,10 @@ def way_to_recover(outcome: Outcome, graph: Graph, tree: Collection[int]) -> str
 
 
 def _by_handler(outcome: Outcome, graph: Graph) -> Iterator[str]:
-    for clue in (each for each in outcome.clues if TRAITS[each.resource.kind].across):
-        waiter = graph.process_of(clue.resource.first).facts
-        other = graph.process_of(clue.actor).facts if clue.actor else waiter
-        if clue.resource.kind == "pipe-read" and other.caught:
+    for clue in (each for each in outcome.clues if each.resource.kind == "pipe-read"):
+        other = graph.process_of(clue.actor or clue.resource.first).facts
+        if other.caught:
             yield f"process {other.pid} handles a signal, and could then write to the pipe"
-        if waiter.handlers:
-            yield f"process {waiter.pid} handles a signal, which would interrupt its wait"
 
 
 def _by_family(deadlocked: IndexedProcess, graph: Graph, tree: Collection[int]) -> Iterator[str]:

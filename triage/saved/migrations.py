@@ -26,16 +26,20 @@ def from_revision_1(old: Diagnosis) -> Diagnosis:
 def _process(process: Process) -> Process:
     return replace(
         process,
-        threads=tuple(map(_without_salted_position, process.threads)),
+        threads=tuple(map(_thread, process.threads)),
         task_raised=any(" has raised " in death for death in process.deaths),
     )
 
 
-def _without_salted_position(thread: Thread) -> Thread:
-    """A task's position was Python's `hash`, which differs from one run of triage to the next."""
-    if thread.task is None:
-        return thread
-    return replace(thread, task=replace(thread.task, position=0))
+def _thread(thread: Thread) -> Thread:
+    task, reading = thread.task, thread.reading
+    if task:  # its position was Python's `hash`, which differs from one run of triage to the next
+        task = replace(task, position=0)
+    if (
+        reading and reading.endpoint
+    ):  # who connected was not saved, and a client must not be cleared
+        reading = replace(reading, outbound=True)
+    return replace(thread, task=task, reading=reading)
 
 
 def _group(diagnosis: Diagnosis, group: Group) -> Group:

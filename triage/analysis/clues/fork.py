@@ -13,11 +13,7 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     waiter = resource.first
     reading = waiter.thread.reading
     if reading and reading.owner_fate == "parent":
-        # A lock that the forking thread held keeps its old id, and the child's main thread has it.
-        if process.waits.get(process.main) is not resource:
-            reason = "it may have held it when it called fork"
-            yield Clue(resource, process.main, Strength.HOLDS, reason, besides_holder=True)
-        return
+        return  # the lock's memory has said so
     if left := _left_in_parent(resource, process):
         reason = f"this process was forked, and in its parent {left.place} uses that object"
         yield Clue(resource, None, Strength.BUSY, reason, absence="parent")

@@ -34,6 +34,10 @@ def _stored_owner(resource: Resource, process: IndexedProcess) -> Clues:
         if reading.external:  # the owner may be in a process that we cannot see
             basis = Basis.GUESSED
         yield Clue(resource, None, Strength.HOLDS, reason, basis=basis, absence=reading.owner_fate)
+        # A lock that the forking thread held keeps its old id, and the child's main thread has it.
+        if reading.owner_fate == "parent" and process.waits.get(process.main) is not resource:
+            reason = "it may have held it when it called fork"
+            yield Clue(resource, process.main, Strength.HOLDS, reason, basis=basis)
     elif owner := process.thread_of(reading.owner, resource):
         reason = "the lock's memory names it as the owner"
         yield Clue(resource, owner, Strength.HOLDS, reason, basis=basis)

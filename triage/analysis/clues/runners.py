@@ -51,7 +51,7 @@ def _of_parts(resource: Resource, awaited: Awaited, process: IndexedProcess) -> 
 def _runner(resource: Resource, actor: Actor, serves: bool, frame: int | None) -> Clue:
     if serves:
         reason = "the future is queued for its pool, whose workers are all busy"
-        return _read(resource, actor, reason, relation="pool")
+        return Clue(resource, actor, Strength.HOLDS, reason, basis=Basis.SHOWN, relation="pool")
     if actor.thread.task:
         return _read(resource, actor, "it is that task")
     if frame is None:

@@ -25,11 +25,9 @@ def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
         # The others queue behind the dead thread, so a guess about them would only mislead.
         hung_in_dying = {crash.actors[0] for crash in crashes if crash.actors[0].kind in LOCKS}
         found = [each for each in found if each.is_sure or each.actors[0] in hung_in_dying]
-    faults = [*(each for each in found if each.is_fault), *crashes]
-    faults = [replace(fault, is_stalled=is_stalled(fault, graph)) for fault in faults]
+    faults = [replace(fault, is_stalled=is_stalled(fault, graph)) for fault in (*found, *crashes)]
     in_a_fault: set[Actor] = {actor for fault in faults for actor in fault.everyone}
-    hazards = [*(each for each in found if not each.is_fault), *gil_hazards(graph, in_a_fault)]
-    return (*faults, *hazards, *lead_outcomes(graph, job, in_a_fault))
+    return (*faults, *gil_hazards(graph, in_a_fault), *lead_outcomes(graph, job, in_a_fault))
 
 
 def _crashes(graph: Graph) -> Iterator[Outcome]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.clues.clue import Strength
-from triage.analysis.grading import Evidence
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.evidence import evidence_on_knot
 from triage.analysis.outcomes.outcome import Outcome, Shape
@@ -38,7 +37,7 @@ def knot_outcomes(graph: Graph) -> list[Outcome]:
 
 
 def timed_cycles(graph: Graph) -> Iterator[Outcome]:
-    """A cycle that a timeout breaks is a hazard, unless the timed wait is only tried again."""
+    """A timeout may break a cycle, but the timed wait may also just be tried again."""
     if not any(map(_is_timed_link, graph.waits)):
         return
 
@@ -50,14 +49,10 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
         outcome = _outcome(resources, graph) if graph.stuck.isdisjoint(resources) else None
         if outcome is None or outcome.shape != "cycle" or not _is_worth_a_guess(outcome, graph):
             continue
-        outcome = replace(outcome, queued=tuple(graph.queued_behind(resources, {*outcome.actors})))
-        timed = [actor for actor in outcome.actors if actor.timed]
-        others = [actor for actor in outcome.actors if actor.is_held_up and not actor.timed]
-        if any(actor.has_woken_since(other) for actor in timed for other in others):
-            yield outcome
-        elif all(actor.motion is not Motion.MOVED for actor in timed):
-            evidence = Evidence(outcome.evidence.edges)
-            yield replace(outcome, severity="hazard", evidence=evidence, is_harmless=True)
+        keeps_timing_out = any(actor.motion is Motion.MOVED for actor in outcome.actors)
+        if not keeps_timing_out or any(actor.is_held_up for actor in outcome.actors):
+            queued = graph.queued_behind(resources, set(outcome.actors))
+            yield replace(outcome, queued=tuple(queued))
 
 
 def _is_timed_link(actor: Actor) -> bool:
@@ -106,9 +101,9 @@ def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
         return True
     others = graph.plausible(resource)
     has_unseen = any(clue.absence == "unseen" for clue in others)
-    if first.thread.reach_known:
-        has_input = any(c.actor and c.actor.can_go_on and not c.actor.sleeps for c in others)
-        return not has_unseen and (first.mid_task or not has_input)
+    running = [clue.actor for clue in others if clue.actor and clue.actor.can_go_on]
+    if first.thread.reach_known or (first.awaited and not running):
+        return not has_unseen and (first.mid_task or all(actor.sleeps for actor in running))
     nobody_moves = process.facts.complete and not any(a.can_go_on for a in process.relevant[:1])
     if not TRAITS[first.kind].signalled:
         return first.kind == "gil-handoff" and nobody_moves

@@ -28,6 +28,7 @@ _MOST_TELLING_FIRST: list[Shape] = [
     "contention",
     "overlooked",
     "unanswered",
+    "sleep",
     "silence",
     "computation",
     "unreadable",
@@ -53,7 +54,8 @@ def is_stalled(outcome: Outcome, graph: Graph) -> bool:
     waiters = (waiter for resource in outcome.resources for waiter in resource.waiters)
     lookalikes = graph.process_of(outcome.actors[0]).alike(outcome.actors[0])
     for actor in (*outcome.everyone, *waiters, *lookalikes):
-        if actor.mid_task and actor.is_held_up and not is_unreadable(actor):
+        has_begun_something = actor.mid_task or (outcome.is_fault and not actor.idle)
+        if has_begun_something and actor.is_held_up and not is_unreadable(actor):
             wait = graph.waits.get(actor)
             is_served = wait and any(map(is_at_work, graph.releasers(wait)))
             if actor.kind in (*LOCKS, "gil") or not is_served:
@@ -78,12 +80,14 @@ def _of_each_actor(graph: Graph, job: Job, in_a_fault: set[Actor]) -> Iterator[O
 def _lead_for(actor: Actor, graph: Graph) -> Outcome:
     """The lead for an actor that has no reason. Its shape says what kind of wait it is."""
     resource, thread = graph.waits.get(actor), actor.thread
-    is_known_to_wait = thread.activity or thread.top_missing if actor.kind == "unknown" else False
+    is_known_to_wait = actor.kind == "unknown" and (thread.activity or thread.top_missing)
     is_hidden_wait = actor.kind in ("python-wait", "receive") and not actor.idle
     if is_unreadable(actor) and not (is_known_to_wait or is_hidden_wait):
         return Outcome("unreadable", None, (actor,))
     if is_overlooked(actor, graph):
         return Outcome("overlooked", "stall", (actor,))
+    if actor.kind == "sleep" or (actor.kind == "io" and actor.stack.signal_frame is not None):
+        return Outcome("sleep", "stall", (actor,))
     if resource is None:
         is_transfer = actor.kind in ("receive", "send", "disk", "device", "fifo-open")
         return Outcome("silence" if is_transfer else "unanswered", "stall", (actor,))
@@ -93,7 +97,7 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
         return _lead_for_lock(resource, actor, graph)
     if TRAITS[resource.kind].across and resource.kind not in ("child", "worker"):
         return Outcome("silence", "stall", (actor,), (resource,))
-    if actor.timed and thread.reach_known and not graph.plausible(resource):
+    if actor.timed and actor.awaited and not graph.plausible(resource):
         return Outcome("orphan", "deadlock", (actor,), (resource,))  # it polls in vain
     if worker := next((each for each in graph.releasers(resource) if each.computes), None):
         return Outcome("computation", "stall", (worker,), (resource,))
@@ -125,7 +129,7 @@ def _lead_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Outcome:
 
 def _may_be_holder(clue: Clue, graph: Graph) -> bool:
     actor = clue.actor
-    if actor is None:
+    if actor is None or clue.besides_holder:
         return False
     still_waits_for_it = graph.waits.get(actor) is clue.resource and not has_progressed(actor)
     return not still_waits_for_it and (clue.strength >= Strength.NEARBY or not actor.idle)

@@ -20,6 +20,7 @@ Shape = Literal[
     "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
     "unanswered",  # nothing is seen that would end the wait
     "overlooked",  # a task is ready, but its event loop was not woken
+    "sleep",  # a signal handler, a destructor or an exit sleeps, as if to poll
     "contention",  # a lock whose holder can go on
     "silence",  # a wait for a socket, pipe, file or device
     "computation",  # it uses a core, beneath one call

@@ -13,7 +13,7 @@ _PROSE = re.compile(r"[^<(]*[ =]")
 
 
 def take_out_lookalikes(sections: Sequence[Section]) -> list[Frame]:
-    """Returns the frames taken out. With no better stack, they are all that there is to read, and stay."""
+    """Returns the frames taken out. They stay if there is no better stack to read."""
     printed = (section for section in sections if not section.summed_up)
     bare = (stack for section in printed for stack in section.stacks if not stack.headed)
     lookalikes = dict.fromkeys(filter(_is_lookalike, bare))

@@ -42,14 +42,16 @@ def _compared(before: Thread, after: Thread, same_tools: bool, seconds_apart: fl
         reading=after.reading and _later_reading(before, after, after.reading),
         samples=before.samples + after.samples,
         earlier=before.frames if differs else after.earlier or before.earlier,
-        unmoved_for=0 if differs else _unmoved_for(before, after, seconds_apart),
+        unmoved_for=_unmoved_for(before, after, differs, seconds_apart),
     )
 
 
-def _unmoved_for(before: Thread, after: Thread, seconds_apart: float) -> float:
+def _unmoved_for(before: Thread, after: Thread, differs: bool, seconds_apart: float) -> float:
     """A thread that wakes only to sleep again in the same place has not moved either."""
+    if before.is_busy and after.is_busy:  # if it spins for a lock, its innermost frames vary
+        return seconds_apart
     old, new = before.reading, after.reading
-    if old is None or new is None or _has_moved(before.task, after.task):
+    if old is None or new is None or differs or _has_moved(before.task, after.task):
         return 0
     if old.steady and new.steady and (old.kind, old.address) == (new.kind, new.address):
         return max(after.unmoved_for, (old.since or 0) + seconds_apart)
