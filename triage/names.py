@@ -65,7 +65,7 @@ def is_anonymous(frame: Frame) -> bool:
 
 @lru_cache(maxsize=_MOST_NAMES)
 def _enclosing(function: str, python: bool) -> str | None:
-    """Of a lambda: the function that it was written in, as far as its name says."""
+    """The function that a lambda was written in, as far as its name says."""
     name = function if python else bare_name(function)
     if _BARE.fullmatch(name):
         return None

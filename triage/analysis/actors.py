@@ -93,7 +93,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
 
     @property
     def seconds_in_wait(self) -> float:
-        """For how long it is known to have been in this wait. A poller wakes, but stays in it."""
+        """Returns how long it is known to have been in this wait, which a poller stays in."""
         if self.kind == "running" or (self.thread.is_busy and self.motion is Motion.MOVED):
             return 0
         asleep_for = self.since if self.motion is Motion.STILL else None

@@ -1,4 +1,4 @@
-"""Of the locks that a thread's frames use: the one that it asks for, and those that it may hold."""
+"""Sorts the locks that a thread's frames use into the one it asks for and those it may hold."""
 
 from triage.analysis.actors import Actor
 from triage.model.kinds import LOCKS
@@ -19,7 +19,7 @@ def wanted(actor: Actor) -> LockUse | None:
 
 
 def in_scope(actor: Actor) -> list[LockUse]:
-    """In the order that they were taken. Bare pointers come last, the innermost first."""
+    """Returns the locks in the order that they were taken, and then the bare pointers."""
     site = max(actor.stack.sites, default=0) if wanted(actor) else -1
     asking = (use for use in actor.thread.locks if use.state == "taking" and use.frame <= site)
     others = {*asking, leak_of(actor)}

@@ -86,7 +86,7 @@ class IndexedProcess:
 
     @cached_property
     def object_uses(self) -> dict[str, list[tuple[Actor, ObjectUse]]]:
-        """By the key of the Python object."""
+        """Maps the key of each Python object to the actors that use it."""
         found: dict[str, list[tuple[Actor, ObjectUse]]] = defaultdict(list)
         for actor in self.actors:
             for use in actor.thread.uses:
@@ -126,7 +126,7 @@ class IndexedProcess:
         return self._places.get((landmark, key), [])[:MOST_WEIGHED] if key else []
 
     def others_at(self, landmark: Landmark, key: object, resource: Resource) -> list[Place]:
-        """As `found_at`, without the resource's own waiters."""
+        """Does what `found_at` does, but leaves out the resource's own waiters."""
         places = self.found_at(landmark, key)
         return [place for place in places if self.waits.get(place[0]) is not resource]
 

@@ -68,7 +68,7 @@ def is_overlooked(actor: Actor, graph: Graph) -> bool:
 
 
 def _reason_to_wait_alone(actor: Actor, graph: Graph) -> Reason | None:
-    """For a wait on time, a device or the outside world."""
+    """The reason for an actor that waits on time, a device or the outside world."""
     process = graph.process_of(actor)
     if actor.kind == "sleep":
         # A signal handler, a destructor or an exit that sleeps is polling for something.
@@ -192,7 +192,7 @@ def _will_come_back(peer: Actor, resource: Resource) -> bool:
 
 
 def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:
-    """For a wait with no owner. Only a fact clears a waiter that is in the middle of a task."""
+    """Whether a wait with no owner will end. Only a fact clears a waiter that is mid-task."""
     process, best = graph.process_of(waiter), graph.best[resource]
     if best and all(clue.is_fact for clue in best):
         return any(clue.actor or not waiter.is_held_up for clue in best)

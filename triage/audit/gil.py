@@ -52,7 +52,7 @@ class Audit:
         return self
 
     def keep_shim(self) -> None:
-        """For a daemon that is left running, which loads it at each exec."""
+        """Leaves the shim for a daemon that runs on, which loads it at each exec."""
         self._keeps_shim = True
 
     def __exit__(self, *_: object) -> None:
@@ -74,7 +74,7 @@ class Audit:
         }
 
     def diagnosis(self, catalogue: Catalogue) -> Diagnosis | None:
-        """None if there is nothing to report."""
+        """Returns None if there is nothing to report."""
         hits: Counter[str] = Counter()
         records: dict[str, list[str]] = {}
         with self._records as log:

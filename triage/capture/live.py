@@ -69,7 +69,7 @@ def matching(pattern: str) -> list[int]:
 
 
 def read_waits(pids: Sequence[int]) -> Snapshot:
-    """From /proc alone, with no frames. Processes that cannot be read are left out."""
+    """Reads /proc alone, and no frames. Processes that cannot be read are left out."""
     with ExitStack() as opened:
         processes, _ = _open(pids, opened)
         descriptors = Descriptors()

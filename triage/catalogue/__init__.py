@@ -94,7 +94,7 @@ class Catalogue:
         return self._merged(by_name, by_place, self._of_method(method), self._of_class(scope))
 
     def _method_words(self, method: str) -> tuple[frozenset[str], frozenset[str]]:
-        """Those that some entry has: of its first and last words, and of all."""
+        """Returns the name's outer words, and all its words, as far as some entry has them."""
         words = words_in(method)
         return self._words.intersection(words[:1] + words[-1:]), self._words.intersection(words)
 
@@ -120,7 +120,7 @@ class Catalogue:
 
 
 class _Index:
-    """For each of an entry's three conditions, the entries that a given text satisfies."""
+    """Finds, for each of an entry's three conditions, the entries that a text satisfies."""
 
     def __init__(self, entries: list[tuple[int, Entry]]) -> None:
         self.names = Globs({n: list(map(bare_name, e.match)) for n, e in entries}).matching

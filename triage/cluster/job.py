@@ -108,7 +108,7 @@ def _launched(via: str, command: list[str]) -> Iterator["subprocess.Popen[bytes]
 
 
 def _lines(launcher: "subprocess.Popen[bytes]", deadline: float) -> Iterator[str]:
-    """Both of its streams, and an empty line now and then to keep progress showing."""
+    """Yields the lines of both streams, and an empty one now and then to keep progress showing."""
     with selectors.DefaultSelector() as selector:
         for stream in filter(None, (launcher.stdout, launcher.stderr)):
             selector.register(stream, selectors.EVENT_READ, bytearray())

@@ -37,12 +37,12 @@ class Case:
 
     @cached_property
     def objects(self) -> list[Actor]:
-        """Those of its actors that wait on a Python object other than a task."""
+        """The actors that wait on a Python object other than a task."""
         return [actor for actor in self.actors if actor.awaited and actor.kind != "task"]
 
     @cached_property
     def signalled(self) -> Actor | None:
-        """If the one wait that is not for a thread, task or child is on a Python object: whose."""
+        """The actor that waits on a Python object, if all the others only join."""
         others = [actor for actor in self.actors if actor.kind not in JOINS]
         is_one = len({(a.awaited.key, a.awaited.action) if a.awaited else a for a in others}) == 1
         return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
@@ -68,7 +68,7 @@ class Case:
 
     @cached_property
     def self_held(self) -> Clue | None:
-        """Of a lone actor that waits for itself: the clue that says so."""
+        """If a lone actor waits for itself, the clue that says so."""
         alone = len(self.actors) == 1 and self.outcome.shape == "cycle"
         return self.clues[0] if alone else None
 
@@ -81,14 +81,14 @@ class Case:
         return next((actor for actor in self.actors if actor.kind in kinds), None)
 
     def hold_on(self, waiter: Actor) -> Clue:
-        """In a cycle: the clue on who keeps this actor waiting."""
+        """The clue on who keeps this actor of a cycle waiting."""
         return self.graph.best[self.graph.waits[waiter]][0]
 
     def holder_for(self, waiter: Actor) -> Actor:
         return self.hold_on(waiter).actor or waiter
 
-    def with_relation(self, duty: Relation) -> list[Clue]:
-        return [clue for clue in self.clues if clue.relation == duty]
+    def with_relation(self, relation: Relation) -> list[Clue]:
+        return [clue for clue in self.clues if clue.relation == relation]
 
     def messages(self, role: Role) -> list[str]:
         return self.graph.catalogue.messages_with(role, self.graph.snapshot.messages)

@@ -38,11 +38,11 @@ class LockSites:
         }
         answers = lock_variables.read(self._unwinder, asked)
         readings = (thread.reading for thread in process.threads)
-        waited = {r.address for r in readings if r and r.address and r.kind in LOCKS}
+        wanted = {r.address for r in readings if r and r.address and r.kind in LOCKS}
         result = {}
         for tid, thread in threads.items():
             uses = list(self._uses(thread, stated[tid], answers.get(tid, {})))
-            result[tid] = replace(thread, locks=(*uses, *self._pointers(thread, waited)))
+            result[tid] = replace(thread, locks=(*uses, *self._pointers(thread, wanted)))
         return replace(process, threads=tuple(result.get(t.tid or 0, t) for t in process.threads))
 
     def _own(self, thread: Thread) -> Iterator[tuple[int, Frame]]:
@@ -51,7 +51,7 @@ class LockSites:
                 yield index, frame
 
     def _statements(self, threads: Mapping[int, Thread]) -> dict[int, dict[int, list[Statement]]]:
-        """By thread and frame."""
+        """Finds the statements that take a lock, by thread and frame."""
         frames = {(tid, i): f for tid, thread in threads.items() for i, f in self._own(thread)}
         found = {
             at: statements_before(self._source_path(frame.file), frame.line, is_anonymous(frame))

@@ -33,7 +33,7 @@ def function_at(path: Path, line: int, in_closure: bool) -> Node | None:
 
 
 def nodes_in(parent: Node, nested: bool = False) -> Iterator[Node]:
-    """In the order of the text. Only with `nested` are the functions inside it entered."""
+    """Yields them in the order of the text. It enters inner functions only with `nested`."""
     pending = parent.named_children[::-1]
     while pending:
         yield (node := pending.pop())

@@ -26,7 +26,7 @@ class ReachHints:
         self._objects: dict[int, None] = {}  # the locks, queues and futures met so far
 
     def added_to(self, process: Process, wanted: set[str]) -> Process:
-        """Of all that is reached, only the `wanted` objects are kept."""
+        """Keeps only the `wanted` objects, of all those that are reached."""
         threads = [self._with_reach(thread) for thread in process.threads]
         handler_uses = self._handler_uses()
         by_hooks, owned = self._hook_uses(), self._recorded_holds()

@@ -83,7 +83,7 @@ class Sources:
         self._usages: dict[object, Usage] = {}
 
     def usage(self, code: Code) -> Usage:
-        """Of a call that has not begun."""
+        """What a call that has not begun will use."""
         if code.address not in self._usages:
             scope = self._scope(code)
             nodes = list(_within(scope)) if scope else None
@@ -91,7 +91,7 @@ class Sources:
         return self._usages[code.address]
 
     def usage_ahead(self, code: Code, line: int, callee: str | None) -> Usage:
-        """Of a frame that is on this line, in a call to a function of that name."""
+        """What a frame will still use, if it is on this line and in a call to `callee`."""
         if (key := (code.address, line, callee)) not in self._usages:
             scope = self._scope(code)
             nodes = list(_ahead(scope, line, callee)) if scope else None
@@ -165,7 +165,7 @@ class _File:
 
     @cached_property
     def scopes(self) -> dict[int, list[ast.AST]]:
-        """By their first line, which is their first decorator's."""
+        """Maps the first line of each scope, which is its first decorator's, to the scope."""
         scopes: dict[int, list[ast.AST]] = {}
         for node in ast.walk(self.tree):
             if isinstance(node, _SCOPES):
@@ -250,7 +250,7 @@ def _calls(nodes: list[ast.AST], verb: str) -> Iterator[tuple[tuple[str, ...], a
 
 
 def _path(node: ast.AST) -> tuple[str, ...]:
-    """Empty unless it is a name, or attributes of one."""
+    """The parts of a name, or of attributes of one. Any other expression has none."""
     attributes: list[str] = []
     while isinstance(node, ast.Attribute):
         attributes.insert(0, node.attr)

@@ -120,7 +120,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
         return self.processes[ref.process].threads[ref.thread]
 
     def frame_in(self, column: Column, step: Step, index: int) -> Frame:
-        """As the step shows it."""
+        """Returns the frame as the step shows it."""
         frame = self.thread(column.thread).frames[index]
         return replace(frame, line=step.line, source=step.source) if step.line else frame
 

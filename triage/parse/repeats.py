@@ -135,7 +135,7 @@ class StackCache:
 
 
 def _known(body: str, frames: list[Frame]) -> _Known | None:
-    """None unless the text is these frames, one to a line, with pointers in arguments only."""
+    """The text must be these frames, one to a line, with pointers in arguments only."""
     lines = body.rstrip("\n").split("\n")[1:]
     if not len(lines) == body.count("\n#") == len(frames):
         return None

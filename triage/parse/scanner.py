@@ -62,7 +62,7 @@ def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
     """The first is again large enough to survey."""
     from triage.parse.clean.log_filter import LogFilter
 
-    kept = LogFilter(phrases).sifted(chunks)
+    kept = LogFilter(phrases).filtered(chunks)
     first, size = [], 0
     for chunk in kept:
         first.append(chunk)
@@ -119,7 +119,7 @@ class _LineReader:
 
 
 def _whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
-    """At least one chunk, each without its last line end. The first is large enough to survey."""
+    """Yields chunks without their last line end. The first is large enough to survey."""
     held, wanted = "", _SAMPLE_SIZE
     for piece in pieces:
         held += piece

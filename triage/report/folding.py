@@ -64,7 +64,7 @@ def runs_of(
 
 
 def abridged(runs: Sequence[Run], most: int, wanted: Collection[int] = ()) -> list[Run]:
-    """Without the middle of a long stack, but for what is wanted. A recursion counts once."""
+    """Drops the middle of a long stack, but for what is wanted. A recursion counts once."""
     indexes = [i for run in runs for i in run.span[: run.period if run.is_recursion else None]]
     if len(indexes) <= most:
         return list(runs)
@@ -118,7 +118,7 @@ def _by_owner(span: range, runtime: set[int]) -> Iterator[Run]:
 
 
 def _stretches(span: range, chosen: set[int]) -> Iterator[range]:
-    """In turn, of indexes that are chosen and of those that are not."""
+    """Yields stretches of chosen indexes, and of the others, in turn."""
     for _, members in groupby(span, key=chosen.__contains__):
         indexes = list(members)
         yield range(indexes[0], indexes[-1] + 1)

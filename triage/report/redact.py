@@ -96,12 +96,12 @@ def _lock_addresses(diagnosis: Diagnosis) -> set[int | None]:
 
 
 def _digest(address: str) -> str:
-    """The same in every capture, so that two redacted ones can still be compared."""
+    """The digest is the same in every capture, so that two redacted ones can be compared."""
     return f"#{crc32(address.encode()):x}"
 
 
 def _aliases_of_endpoints(diagnosis: Diagnosis) -> dict[str, str]:
-    """For peers' addresses and the files that threads wait on, the longest first."""
+    """Names for peers' addresses and the files that threads wait on, the longest first."""
     readings = (thread.reading for process in diagnosis.processes for thread in process.threads)
     ends = dict.fromkeys(
         r.endpoint for r in readings if r and r.endpoint and _PLACE.search(r.endpoint)

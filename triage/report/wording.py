@@ -38,7 +38,7 @@ def grade(finding: Finding) -> str:
 
 
 def heading(finding: Finding) -> str:
-    """Of one that the report does not open with."""
+    """The heading of a finding that the report does not open with."""
     if finding.severity == "stall":
         return "Lead"
     return f"{finding.severity.capitalize()} ({finding.confidence})"
@@ -55,8 +55,8 @@ def next_label(diagnosis: Diagnosis) -> str:
 
 
 def untold_piles(diagnosis: Diagnosis) -> list[str]:
-    told = {lead.summary for lead in diagnosis.leads}
-    return [pile.text for pile in diagnosis.pile_ups if pile.text not in told]
+    mentioned = {lead.summary for lead in diagnosis.leads}
+    return [pile.text for pile in diagnosis.pile_ups if pile.text not in mentioned]
 
 
 def whereabouts(diagnosis: Diagnosis) -> list[str]:
@@ -122,15 +122,17 @@ def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
 def other_threads(diagnosis: Diagnosis) -> list[str]:
     """A sentence each for the threads that no finding or pile-up blames."""
     sentences = []
-    told = {ref for finding in diagnosis.findings for ref in finding.threads}
-    if queued := tuple({r: None for f in diagnosis.findings for r in f.queued if r not in told}):
+    mentioned = {ref for finding in diagnosis.findings for ref in finding.threads}
+    if queued := tuple(
+        {r: None for f in diagnosis.findings for r in f.queued if r not in mentioned}
+    ):
         verb = "is" if _is_one(diagnosis, queued) else "are"
         sentences.append(f"{threads_title(diagnosis, queued)} {verb} queued behind this.")
-        told.update(queued)
-    told.update(ref for pile in diagnosis.pile_ups for ref in pile.threads)
-    other = "other " if told else ""
+        mentioned.update(queued)
+    mentioned.update(ref for pile in diagnosis.pile_ups for ref in pile.threads)
+    other = "other " if mentioned else ""
     for state in ("blocked", "active", "idle"):
-        groups = [g for g in diagnosis.groups if g.state == state and g.threads[0] not in told]
+        groups = [g for g in diagnosis.groups if g.state == state and g.threads[0] not in mentioned]
         if refs := [ref for group in groups for ref in group.threads]:
             places = list(
                 filter(None, dict.fromkeys(group_place(diagnosis, g) for g in groups[:20]))

@@ -1,7 +1,7 @@
 """Lead: a thread uses a core and stays beneath one call.
 
 It was running at every reading, and its outer frames did not change. An endless loop and a long
-computation look the same, so this never stands in the way of `no-deadlock`.
+computation look the same, so by itself this does not stand in the way of `no-deadlock`.
 
 Check that the loop can end.
 """

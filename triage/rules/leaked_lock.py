@@ -2,8 +2,7 @@
 
 An early return or an exception skipped the unlock, and the thread went back to its loop. The
 function that leaked the lock is on no stack any more. A loop that keeps a lock on purpose while it
-waits looks the same, so this is `possible` unless the source shows that early exit, the owner is
-one of a pool's several idle workers, or no thread can run.
+waits looks the same, so this is `possible` unless no thread can run.
 
 Release the lock on every path, with a guard object where the language has one.
 """

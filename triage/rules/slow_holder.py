@@ -1,7 +1,8 @@
 """Lead: threads queue for a lock whose holder works, sleeps or waits for input.
 
 They go on when the holder does, so it is no deadlock. If the holder never finishes, as in an
-endless loop or a read with no timeout, the program hangs all the same.
+endless loop or a read with no timeout, the program hangs all the same. After 2.5 s the
+verdict is `stalled`.
 
 Look at what the holder does, and move the slow part out of the lock.
 """

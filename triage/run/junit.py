@@ -36,7 +36,7 @@ def junit_xml(results: Iterable[Result], suite_name: str, prefix: str | None) ->
 
 
 def _address(test: str) -> list[str]:
-    """As pytest names it: `a/b.py::C::f[1]` -> `a.b`, `C`, `f[1]`."""
+    """Splits the test's name as pytest does: `a/b.py::C::f[1]` -> `a.b`, `C`, `f[1]`."""
     path, bracket, parameters = test.partition("[")
     file, *names = path.split("::")
     *scopes, name = file.removesuffix(".py").replace("/", "."), *names

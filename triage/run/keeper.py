@@ -37,7 +37,7 @@ _MOST_QUEUED = 1 << 16
 
 
 class _Signal(NamedTuple):
-    """One that reached the wrapper, at some time between these two."""
+    """A signal that reached the wrapper, at some time between these two."""
 
     number: int
     earliest: float

@@ -54,7 +54,7 @@ def end_all(pids: Callable[[], Sequence[int]], politely: bool) -> None:
     if politely:
         send_all(alive(), signal.SIGTERM)
     began = time.monotonic()
-    while alive() and (waited := time.monotonic() - began) < 5 * _GRACE:
-        if not politely or waited > _GRACE:
+    while alive() and (elapsed := time.monotonic() - began) < 5 * _GRACE:
+        if not politely or elapsed > _GRACE:
             send_all(alive(), signal.SIGKILL)
         time.sleep(0.02)

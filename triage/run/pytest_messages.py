@@ -22,7 +22,7 @@ class Running(Struct, tag=True):
 
 
 class Result(Struct, tag=True):
-    """Of a test's setup, call or teardown."""
+    """The result of a test's setup, call or teardown."""
 
     test: str
     seconds: float

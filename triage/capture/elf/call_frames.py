@@ -53,7 +53,7 @@ class CallFrames:
         return memory.is_code(address) and self._machine.ends_in_call(memory.read(address - 8, 8))
 
     def _callee(self, address: int) -> int | None:
-        """Of the `call rel32` or `call *rel32(%rip)` that returns to this address."""
+        """The target of the `call rel32` or `call *rel32(%rip)` that returns to this address."""
         memory = self._image.memory
         if not memory.is_code(address):
             return None
@@ -117,7 +117,7 @@ class CallFrames:
         return caller
 
     def _word(self, task: Task, address: int) -> int:
-        """From the copy of the stack, which is as it was when the registers were read."""
+        """Reads the copy of the stack, which is as it was when the registers were read."""
         if 0 <= address - task.start <= len(task.stack) - 8:
             return int(struct.unpack_from("<Q", task.stack, address - task.start)[0])
         return self._image.memory.u64(address)

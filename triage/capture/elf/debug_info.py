@@ -27,7 +27,7 @@ class DebugInfo:
         self._rows, self._functions = cache(self._read_rows), cache(self._read_functions)
 
     def frames(self, address: int) -> list[Frame]:
-        """Innermost first, for an address as linked. Empty if nothing is known in time."""
+        """Returns the frames at a linked address, innermost first, or none if time runs out."""
         if self._dwarf is None or time.monotonic() > self._deadline:
             return []
         try:

@@ -27,7 +27,7 @@ class Task:
 
     @property
     def words(self) -> memoryview:
-        """From the stack pointer up."""
+        """The stack's words, from the stack pointer up."""
         return memoryview(self.stack)[_RED_ZONE : len(self.stack) & ~7].cast("Q")
 
     def offset_of(self, slot: int) -> int:

@@ -114,7 +114,7 @@ def _file_table(paths: Mapping[Module, str]) -> bytes:
 
 
 def _without_features(auxv: bytes) -> bytes:
-    """Or gdb looks for registers that we do not copy, such as those of pointer authentication."""
+    """With them, gdb would look for registers that we do not copy, as for pointer signing."""
     entries = struct.iter_unpack("<2Q", auxv[: len(auxv) & ~15])
     return b"".join(struct.pack("<2Q", *entry) for entry in entries if entry[0] not in _AT_HWCAPS)
 

@@ -59,7 +59,7 @@ class Module:
         return entry(index) if index >= 0 else None
 
     def variables(self) -> list[tuple[int, bytes]]:
-        """Its writable data, as an address and the bytes there."""
+        """The module's writable data, as an address and the bytes there."""
         last = max((s for s in self.segments if s.kind == PT_LOAD), key=lambda s: s.address)
         start, dynamic = last.address + self.bias, self.segment(PT_DYNAMIC)
         # A core of ours has its own version of the dynamic section.

@@ -48,7 +48,7 @@ class SymbolTable:
         return demangled(text), address - value
 
     def address_of(self, name: str) -> int | None:
-        """As linked. A name may be stored as the tail of a longer one."""
+        """Returns the address as linked. A name may be stored as the tail of a longer one."""
         ends = re.finditer(re.escape(name.encode()) + b"\0", self._names)
         offsets = {found.start() for found in ends}
         return next((value for value, _, _, at in self._symbols if at in offsets), None)
@@ -56,7 +56,7 @@ class SymbolTable:
 
 @lru_cache(maxsize=64)
 def symbols_of(path: str, tables: tuple[str, ...] = (".symtab", ".dynsym")) -> SymbolTable:
-    """From the first of these tables that the file has."""
+    """Reads the first of these tables that the file has."""
     for name, strings in ((table, _STRINGS[table]) for table in tables):
         with suppress(KeyError, *_UNREADABLE), Path(path).open("rb") as file:
             sections = _sections(path)

@@ -74,7 +74,7 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
 
 
 def _unstopped(process: LiveProcess, tid: int) -> Task | None:
-    """From the stack pointer of its call. The copy is good only if it stayed there meanwhile."""
+    """Copies from its call's stack pointer. The copy is good only if it stayed there meanwhile."""
     machine, task = process.machine, None
     for _ in range(_TRIES):
         if call := procfs.call(process.pid, tid, machine):

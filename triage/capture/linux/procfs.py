@@ -38,7 +38,7 @@ _STATUS = re.compile(
 
 
 class Sample(NamedTuple):
-    """One look at one thread."""
+    """One reading of one thread."""
 
     name: str
     state: str
@@ -58,7 +58,7 @@ class Usage(NamedTuple):
 
 
 def text(path: str) -> str:
-    """Empty if the process has gone or is not ours to read."""
+    """Returns an empty text if the process has gone or is not ours to read."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - this runs per thread, per poll
             return file.read().decode(errors="replace")
@@ -179,7 +179,7 @@ def is_forked(pid: int) -> bool:
 
 
 def exit_status(pid: int) -> int | None:
-    """Of a zombie. Negative for a signal."""
+    """The status of a zombie, which is negative for a signal."""
     codes = [] if is_alive(pid) else _numbers(pid, _EXIT_CODE)
     return os.waitstatus_to_exitcode(codes[0]) if codes else None
 

@@ -36,7 +36,7 @@ class StackSample(NamedTuple):
 
 
 def stack_samples(tids: Iterable[int], machine: Machine) -> dict[int, StackSample]:
-    """Empty where perf events are forbidden, as they often are for other users than root."""
+    """Returns none where perf events are forbidden, as they often are for users other than root."""
     if procfs.status(os.getpid()).get("Seccomp", "0") != "0":
         return {}  # a filter may kill us for asking
     found: dict[int, StackSample] = {}

@@ -11,7 +11,7 @@ _LAST_RAN = re.compile(r"^se\.exec_start\s*:\s*([\d.]+)", re.M)  # milliseconds
 
 
 def seconds_asleep(pid: int, tids: Iterable[int]) -> dict[int, float]:
-    """Empty if the kernel does not say. A signal or a stop, ours too, starts the count again."""
+    """The kernel may not say. A signal or a stop, ours too, starts the count again."""
     last_runs = {
         tid: (procfs.last_processor(pid, tid), last)
         for tid in tids

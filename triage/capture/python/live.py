@@ -75,7 +75,7 @@ def _surroundings(
 
 
 def _shared_files() -> dict[str, list[int]]:
-    """From each semaphore's file to the processes that map it."""
+    """Maps each semaphore's file to the processes that map it."""
     mappers: dict[str, list[int]] = {}
     for pid in procfs.all_pids():
         lines = procfs.text(f"/proc/{pid}/maps").splitlines()

@@ -56,7 +56,7 @@ class PythonReader:
 
     @property
     def last_sample(self) -> PythonSample | None:
-        """None where the objects of this Python cannot be read."""
+        """Is None where the objects of this Python cannot be read."""
         has_objects = self._samples and self._samples[-1].view.heap.layout.objects
         return self._samples[-1] if has_objects else None
 
@@ -114,7 +114,7 @@ def _wait_of(task: ActorSample) -> object:
 
 
 def _polls(seen: ActorSample) -> bool:
-    """As in `while not stop.wait(1)`, which sleeps on a new lock each time."""
+    """Whether it sleeps on a new lock each time, as `while not stop.wait(1)` does."""
     wait = None if seen.task else seen.awaited
     return wait is not None and (wait.timed or wait.kind == "file-lock")
 

@@ -213,6 +213,6 @@ class _Needs:
 
 
 def _beyond_wait(frames: list[PyFrame], waiting: int, subject: int) -> list[PyFrame]:
-    """Without the library's frames that are the wait itself."""
+    """Drops the library's frames that are the wait itself."""
     last = max((i for i, frame in enumerate(frames[:waiting]) if frame.self == subject), default=-1)
     return frames[last + 1 :]

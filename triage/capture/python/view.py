@@ -57,7 +57,7 @@ class View:
         self.heap, self.frames = interpreter.heap, interpreter.frames
 
     def key(self, obj: int) -> str:
-        """Of an object that only this process has."""
+        """The key of an object that only this process has."""
         return f"{self.surroundings.pid}:{obj:x}"
 
     def is_standard(self, frame: PyFrame) -> bool:

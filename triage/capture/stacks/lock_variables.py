@@ -34,7 +34,7 @@ class Guard(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """Of one frame."""
+    """What gdb says of one frame."""
 
     guards: tuple[Guard, ...] = ()
     values: dict[str, Lock] = {}
@@ -52,7 +52,7 @@ def key(frame: Frame) -> str:
 def read(
     unwinder: Unwinder, asked: Mapping[Task, Mapping[str, list[str]]]
 ) -> Mapping[int, Answers]:
-    """By thread. `asked` has the expressions of each own frame. Empty without a gdb with Python."""
+    """Asks gdb for the expressions of each own frame, by thread. It needs a gdb with Python."""
     from triage.capture.stacks.debuggers import gdb  # slow to load
 
     program = next((each.program for each in installed() if each.name == "gdb"), None)

@@ -22,7 +22,7 @@ Record = dict[str, Any]
 
 
 def _name(kind: Any) -> str:
-    """Without template arguments."""
+    """The type's name without its template arguments."""
     name = str(kind.unqualified().name or kind.strip_typedefs().unqualified().name or "")
     while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
         name = shorter

@@ -1,4 +1,4 @@
-"""Which frames of a running or polling thread stay put, from a few looks at its stack."""
+"""Which frames of a running or polling thread stay put, from a few samples of its stack."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -27,20 +27,20 @@ def with_steady_frames(
         if thread.tid in tasks and (thread.is_busy or _polls(thread, catalogue))
     }
     slots = {i: _return_slots(threads[i], task, unwinder) for i, task in watched.items()}
-    looks: dict[int, list[bytes]] = {index: [] for index in watched}
+    samples: dict[int, list[bytes]] = {index: [] for index in watched}
     for _ in range(_LOOKS if watched else 0):
         time.sleep(_INTERVAL)
         for index, task in watched.items():
             size = max(slots[index].values(), default=0) + _WORD
-            look = image.memory.read(task.start, size)
-            looks[index].append(unsigned(look, image.machine, image.memory))
+            sample = image.memory.read(task.start, size)
+            samples[index].append(unsigned(sample, image.machine, image.memory))
     result = list(threads)
     for index, task in watched.items():
         thread = threads[index]
         # A poller that gets somewhere comes back by the same calls, and only its locals differ.
-        frozen = _frozen(task, slots[index], looks[index], locals_too=_polls(thread, catalogue))
+        steady = _steady(task, slots[index], samples[index], locals_too=_polls(thread, catalogue))
         depth = len(thread.frames)
-        result[index] = replace(thread, steady_frames=depth - min(frozen, default=depth))
+        result[index] = replace(thread, steady_frames=depth - min(steady, default=depth))
     return tuple(result)
 
 
@@ -52,7 +52,7 @@ def _polls(thread: Thread, catalogue: Catalogue) -> bool:
 
 
 def _return_slots(thread: Thread, task: Task, unwinder: Unwinder) -> dict[int, int]:
-    """From a frame to where its return address lies in the copy of the stack."""
+    """Maps each frame to where its return address lies in the copy of the stack."""
     slots: dict[int, int] = {}
     pointers = list(unwinder.code_pointers(task))
     for index, frame in enumerate(thread.frames):
@@ -63,13 +63,13 @@ def _return_slots(thread: Thread, task: Task, unwinder: Unwinder) -> dict[int, i
     return slots
 
 
-def _frozen(task: Task, slots: dict[int, int], looks: list[bytes], locals_too: bool) -> list[int]:
+def _steady(task: Task, slots: dict[int, int], samples: list[bytes], locals_too: bool) -> list[int]:
     """The frames that, with all further out, are as they were when the stack was copied."""
-    frozen = []
+    steady = []
     outer = max(slots.values(), default=0)
     for index, at in reversed(slots.items()):
         span = slice(at, outer if locals_too else at + _WORD)
-        if any(look[span] != task.stack[span] for look in looks):
+        if any(sample[span] != task.stack[span] for sample in samples):
             break
-        frozen.append(index)
-    return frozen
+        steady.append(index)
+    return steady

@@ -54,7 +54,7 @@ def gil_holder(memory: Memory, gil: int, thread_of: Callable[[int], int | None])
 
 
 def gil_switches(memory: Memory, gil: int) -> tuple[int, ...]:
-    """Equal twice only if the GIL did not change hands in between."""
+    """Two results are equal only if the GIL did not change hands in between."""
     return memory.unpack("QI4xQ", gil + 8)
 
 

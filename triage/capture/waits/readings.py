@@ -102,7 +102,9 @@ class LiveProcess:
         """Whether each of these threads that is ours has run since the first reading."""
         ours = (tid for tid in self._first if tid in tids)
         now = ((tid, procfs.sample(self.pid, tid, self.machine)) for tid in ours)
-        return all(not look or look.switches != self._first[tid].switches for tid, look in now)
+        return all(
+            not sample or sample.switches != self._first[tid].switches for tid, sample in now
+        )
 
     def calls_now(self) -> dict[int, Call | None]:
         return {tid: procfs.call(self.pid, tid, self.machine) for tid in self._first}
@@ -157,7 +159,7 @@ class LiveProcess:
     def _samples(self) -> dict[int, Sample]:
         tids = procfs.thread_ids(self.pid)
         samples = {tid: s for tid in tids if (s := procfs.sample(self.pid, tid, self.machine))}
-        # A thread that waits for the GIL wakes every 5 ms, so one look can miss its wait.
+        # A thread that waits for the GIL wakes every 5 ms, so one sample can miss its wait.
         for _ in range(_RETRIES):
             awake = [tid for tid, sample in samples.items() if sample.call is None]
             if not awake:

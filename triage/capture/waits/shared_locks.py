@@ -108,7 +108,7 @@ def _locks_held_by(pid: int) -> int:
 
 
 def with_owners_process(reading: Reading, folder: str, memory: Memory) -> Reading:
-    """Of a process-shared mutex whose stored owner is not one of this process's threads."""
+    """Finds the process of a shared mutex's owner, which is not one of this process's threads."""
     shared = memory.mapping_at(reading.address or 0)
     # The id is one of the owner's PID namespace, which we can look up only if it is ours.
     if not (shared and reading.owner and _namespace(folder) == _namespace("/proc/self")):

@@ -39,7 +39,7 @@ class LogFilter:
     def __init__(self, phrases: Iterable[str]) -> None:
         self._cues = _CUES | {phrase: re.escape(phrase) for phrase in phrases}
 
-    def sifted(self, chunks: Iterable[str]) -> Iterator[str]:
+    def filtered(self, chunks: Iterable[str]) -> Iterator[str]:
         """Chunks are whole lines without the last line end. A blank line stands for the rest."""
         before: str | None = None
         follows_cue = False
@@ -72,7 +72,7 @@ class LogFilter:
 
 
 def _cut(text: str, size: int, most: int = -1) -> list[str]:
-    """At the first line end after each `size` characters."""
+    """Cuts the text at the first line end after each `size` characters."""
     parts: list[str] = []
     start = 0
     while len(parts) != most and (end := text.find("\n", start + size)) >= 0:

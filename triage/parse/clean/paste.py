@@ -137,7 +137,7 @@ class Paste:
             self._hold(stream, raw, text, indent)
 
     def last_line(self) -> tuple[str, Dump]:
-        """Its prefix, and the dump that it belongs to."""
+        """The last line's prefix, and the dump that it belongs to."""
         return self._stream.raw[: self._stream.indent], self._stream.dump
 
     def is_like_last(self, prefix: str) -> bool:

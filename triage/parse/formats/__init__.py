@@ -25,7 +25,7 @@ _SIGNS = {
 
 
 def formats_for(text: str | None) -> list[Format]:
-    """Those that the text may hold. With no text, all."""
+    """The formats that the text may hold, or all of them if there is no text."""
     names = [module.name for module in pkgutil.iter_modules(__path__)]
     if text is not None:
         names = [name for name in names if any(sign in text for sign in _SIGNS.get(name, [""]))]

@@ -157,7 +157,7 @@ def _header(found: Found, dump: Dump) -> State:
 
 
 def _row(found: Found, dump: Dump) -> State:
-    """Of `info threads`."""
+    """Reads a row of `info threads`."""
     stack = dump.begin_thread(_stack(*found.groups()[1:6]))
     address = found[7] and re.fullmatch("[0-9a-f]+", found[7])
     text = found.string[found.end() :]
@@ -220,7 +220,7 @@ def _value(found: Found, dump: Dump) -> State | None:
 
 
 def _printed_owner(line: str, dump: Dump) -> PrintedOwner | None:
-    """From a whole mutex, or from its `__owner` printed alone."""
+    """Reads the owner from a whole mutex, or from its `__owner` printed alone."""
     command = dump.command[:300]
     found = _BARE_NUMBER.match(line) if command.endswith("__owner") else _OWNER.search(line)
     if found is None:
@@ -263,7 +263,7 @@ def _usual_frame(line: str, start: int) -> Frame | None:
 
 
 def plain_blocks(text: str) -> tuple[str, list[Block]]:
-    """For the shortcut that large dumps take: what precedes the usual headers, and each block."""
+    """Splits a large dump into what precedes the usual headers, and each thread's block."""
     parts = iter(_PLAIN_HEADER.split(text))
     return next(parts), list(zip(*[parts] * (_PLAIN_HEADER.groups + 1), strict=True))
 

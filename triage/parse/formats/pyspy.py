@@ -67,7 +67,7 @@ def _read_python_frame(line: str, dump: Dump) -> None:
 
 
 def _shift(dump: Dump) -> int:
-    """Of this line, from the frame before. A log around the dump has its own margin."""
+    """How far this line is indented from the frame before. A log has a margin of its own."""
     stack = dump.stack
     is_open = stack and stack.frames and stack.tool == "py-spy"
     return dump.indent - dump.frame_indent if is_open else 0

@@ -48,7 +48,7 @@ class _Shape(NamedTuple):
 
 
 class _Parts(NamedTuple):
-    """As the text spells them."""
+    """The parts of a frame, as the text spells them."""
 
     symbol: str
     file: str
@@ -131,7 +131,7 @@ class FrameGrammar:
                 self._usual.append(pattern_of(text, dict(zip(_FIELDS, fields, strict=True))))
 
     def _templates(self, text: str, has_arguments: bool) -> _Parts | None:
-        """None unless the grammar finds the arguments just where the skeleton took them out."""
+        """Returns None unless the grammar finds the arguments where the skeleton took them out."""
         parts = self._parts(text)
         if parts is None or "=" in parts.symbol:
             return None

@@ -55,7 +55,7 @@ def is_one_name(part: str) -> bool:
 
 
 def template(part: str) -> str:
-    """From a part of a stand-in, a format string that takes the pieces of any such text."""
+    """Turns a part of a stand-in into a format string that takes the pieces of any such text."""
     escaped = part.replace("{", "{{").replace("}", "}}")
     return _STAND_IN.sub(lambda found: f"{{{int(found[1] or found[2])}}}", escaped)
 

@@ -24,7 +24,7 @@ class Value(NamedTuple):
 
 
 def arguments(thread: Thread, index: int) -> Mapping[str, Value]:
-    """Those of one frame that are numbers or pointers, in their order."""
+    """The arguments of one frame that are numbers or pointers, in their order."""
     return _values(_text(thread, index)[:_LONGEST_READ])
 
 
@@ -35,7 +35,7 @@ def argument(thread: Thread, index: int, name: str) -> Value | None:
 
 
 def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
-    """By the arguments of these frames at once, which is much quicker than one by one."""
+    """Searches the arguments of these frames at once, which is much quicker than one by one."""
     frames = thread.frames
     if isinstance(frames, RepeatedFrames):
         texts: Iterable[str | None] = map(frames.arguments, indexes)
@@ -45,7 +45,7 @@ def pages_pointed_to(thread: Thread, indexes: Iterable[int]) -> list[str]:
 
 
 def page_of(address: int) -> str:
-    """As `pages_pointed_to` spells it."""
+    """The address's page, as `pages_pointed_to` spells it."""
     return f"{address:x}"[:-3]
 
 

@@ -79,13 +79,17 @@ class Artist:
         edge = Edge(waiter.thread, joined.basis, joined.reason, waiter.frame)
         return self._arrow(nodes[waiter.thread], nodes[joined.thread], "joins", edge, claim)
 
-    def _hold(self, source: Node, target: Node, held: Resource, edge: Edge, rivals: int) -> Arrow:
+    def _hold(
+        self, source: Node, target: Node, held: Resource, edge: Edge, candidates: int
+    ) -> Arrow:
         label, verb = "needs", "could end the wait for"
         if held.kind in _HELD:
-            label, verb = ("may be held by", "may hold") if rivals > 1 else ("held by", "holds")
+            label, verb = ("may be held by", "may hold") if candidates > 1 else ("held by", "holds")
         elif held.kind in ("guard", "once"):
-            label, verb = ("may be built by", "may build") if rivals > 1 else ("built by", "builds")
-        elif rivals > 1:
+            label, verb = (
+                ("may be built by", "may build") if candidates > 1 else ("built by", "builds")
+            )
+        elif candidates > 1:
             label = "may need"
         claim = f"{self._who(edge.thread)} {verb} {held.name}"
         return self._arrow(source, target, label, edge, claim)

@@ -60,7 +60,7 @@ def wide(arrows: list[Arrow], queues: list[Arrow]) -> Layout:
 
 
 def narrow(arrows: list[Arrow], queues: list[Arrow]) -> Layout:
-    """For a phone or for paper: arrows that lead back pass on the right, and queues on the left."""
+    """The layout for a phone or paper: arrows that lead back pass on the right, queues left."""
     arrows, queues = _copied(arrows, queues)
     placed = [*_in_order(arrows), *(arrow.source for arrow in queues)]
     for row, node in enumerate(placed):

@@ -18,7 +18,7 @@ Notes = dict[ThreadRef, dict[int, list[Note]]]
 
 
 def named_threads(finding: Finding) -> list[ThreadRef]:
-    """Of many, the first and the last: a job's finding lists the odd rank near its end."""
+    """Takes the first and the last of many, since a job lists its odd rank near the end."""
     threads = finding.threads
     if len(threads) <= _MOST_NAMED:
         return list(threads)
@@ -43,9 +43,13 @@ def notes_of(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Notes:
             for index in step.frames[-1:]:
                 at_line = f", at line {step.line}" if step.line else ""
                 add(column.thread, index, Note(f"{count}. {step.text}{at_line}", step.source))
-        told = {(step.frames[-1], step.line) for step in column.steps if step.frames}
+        mentioned = {(step.frames[-1], step.line) for step in column.steps if step.frames}
         for use in diagnosis.thread(column.thread).locks[:_MOST_NAMED]:
-            if use.state in ("guarded", "taken") and use.line and (use.frame, use.line) not in told:
+            if (
+                use.state in ("guarded", "taken")
+                and use.line
+                and (use.frame, use.line) not in mentioned
+            ):
                 text = f"took {use.expression or use.member or 'a lock'}, at line {use.line}"
                 add(column.thread, use.frame, Note(text, use.source))
     return notes

@@ -90,12 +90,12 @@ def _story(
     """What story.html needs: all that stands between the headline and the list of threads."""
 
     columns = [column for finding in findings for column in finding.columns]
-    told = {c.thread: step.frames[-1] for c in columns for step in c.steps if step.frames}
+    mentioned = {c.thread: step.frames[-1] for c in columns for step in c.steps if step.frames}
 
     def place(ref: ThreadRef) -> int | None:
         home = homes[ref.process][ref.thread]
         own = diagnosis.groups[home].place if home >= 0 else None
-        return told.get(ref) if own is None else own
+        return mentioned.get(ref) if own is None else own
 
     artist = Artist(diagnosis, links, place)
     drawings = [

@@ -32,7 +32,7 @@ def colour(group: int) -> str:
 def listed_groups(
     diagnosis: Diagnosis, named: Sequence[ThreadRef], most: int
 ) -> dict[int, RankGroup]:
-    """By their numbers. Those that the headline or a finding names come before the limit."""
+    """Maps numbers to groups. Those that the headline or a finding names come before the limit."""
     processes = _named_processes(diagnosis, named)
     groups = list(enumerate(diagnosis.ranks))
     groups.sort(key=lambda pair: processes.isdisjoint(pair[1].processes))

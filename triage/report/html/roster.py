@@ -38,7 +38,7 @@ class Roster(msgspec.Struct):
 def roster_of(
     diagnosis: Diagnosis, groups: list[list[int]], needed: Collection[ThreadRef], room: int
 ) -> Roster:
-    """As many threads as fit in `room` bytes, and the needed ones in any case."""
+    """Lists as many threads as fit in `room` bytes, and the needed ones in any case."""
     most = min(sum(map(len, groups)), _MOST_THREADS)
     while True:
         roster = _first_threads(diagnosis, groups, needed, most)

@@ -101,7 +101,7 @@ def stacks_of(
 
 
 def _in_turns(groups: dict[int, Group]) -> Iterator[tuple[int, ThreadRef]]:
-    """One member of each at a time, so that a crowd leaves room for the small groups."""
+    """Yields one member of each at a time, so that a crowd leaves room for the small groups."""
     turn = 1
     while groups := {n: group for n, group in groups.items() if turn < len(group.threads)}:
         yield from ((number, group.threads[turn]) for number, group in groups.items())
@@ -203,7 +203,7 @@ class _Shelf:
 
 
 def _is_uniform(diagnosis: Diagnosis, group: Group) -> bool:
-    """Without arguments, as in a stripped or a redacted dump, one stack serves for all."""
+    """One stack serves for all if there are no arguments, as in a stripped or redacted dump."""
     first = calls_of(diagnosis.thread(group.threads[0]).frames)
     if any(_own_text(first, first, index) for index in range(len(first))):
         return False

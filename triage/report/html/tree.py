@@ -41,7 +41,7 @@ class Branch:
 
 
 def merged(diagnosis: Diagnosis, homes: list[list[int]], groups: list[RankGroup]) -> Branch:
-    """Of the program's own frames if those have a root in common, and else of all."""
+    """Merges the program's own frames if those have a root in common, and else all frames."""
     stacks = [list(_frames(diagnosis, homes, group.thread)) for group in groups]
     own = [[pair for pair in stack if not pair[1]] for stack in stacks]
     if all(own) and len({_call(stack[0][0]) for stack in own}) == 1:
@@ -118,7 +118,7 @@ def _parts(pairs: list[tuple[Frame, bool]], most: int) -> Iterator[Part]:
 
 
 def _place(frame: Frame) -> str:
-    """With its folders, since two files may have one name."""
+    """Keeps the file's folders, since two files may have one name."""
     path = frame.file or base_name(frame.module or "")
     path = path if len(path) <= _LONGEST_PATH else "…" + path[1 - _LONGEST_PATH :]
     return path + (f":{frame.line}" if frame.line else "")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triage.capture.python.objects import primitives
 from triage.capture.python.objects.naming import name_of
-from triage.capture.python.packages.pools import Duty
+from triage.capture.python.packages.pools import Completer
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.kinds import WaitKind
@@ -37,17 +37,21 @@ def wait_on(view: View, obj: int, kind: WaitKind, action: Action) -> Awaited:
     return Awaited(kind, key, label, action, state=_state(view, obj, kind, action))
 
 
-def assigned(awaited: Awaited, duties: Sequence[Duty], needs_all: bool) -> Awaited:
+def assigned(awaited: Awaited, completers: Sequence[Completer], needs_all: bool) -> Awaited:
     """A wait for futures, as a wait for those who are to complete them."""
-    keys = dict.fromkeys(filter(None, (k for duty in duties for k in (duty.key, duty.helpers))))
+    keys = dict.fromkeys(
+        filter(None, (k for completer in completers for k in (completer.key, completer.helpers)))
+    )
     return replace(
         awaited,
         parts=tuple(keys)[:_MOST_PARTS],
         needs_all=needs_all and len(keys) > 1,
-        state=awaited.state or next((duty.state for duty in duties if duty.state), None),
-        sharers=tuple(dict.fromkeys(pid for duty in duties for pid in duty.workers)),
-        external=any(d.unseen for d in duties) or (len(keys) > _MOST_PARTS and not needs_all),
-        loss=awaited.loss or next((duty.loss for duty in duties if duty.loss), None),
+        state=awaited.state
+        or next((completer.state for completer in completers if completer.state), None),
+        sharers=tuple(dict.fromkeys(pid for completer in completers for pid in completer.workers)),
+        external=any(d.unseen for d in completers) or (len(keys) > _MOST_PARTS and not needs_all),
+        loss=awaited.loss
+        or next((completer.loss for completer in completers if completer.loss), None),
     )
 
 

@@ -107,7 +107,7 @@ def primitive_of(heap: Heap, obj: int) -> Primitive | None:
 
 
 def key_of(view: View, obj: int) -> str | None:
-    """None for a file that is no pipe or socket."""
+    """Returns None for a file that is no pipe or socket."""
     heap, primitive = view.heap, primitive_of(view.heap, obj)
     if primitive and primitive.identity:
         obj = heap.get(obj, primitive.identity)
@@ -165,7 +165,7 @@ def is_semaphore(heap: Heap, lock: int) -> bool:
 
 
 def is_locked(heap: Heap, lock: int) -> bool:
-    """True where the lock does not say, as a manager's or a semaphore does not."""
+    """A lock that does not say, such as a manager's or a semaphore, counts as locked."""
     if heap.is_a(lock, "asyncio.locks.Lock"):
         return bool(heap.integer(heap.get(lock, "_locked")))
     if not heap.is_a(lock, *LOCKS, SEMLOCK) or is_semaphore(heap, lock):

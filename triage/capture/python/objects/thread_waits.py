@@ -119,7 +119,7 @@ def _asleep(
         found = _for_work(view, library, pool, pools) or outermost_wait(view, library)
         thread.subject, awaited = found or (lock, wait_on(view, lock, "python-lock", "release"))
         if awaited.action == "resolve" and not (awaited.parts or awaited.loss):
-            awaited = assigned(awaited, [pools.duty_for(thread.subject)], False)
+            awaited = assigned(awaited, [pools.completer_of(thread.subject)], False)
     elif heap.is_a(lock, primitives.SIMPLE_QUEUE):
         awaited = wait_on(view, lock, "item", "put")
     else:
@@ -169,15 +169,15 @@ def _for_work(
     result = next((frame.self for frame in library if heap.is_a(frame.self, *POOL_RESULTS)), 0)
     if pool := heap.get(result, "_pool") or (pool if library[0].code.short_name in _JOINS else 0):
         awaited = Awaited("worker", view.key(result or pool), "multiprocessing.Pool", "resolve")
-        return pool, assigned(awaited, [pools.duty_of_pool(pool)], False)
+        return pool, assigned(awaited, [pools.completer_in_pool(pool)], False)
     for frame in library:
         if view.is_in(frame, "futures/_base.py", "wait", "as_completed") and not frame.self:
             variables = frame.variables
             futures = heap.items(variables.get("pending") or variables.get("not_done", 0))
-            duties = [pools.duty_for(each) for each in futures if is_pending(heap, each)]
+            completers = [pools.completer_of(each) for each in futures if is_pending(heap, each)]
             needs_all = heap.text(variables.get("return_when", 0)) == "ALL_COMPLETED"
             awaited = Awaited("future", view.key(variables.get("waiter", 0)), "Future", "resolve")
-            return (0, assigned(awaited, duties, needs_all)) if duties else None
+            return (0, assigned(awaited, completers, needs_all)) if completers else None
     return None
 
 

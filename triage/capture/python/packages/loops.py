@@ -51,7 +51,7 @@ class Events:
 
     @cached_property
     def watched(self) -> list[tuple[int, int]]:
-        """Each descriptor with the handle for reading it, and with that for writing it."""
+        """Lists each descriptor with the handle for reading it, and with that for writing it."""
         heap, found = self._heap, []
         for _, key in heap.pairs(heap.get(self.loop, "_selector._fd_to_key"), _MOST_HANDLES):
             _, descriptor, _, handles = (*heap.items(key), 0, 0, 0, 0)[:4]  # a SelectorKey
@@ -71,7 +71,7 @@ class Events:
 
     @cached_property
     def descriptor_for(self) -> dict[int, int]:
-        """From a future or a transport to the descriptor that is watched for it."""
+        """Maps a future or a transport to the descriptor that is watched for it."""
         return {each: number for number, handle in self.watched for each in self.given(handle)}
 
     def given(self, handle: int) -> Iterator[int]:
@@ -84,7 +84,7 @@ class Events:
         yield from filter(None, [heap.bound_to(callback), *enclosed(heap, callback)])
 
     def _live(self, attribute: str) -> list[int]:
-        """Empty where there are too many, since a part of them would decide nothing."""
+        """Returns none where there are too many, since a part of them would decide nothing."""
         heap = self._heap
         queue = heap.get(self.loop, attribute)
         handles = heap.items(queue) if heap.length(queue) <= _MOST_HANDLES else ()

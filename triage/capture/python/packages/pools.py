@@ -16,8 +16,8 @@ _PROCESS_MANAGER = "concurrent.futures.process._ExecutorManagerThread"
 _MOST_QUEUED = 2000
 
 
-class Duty(NamedTuple):
-    key: str  # what the actors who have the duty run or serve
+class Completer(NamedTuple):
+    key: str  # what the actors that are to complete the future run or serve
     state: str | None = None
     workers: tuple[int, ...] = ()  # processes
     unseen: bool = False
@@ -50,22 +50,22 @@ class Pools:
                 found += callbacks_of(self._heap, self._heap.get(frame.self, "future"))
         return found
 
-    def duty_for(self, future: int) -> Duty:
+    def completer_of(self, future: int) -> Completer:
         view, heap = self._view, self._heap
         for source in chained(heap, future, primitives.THREAD_FUTURE, *primitives.LOOP_FUTURES):
             if heap.is_a(future, primitives.THREAD_FUTURE) and heap.is_a(source, *primitives.TASKS):
                 has_stopped = not is_running(heap, loop_of(heap, source))
                 if is_pending(heap, source) and not has_stopped:
-                    return Duty(view.key(source), "a task's")
+                    return Completer(view.key(source), "a task's")
                 loss = "the event loop of its task is not running" if has_stopped else None
-                return Duty(view.key(future), loss=loss, unseen=True)
+                return Completer(view.key(future), loss=loss, unseen=True)
             if not heap.is_a(future, primitives.THREAD_FUTURE):
                 is_wrapped = heap.is_a(source, primitives.THREAD_FUTURE)
-                return self.duty_for(source) if is_wrapped else Duty(view.key(source))
-        return self._assigned.get(future) or Duty(view.key(future))
+                return self.completer_of(source) if is_wrapped else Completer(view.key(source))
+        return self._assigned.get(future) or Completer(view.key(future))
 
-    def duty_of_pool(self, pool: int) -> Duty:
-        """Of multiprocessing's, which replaces a dead worker but not the task that it had."""
+    def completer_in_pool(self, pool: int) -> Completer:
+        """A multiprocessing pool replaces a dead worker, but not the task that it had."""
         heap = self._heap
         workers = heap.items(heap.get(pool, "_pool"))
         key = self._view.key(heap.get(pool, "_cache"))
@@ -73,9 +73,9 @@ class Pools:
         handles = self._view.surroundings.thread_of(handler, None) in self._threads
         if not handles and heap.get(pool, "_result_handler"):
             died = "the pool's result thread has died, as when a result cannot be unpickled"
-            return Duty(self._view.key(pool), loss=died)
+            return Completer(self._view.key(pool), loss=died)
         if heap.is_a(pool, "multiprocessing.pool.ThreadPool"):
-            return Duty(key, helpers=self._view.key(heap.get(pool, "_inqueue")))
+            return Completer(key, helpers=self._view.key(heap.get(pool, "_inqueue")))
         identities = [heap.items(heap.get(worker, "_identity")) for worker in workers]
         numbers = [heap.integer(identity[-1]) or 0 for identity in identities if identity]
         has_gap = numbers and max(numbers) - min(numbers) >= len(numbers)
@@ -83,10 +83,10 @@ class Pools:
         loss = "the pool has replaced a worker that died" if has_gap and not retires else None
         return self._of_processes(key, list(workers))._replace(loss=loss)
 
-    def _of_processes(self, key: str, workers: list[int]) -> Duty:
+    def _of_processes(self, key: str, workers: list[int]) -> Completer:
         inner = (self._heap.integer(self._heap.get(worker, "_popen.pid")) for worker in workers)
         pids = [self._view.surroundings.child(pid or 0) for pid in inner]
-        return Duty(key, None, tuple(filter(None, pids)), unseen=not (pids and all(pids)))
+        return Completer(key, None, tuple(filter(None, pids)), unseen=not (pids and all(pids)))
 
     def _served(self, thread: ActorSample, index: int) -> int:
         view, frame = self._view, thread.frames[index]
@@ -102,22 +102,24 @@ class Pools:
         return frame.self if is_manager else 0
 
     @cached_property
-    def _assigned(self) -> dict[int, Duty]:
+    def _assigned(self) -> dict[int, Completer]:
         """The futures that wait for a pool's worker, or for their turn on an event loop."""
         view, heap = self._view, self._heap
         threads = self._threads.values()
-        duties: dict[int, Duty] = {}
+        completers: dict[int, Completer] = {}
         for served in {self._served(t, index) for t in threads for index in range(len(t.frames))}:
             if heap.is_a(served, _PROCESS_MANAGER):
                 workers = [worker for _, worker in heap.pairs(heap.get(served, "processes"))]
-                duty = self._of_processes(view.key(served), workers)
+                completer = self._of_processes(view.key(served), workers)
                 work = [item for _, item in heap.pairs(heap.get(served, "pending_work_items"))]
             else:
-                duty = Duty(view.key(served), "queued")
+                completer = Completer(view.key(served), "queued")
                 work = list(primitives.queued_items(heap, served, _MOST_QUEUED))
-            duties |= {heap.get(item, "future"): duty for item in work[:_MOST_QUEUED]}
+            completers |= {heap.get(item, "future"): completer for item in work[:_MOST_QUEUED]}
         for events in self._loops:
             given = (each for handle in events.ready for each in events.given(handle))
             futures = (each for each in given if heap.is_a(each, primitives.THREAD_FUTURE))
-            duties |= dict.fromkeys(futures, Duty(view.key(events.loop), "queued on an event loop"))
-        return duties
+            completers |= dict.fromkeys(
+                futures, Completer(view.key(events.loop), "queued on an event loop")
+            )
+        return completers

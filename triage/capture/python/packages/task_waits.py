@@ -36,12 +36,12 @@ def read_wait(
         seen.subject, awaited = found
     if awaited is None:
         seen.subject = future = _unshielded(view, future)
-        duty = pools.duty_for(future)
-        is_bare = duty.key == view.key(future)
+        completer = pools.completer_of(future)
+        is_bare = completer.key == view.key(future)
         if is_bare and (reading := _from_outside(view, task, library, events)):
             seen.reading = reading
             return
-        awaited = assigned(wait_on(view, future, "future", "resolve"), [duty], False)
+        awaited = assigned(wait_on(view, future, "future", "resolve"), [completer], False)
     timed = _has_deadline(view, task, library, events)
     seen.awaited = replace(
         awaited, timed=timed, timeout=timeout_of(view, library) if timed else None
@@ -85,7 +85,7 @@ def _for_tasks(view: View, future: int, library: list[PyFrame], pools: Pools) ->
     failures = ((child, failure_of(heap, child)) for child in children if child not in set(pending))
     deaths = (f"{coroutine_name(view, c) or 'a task'} has raised {e}" for c, e in failures if e)
     awaited = Awaited("task", view.key(future), label, "resolve", loss=next(deaths, None))
-    return assigned(awaited, [pools.duty_for(child) for child in pending], needs_all)
+    return assigned(awaited, [pools.completer_of(child) for child in pending], needs_all)
 
 
 def _on_primitive(view: View, future: int, library: list[PyFrame]) -> tuple[int, Awaited] | None:

@@ -22,7 +22,7 @@ class TaskObject(NamedTuple):
 
 
 def task_addresses(view: View) -> list[int]:
-    """Those that are done as well, as long as something keeps them."""
+    """Includes the tasks that are done, as long as something keeps them."""
     names = view.interpreter.module_globals("asyncio.tasks")
     if not names:
         return []
@@ -32,7 +32,7 @@ def task_addresses(view: View) -> list[int]:
 
 
 def task_at(view: View, address: int) -> TaskObject | None:
-    """None if it is done."""
+    """Returns None for a task that is done."""
     heap, objects = view.heap, view.heap.layout.objects
     if (
         objects is None
@@ -51,7 +51,7 @@ def task_name(view: View, address: int) -> str:
 
 
 def coroutine_name(view: View, address: int) -> str | None:
-    """Of the task's own function, which its coroutine keeps when its frame is gone."""
+    """The name of the task's function, which its coroutine keeps when its frame is gone."""
     heap, coroutine = view.heap, _fields(view, address)[1]
     if heap.type_of(coroutine).name != "coroutine":
         return None

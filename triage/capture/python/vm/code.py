@@ -44,7 +44,7 @@ class Code:
 
     @cached_property
     def variables(self) -> list[tuple[str, bool]]:
-        """For each slot of a frame: its name, and whether it holds a cell."""
+        """The name of each slot of a frame, and whether it holds a cell."""
         heap = self._heap
         if heap.version >= 11:
             names = self._identifiers(self._beside_file(layouts.LOCAL_NAMES))
@@ -75,7 +75,7 @@ class Code:
         return self._lines[unit]
 
     def blocks_around(self, unit: int) -> list[Block]:
-        """From 3.11, by the exception table. Innermost first."""
+        """Returns the innermost first. From 3.11 they are found in the exception table."""
         if unit not in self._blocks:
             self._blocks[unit] = list(self._handling(unit))
         return self._blocks[unit]

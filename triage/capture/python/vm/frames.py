@@ -73,7 +73,7 @@ class PyFrame:
 
     @property
     def depth(self) -> int:
-        """Of a suspended frame's value stack."""
+        """The depth of a suspended frame's value stack."""
         layout, version = self.heap.layout.frames, self.heap.version
         variables = len(self.code.variables)
         if version == 9 or version >= 14:

@@ -53,7 +53,7 @@ class Heap:
         self._inherited: dict[int, dict[str, int]] = {}
 
     def forget(self) -> None:
-        """Before another look. Types and identifiers stay as they are."""
+        """Forgets what may change before the next sample. Types and identifiers do not."""
         self._kinds, self._namespaces, self._attributes, self._inherited = {}, {}, {}, {}
 
     def word(self, address: int) -> int:
@@ -139,7 +139,7 @@ class Heap:
         )
 
     def items(self, obj: int, most: int = MOST_ITEMS) -> tuple[int, ...]:
-        """Of a tuple, list, set or deque."""
+        """The items of a tuple, list, set or deque."""
         names, count = self.type_of(obj).names, min(self.length(obj), most)
         if not count:
             return ()
@@ -159,19 +159,19 @@ class Heap:
         return tuple(key for key, hashed in pairs if key and hashed != _DELETED)[:count]
 
     def pairs(self, obj: int, most: int = MOST_ITEMS) -> list[tuple[int, int]]:
-        """Of a dict."""
+        """The keys and values of a dict."""
         if not self.is_a(obj, "dict"):
             return []
         return self._entries(self.field(obj, 16), self.field(obj, 24), most)
 
     def namespace(self, obj: int) -> dict[str, int]:
-        """Of a dict whose keys are identifiers."""
+        """The entries of a dict whose keys are identifiers."""
         if obj not in self._namespaces:
             self._namespaces[obj] = self._named(self.pairs(obj))
         return self._namespaces[obj]
 
     def attributes(self, obj: int) -> dict[str, int]:
-        """Those of the object itself, not of its class."""
+        """The attributes of the object itself, not those of its class."""
         if obj not in self._attributes:
             found = dict(self.namespace(self.instance_dict(obj)) or self._inline_attributes(obj))
             for name, code, offset in self.type_of(obj).members:
@@ -189,7 +189,7 @@ class Heap:
         return self.some(obj)
 
     def class_attributes(self, kind: Type) -> dict[str, int]:
-        """With those that it inherits from other Python classes."""
+        """Includes the attributes that it inherits from other Python classes."""
         if kind.address not in self._inherited:
             found = self._inherited[kind.address] = {}
             for each in map(self.as_type, reversed(self.bases_of(kind))):
@@ -221,7 +221,7 @@ class Heap:
         return self.identifier(self.member(self.code_of(method), "co_name"))
 
     def code_of(self, function: int) -> int:
-        """Of a function, or of a method that is bound to one."""
+        """The code of a function, or of a method that is bound to one."""
         function = self.member(function, "__func__") or function
         if self.type_of(function).name != "function":
             return 0

@@ -54,7 +54,7 @@ class Interpreter:
         return threads
 
     def module_globals(self, name: str) -> dict[str, int]:
-        """Empty if it was not imported. Only valid once the threads have been read."""
+        """A module that was not imported has none. The threads must have been read first."""
         return self.heap.attributes(self.module(name))
 
     def module(self, name: str) -> int:
@@ -102,7 +102,7 @@ class Interpreter:
 
     @cached_property
     def _standard_folder(self) -> str:
-        """As its code objects have it, which is not where it lies if it was compiled elsewhere."""
+        """The folder that its code objects name, which is not where it lies if it was moved."""
         for module, function in (("threading", "current_thread"), ("encodings", "search_function")):
             code = self.frames.code(self.heap.code_of(self.module_globals(module).get(function, 0)))
             if code and (folder := code.file.rpartition(module)[0]).endswith("/"):
@@ -144,7 +144,7 @@ class Interpreter:
 
 
 def interpreter_in(image: Image) -> Interpreter | None:
-    """None if only the name of a file suggested that there is one."""
+    """Returns None if only the name of a file suggested that there is one."""
     named = [m for m in image.modules if base_name(m.path).startswith(("python", "libpython"))]
     executable = image.module_from(AT_PHDR)
     for module in dict.fromkeys(filter(None, [executable, *named])):
