@@ -51,7 +51,7 @@ def _best_supported(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
     if likely and all(clue.is_fact and clue.is_out_of_sight for clue in likely):
         return likely
     in_sight = [clue for clue in likely if not clue.is_out_of_sight]
-    top = max((clue.strength for clue in in_sight), default=Strength.IDLE)
+    top = max((clue.strength for clue in in_sight), default=Strength.PAUSED)
     best = [clue for clue in in_sight if clue.strength == top]
     if top == Strength.HOLDS:
         return best

@@ -157,7 +157,4 @@ class Format:
     read: Callable[[str, Dump], bool]  # takes one whole line; True if it was this format's
     marker: str  # a regex for how its lines begin, distinctive enough to find behind a prefix
     start: str = "(?!)"  # the same, for lines that are only recognised with nothing before them
-    # For long runs of frames: the one in a line from this column on, if it is of the usual sort.
-    usual_frame: Callable[[str, int], Frame | None] | None = None
-    tool: str = ""  # as it adds its frames
     hash_turn: int | None = None  # if it has lines that begin with `#`: when it gets to try them

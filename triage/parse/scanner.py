@@ -11,7 +11,6 @@ from triage.parse.clean.paste import Label, Paste, scrubbed
 from triage.parse.dump import Dump, Format, Section
 from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
 from triage.parse.repeats import StackCache
-from triage.parse.runs import RunReader
 
 _SAMPLE_LINES, _SAMPLE_SIZE = 3000, 1 << 18
 _RANK_IN_NAME = re.compile(r"rank[-_. =]?(\d{1,7})(?!.*rank)", re.IGNORECASE)
@@ -44,7 +43,7 @@ def scan(
     else:
         chunks = chain([first], chunks)
         if shortcut and len(first) > _SAMPLE_SIZE // 2:
-            chunks = _sifted(chunks, phrases)
+            chunks = _filtered(chunks, phrases)
         dumps = _read(chunks, phrases, result.messages, shortcut)
 
     named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
@@ -58,8 +57,8 @@ def scan(
     return result
 
 
-def _sifted(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
-    """The first is again large enough to survey."""
+def _filtered(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
+    """Drops the log around the dumps. The first chunk is again large enough to survey."""
     from triage.parse.clean.log_filter import LogFilter
 
     kept = LogFilter(phrases).filtered(chunks)
@@ -82,10 +81,13 @@ def _read(
         start="|".join(each.start for each in known),
         read=_LineReader(known, phrases, messages).read,
     )
-    shortcut = shortcut and paste.width < 0
-    runs = RunReader(paste, known if shortcut else [], phrases)
-    stacks = StackCache(paste, runs.feed)
-    feed = stacks.feed if shortcut else runs.feed
+
+    def feed_lines(text: str) -> None:
+        for line in scrubbed(text).split("\n"):
+            paste.feed(line)
+
+    stacks = StackCache(paste, feed_lines)
+    feed = stacks.feed if shortcut and paste.width < 0 else feed_lines
     for chunk in chain([first], more, chunks):
         feed(chunk)
     stacks.finish()

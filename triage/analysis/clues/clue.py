@@ -16,15 +16,14 @@ class Strength(IntEnum):
     """Ranks the candidates, to choose whom a report names. It never makes a finding sure."""
 
     UNLIKELY = 0  # nothing speaks for it, but no fact rules it out
-    IDLE = 1  # it rests in the function that its thread began in
-    PAUSED = 2  # it sleeps or idles further in
-    JOINS = 3  # it waits for other threads, in the function that its own began in
-    SELF = 4  # it is the waiter, and has a caller that could have taken the lock
-    NEARBY = 5  # it is idle, but in the waiter's class or with a pointer to the resource
-    BUSY = 6  # it works, or is blocked mid-task
-    RELATED = 7  # the same, in the waiter's class or pool or with a pointer to the resource
-    PAST_THE_CALL = 8  # it is in the function that takes the lock, further on
-    HOLDS = 9  # it is seen to have the resource, or to be the one that is waited for
+    PAUSED = 1  # it sleeps or idles
+    JOINS = 2  # it waits for other threads, in the function that its own began in
+    SELF = 3  # it is the waiter, and has a caller that could have taken the lock
+    NEARBY = 4  # it is idle, but in the waiter's class or with a pointer to the resource
+    BUSY = 5  # it works, or is blocked mid-task
+    RELATED = 6  # the same, in the waiter's class or pool or with a pointer to the resource
+    PAST_THE_CALL = 7  # it is in the function that takes the lock, further on
+    HOLDS = 8  # it is seen to have the resource, or to be the one that is waited for
 
 
 # How the actor comes to be the one that would end the wait.

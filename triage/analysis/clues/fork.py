@@ -23,8 +23,7 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     is_shared_object = resource.awaited and resource.awaited.key.startswith(SHARED)
     if waiter.stack.statement.action == "acquire" or is_shared_object:
         return  # with no `with` to show who has it, the child may as well have taken it itself
-    in_library_pool = resource.kind in ("barrier", "futex") and waiter.stack.has("helper")
-    if (resource.kind in LOCKS or in_library_pool) and not resource.shared:
+    if resource.kind in LOCKS and not resource.shared:
         alone = all(a is waiter or (a.idle and a.stack.at_top) for a in process.weighed)
         if alone and (sign := _sign_of_fork(waiter, process)):
             yield Clue(resource, None, *sign, absence="parent")

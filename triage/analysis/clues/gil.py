@@ -5,7 +5,6 @@ from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
 from triage.analysis.grading import Basis
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
-from triage.model.kinds import LOCKS
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
@@ -45,8 +44,6 @@ def _runs_python(actor: Actor) -> bool:
 
 def _support(actor: Actor, resource: Resource) -> tuple[Strength, str] | None:
     stack = actor.stack
-    if stack.frees_object:
-        return Strength.PAST_THE_CALL, f"{actor.place} frees an object, which needs the GIL"
     if stack.left_interpreter:
         # Code that sleeps or does I/O has usually released the GIL first.
         rests = actor.can_go_on and actor.kind != "running"
@@ -59,10 +56,6 @@ def _support(actor: Actor, resource: Resource) -> tuple[Strength, str] | None:
     # A capture can fall between a thread's letting go and a waiter's waking.
     if actor.kind == "sleep" and (stack.interpreted or stack.start == resource.first.stack.start):
         return Strength.PAUSED, f"it sleeps in {actor.place}, and may just have released it"
-    if stack.native and not stack.interpreted and not actor.idle and not actor.sleeps:
-        blocked = actor.kind in LOCKS or actor.kind == "join"
-        reason = f"{actor.place} may have taken the GIL, which leaves no frame"
-        return Strength.NEARBY if blocked or actor.kind == "running" else Strength.IDLE, reason
     return None
 
 

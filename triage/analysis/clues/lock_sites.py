@@ -60,8 +60,6 @@ def _support(
     if use.address and resource.address and is_here:
         is_it = lock_uses.covers(use, resource.address)
         return (Strength.HOLDS if is_sure else Strength.PAST_THE_CALL) if is_it else None
-    if use.expression and use.expression == (resource.symbol or "").rpartition("::")[2]:
-        return Strength.HOLDS if is_sure else Strength.PAST_THE_CALL
     if _has_same_name(use, asked):
         return Strength.RELATED  # the same member, of what may be another object
     return None

@@ -56,13 +56,10 @@ def _strengths(
     strengths = {}
     for actor in filter(None, (*peer.weighed, *able, closer)):
         cannot_reach = key and actor.reach_known and actor not in able and actor is not closer
-        # A queue's feeder at rest has nothing to write until one of the others puts it.
-        is_idle_feeder = actor.stack.is_helper and actor.idle and not actor.can_go_on
-        is_tied = actor in able and resource.kind != "child" and not actor.awaits_shutdown
         rests = (actor.idle or actor.sleeps) and not TRAITS[actor.kind].across
-        if cannot_reach or is_idle_feeder:
+        if cannot_reach:
             strengths[actor] = Strength.UNLIKELY
-        elif actor is peer.leader or is_tied or not rests:
+        elif actor is peer.leader or actor in able or not rests:
             strengths[actor] = Strength.BUSY
         else:
             strengths[actor] = Strength.PAUSED

@@ -7,10 +7,7 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
-from triage.catalogue import Role
 from triage.model.kinds import LOCKS, OF_INTERPRETER, TRAITS, Kind
-
-_EXITING: tuple[Role, ...] = ("thread-exit", "forced-exit")
 
 Supported = tuple[Actor, Strength, str]  # and the reason
 
@@ -47,7 +44,6 @@ def _with_reasons(
     for actor in process.weighed:
         if strength := support(actor):
             state = "at rest" if actor.idle or actor.sleeps else "mid-task"
-            state = "exiting" if actor.stack.has(*_EXITING) else state
             supported.append((actor, strength, f"it is {state} in {actor.place}"))
     return supported
 
@@ -60,9 +56,7 @@ def _by_activity(actor: Actor) -> Strength:
         # Python's frames hide a timer's `sleep`, and a libc with no symbols hides a join.
         return Strength.PAUSED if actor.frames[0].python else Strength.JOINS
     if actor.idle or (actor.sleeps and not stack.mid_task):
-        # A main thread that sleeps is as likely to be in the middle of something as to be a timer.
-        is_timer_or_loop = stack.at_top and not (actor.main and actor.sleeps)
-        return Strength.IDLE if is_timer_or_loop or stack.in_idle_pool else Strength.PAUSED
+        return Strength.PAUSED
     # One that gives up after a timeout would also let go of what it holds.
     return Strength.NEARBY if actor.timed and actor.kind in LOCKS else Strength.BUSY
 
@@ -83,8 +77,6 @@ def _as_holder(actor: Actor, kind: Kind, process: IndexedProcess) -> Strength | 
 def _as_joined(actor: Actor, resource: Resource, process: IndexedProcess) -> Strength | None:
     if actor.main or actor.thread.task:
         return None
-    if actor.stack.has(*_EXITING):
-        return Strength.PAST_THE_CALL
     return Strength.BUSY if actor.kind == "join" else _by_activity(actor)
 
 
@@ -92,7 +84,7 @@ def _as_waker(actor: Actor, resource: Resource, process: IndexedProcess) -> Stre
     wait = process.waits.get(actor)
     if wait and wait.kind == "join" and not actor.can_go_on:
         joins_the_waiter = process.waits.get(process.join_target(wait) or actor) is resource
-        return None if joins_the_waiter else Strength.IDLE
+        return None if joins_the_waiter else Strength.PAUSED
     # Unrelated threads that both wait to be woken are not waiting for each other.
     if wait and TRAITS[wait.kind].signalled and not actor.can_go_on:
         return min(_by_activity(actor), Strength.PAUSED)

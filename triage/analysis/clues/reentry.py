@@ -15,10 +15,7 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     waiters = [w for w in distinct if w.stack.find("retakes", end=w.stack.call.last + 1) is None]
     for waiter in sorted(waiters, key=process.is_one_of_several)[:MOST_WEIGHED]:
         yield from _interrupted_libc(resource, waiter)
-        stack = waiter.stack
-        # The interpreter's own locks are taken by its own functions.
-        in_interpreter = resource.kind == "mutex" and stack.interpreter_frame == stack.call.last + 1
-        for site in [stack.call.last + 1] if in_interpreter else stack.sites:
+        for site in waiter.stack.sites:
             yield from _function_repeats(resource, waiter, site)
             yield from _called_back(resource, waiter, site)
     if resource.first.stack.call.polls and len(resource.waiters) > 1:

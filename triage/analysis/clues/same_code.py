@@ -50,11 +50,9 @@ def _same_class(resource: Resource, process: IndexedProcess, waiter: Actor, site
 
 
 def _may_share(waiter: Actor, site: int, actor: Actor, index: int) -> bool:
-    """Methods of two objects do not share a lock, unless it is a static one."""
+    """Methods of two objects seldom share a lock."""
     ours, theirs = object_at(waiter, site), object_at(actor, index)
-    reading = waiter.thread.reading
-    is_static = bool(reading and reading.symbol and "+" not in reading.symbol)
-    return is_static or None in (ours, theirs) or ours == theirs
+    return None in (ours, theirs) or ours == theirs
 
 
 def _is_past(actor: Actor, index: int, site: Frame) -> bool:

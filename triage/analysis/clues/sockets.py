@@ -24,16 +24,10 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
         reason = "its process has " + ("the other end" if reading.accepted else "not accepted it")
         for actor in peer.weighed:
             if actor not in resource.waiters or not reading.accepted:
-                yield Clue(resource, actor, _strength(actor, reading.accepted), reason)
+                rests = (actor.idle or actor.sleeps) and actor.kind not in SOCKETS
+                yield Clue(resource, actor, Strength.PAUSED if rests else Strength.BUSY, reason)
 
 
 def _faces(actor: Actor, waiter: Actor) -> bool:
     ours, theirs = waiter.thread.reading, actor.thread.reading
     return bool(ours and theirs and actor.kind == waiter.kind and theirs.address == ours.peer_end)
-
-
-def _strength(actor: Actor, accepted: bool) -> Strength:
-    if not (actor.idle or actor.sleeps) or actor.kind in SOCKETS:
-        return Strength.BUSY
-    # A loop that polled the listening socket would have accepted the connection.
-    return Strength.NEARBY if actor.kind == "io" and accepted else Strength.PAUSED

@@ -23,8 +23,8 @@ def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
     found = [*knot_outcomes(graph), *timed_cycles(graph), *rank_outcomes(job)]
     if any(crash.is_sure for crash in crashes):
         # The others queue behind the dead thread, so a guess about them would only mislead.
-        hung_in_dying = {crash.actors[0] for crash in crashes if crash.actors[0].kind in LOCKS}
-        found = [each for each in found if each.is_sure or each.actors[0] in hung_in_dying]
+        dying = {crash.actors[0] for crash in crashes if crash.actors[0].kind in LOCKS}
+        found = [each for each in found if each.is_sure or each.actors[0] in dying]
     faults = [replace(fault, is_stalled=is_stalled(fault, graph)) for fault in (*found, *crashes)]
     in_a_fault: set[Actor] = {actor for fault in faults for actor in fault.everyone}
     return (*faults, *gil_hazards(graph, in_a_fault), *lead_outcomes(graph, job, in_a_fault))

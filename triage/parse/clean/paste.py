@@ -136,18 +136,6 @@ class Paste:
         else:
             self._hold(stream, raw, text, indent)
 
-    def last_line(self) -> tuple[str, Dump]:
-        """The last line's prefix, and the dump that it belongs to."""
-        return self._stream.raw[: self._stream.indent], self._stream.dump
-
-    def is_like_last(self, prefix: str) -> bool:
-        """It differs from the last line's only as a timestamp does."""
-        learned = self._prefix and self._prefix.fullmatch(prefix.rstrip())
-        return bool(learned) and self._streams.get(self._label_in(prefix)) is self._stream
-
-    def read_held(self) -> None:
-        self._hold(self._stream, "", "", 0)
-
     def flush_unlabelled(self) -> bool:
         """Read the held line, unless ranks are interleaved: then theirs may not be finished."""
         if len(self._streams) > 1:

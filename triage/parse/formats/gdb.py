@@ -19,7 +19,6 @@ _SIGNAL_FRAME = Frame(signal=True)
 # `#3  0x00007f25 in f (x=1) at a.c:2`, also without the address or the `in`
 _ADDRESS = r"0x(?P<address>[0-9a-f]{1,16})\s+(?:\[PAC\]\s+)?"
 _FRAME = re.compile(rf"# ?(?P<number>\d{{1,9}})(?:\s++(?:{_ADDRESS})?(?:in\b\s*)?|$)")
-_USUAL_FRAME = re.compile(r"#([0-9]{1,9}+) ++0x([0-9a-f]{1,16}+) in (?=\S)")
 # The same after Markdown took the `#`
 _FRAME_WITHOUT_HASH = re.compile(
     rf"(?P<number>\d{{1,9}})\s+(?:{_ADDRESS}in\b\s*|in (?=\S.{{0,2000}}? \((?:\w+=|\)))"
@@ -255,13 +254,6 @@ _ONLY_IN: dict[Enum | None, list[Transition]] = {
 }
 
 
-def _usual_frame(line: str, start: int) -> Frame | None:
-    if not (found := _USUAL_FRAME.match(line, start)):
-        return None
-    frame = _GRAMMAR.frame(line[found.end() :], int(found[2], 16), False, int(found[1]))
-    return frame if frame and (frame.line or not frame.file) else None
-
-
 def plain_blocks(text: str) -> tuple[str, list[Block]]:
     """Splits a large dump into what precedes the usual headers, and each thread's block."""
     parts = iter(_PLAIN_HEADER.split(text))
@@ -277,7 +269,5 @@ FORMAT = Format(
     r'|(?:Thread \d+ "[^"]*"|Program) (?:received|terminated with) signal|Attaching to pro',
     start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|(?:in )?[\w:.]+ \(\w*[=)])"
     r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread 0x|process \d)",
-    usual_frame=_usual_frame,
-    tool="gdb",
     hash_turn=2,
 )

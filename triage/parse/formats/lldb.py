@@ -11,7 +11,6 @@ _GRAMMAR = FrameGrammar("lldb")
 
 # `  * frame #0: 0x00007f6b libc.so.6`read at read.c:26:10`
 _FRAME = re.compile(r"(?:\* )?frame #(\d{1,9}):\s*(?:0x([0-9a-f]{1,16})\s*)?")
-_USUAL_FRAME = re.compile(r"frame #([0-9]{1,9}+): 0x([0-9a-f]{1,16}+) (?=\S)")
 # `* thread #1, name = 'python', stop reason = signal SIGSTOP`
 _HEADER = re.compile(r"(\* )?thread #(\d{1,9})(?:[:,]\s*(?:tid = (0x[0-9a-f]{1,16}|\d{1,19}))?|$)")
 _NAME = re.compile(r"name = '([^']*)'")
@@ -46,16 +45,8 @@ def _read(line: str, dump: Dump) -> bool:
     return True
 
 
-def _usual_frame(line: str, start: int) -> Frame | None:
-    if not (found := _USUAL_FRAME.match(line, start)):
-        return None
-    return _GRAMMAR.frame(line[found.end() :], int(found[2], 16), False, int(found[1]))
-
-
 FORMAT = Format(
     _read,
     marker=r"(?:\* )?(?:frame #\d+:|thread #\d+[,:])|\(lldb\) |Process \d+ (?:stopped|detached)",
     start=r"(?:\* )?thread #\d+$",
-    usual_frame=_usual_frame,
-    tool="lldb",
 )
