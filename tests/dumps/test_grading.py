@@ -21,7 +21,7 @@ PYTHON = "_PyEval_EvalFrameDefault < Py_RunMain"
         (Evidence((READ, READ), can_be_interrupted=True), "likely"),
         (Evidence((READ, SHOWN)), "likely"),
         (Evidence((READ, GUESSED)), "possible"),
-        (Evidence((READ, GUESSED), holds_without_guesses=True), "likely"),
+        (Evidence((READ, GUESSED), is_surely_stuck=True), "likely"),
         (Evidence((READ, READ), frozenset({Doubt.WAIT_MAY_END})), "possible"),
     ],
 )

@@ -5,12 +5,16 @@ Each stage is a pure function of the ones before it. In the order to read them:
     calls.py, stack.py      what one stack shows by itself
     actors.py, standing.py  what each thread or task does, and whether it is idle or mid-task
     waits.py                the resource that each actor waits for
+    processes.py            indexes of each process's actors
     clues/                  evidence on who can release a resource, each with its basis
-    candidates.py           who could release it going by the facts, and who is the best guess
+    candidates.py           everyone whom no fact rules out as a releaser, and the best guess
     progress.py, graph.py   the resources that will never be released
+    job.py                  where the ranks of a distributed job are
     reasons.py              why each of the other actors is fine, if it is
     outcomes/               knots and crashes become findings, and an actor with no reason a lead
-    grading.py              the confidence of an outcome
+    outcomes/evidence.py    the bases of a knot's edges, and the doubts about it
+    grading.py              that evidence -> a confidence
+    outcomes/stalled.py     whether an outcome has held something up for long enough
     verdict.py              the verdict that the outcomes earn
 """
 

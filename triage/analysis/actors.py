@@ -50,17 +50,17 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     motion: Motion
     idle: bool
     mid_task: bool
-    can_go_on: bool  # it needs no other actor in order to go on
+    can_go_on: bool  # it runs, or its wait ends with no other actor, as a sleep does
     awaits_shutdown: bool = False
     has_alarm: bool = False  # its process handles SIGALRM, which would interrupt its wait
 
     @property
-    def may_run(self) -> bool:
-        """Whether the facts leave any way for it to run again with no other actor's help."""
+    def is_surely_blocked(self) -> bool:
+        """Whether the facts leave it no way to run again without another actor's help."""
         is_guessed_poll = self.stack.call.polls and self.stack.call.by_name
         may_time_out = self.kind in SOCKETS  # a socket's own timeout cannot be seen
         wakes = self.motion is Motion.RETRYING or self.has_alarm
-        return self.can_go_on or is_guessed_poll or may_time_out or wakes
+        return not (self.can_go_on or is_guessed_poll or may_time_out or wakes)
 
     @property
     def wait_basis(self) -> Basis:
@@ -101,7 +101,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
 
     @property
     def is_held_up(self) -> bool:
-        """Whether it has waited for longer than a turn takes."""
+        """Whether it has waited for longer than a turn takes: LONG_WAIT, which is 2.5 s."""
         return self.seconds_in_wait >= LONG_WAIT
 
     @property
@@ -306,7 +306,7 @@ def _kind_at_object(awaited: Awaited, thread: Thread, stack: Stack) -> Kind:
     if stack.has("lends") and awaited.kind in ("item", "condition", "event", "future"):
         return "permit"
     own_uses = (use for use in thread.uses if use.key == awaited.key and use.role != "may")
-    gives_back = any(use.action == awaited.action for use in own_uses)
+    gives_back = any(use.action == awaited.ended_by for use in own_uses)
     if awaited.kind == "semaphore" and (gives_back or stack.statement.action == "with"):
         return "permit"
     return awaited.kind

@@ -13,20 +13,22 @@ from triage.model.kinds import TRAITS
 class Candidates(NamedTuple):
     """Each list has one clue for each candidate."""
 
-    possible: list[Clue]  # all that the facts allow; these alone decide whether a finding is sure
+    everyone: list[Clue]  # that no fact rules out; if one of them can run, no finding is sure
     best: list[Clue]  # the best supported of them, whom a report names
 
 
 def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
-    possible = _one_on_each(clues)
-    if facts := [clue for clue in possible if clue.is_fact]:
-        firmest = max(clue.basis for clue in facts)
-        known = [clue for clue in facts if clue.basis is firmest]
-        others = [clue for clue in possible if clue.besides_holder]
-        best = _blocked_reader(resource, possible) or _best_supported(resource, known)
-        return Candidates(list(dict.fromkeys([*known, *others, *best])), best)
-    best = _blocked_reader(resource, possible) or _best_supported(resource, possible)
-    return Candidates(possible, best)
+    everyone = _one_on_each(clues)
+    facts = [clue for clue in everyone if clue.is_fact]
+    if not facts:
+        # Then all stay candidates, even those that a guess speaks against.
+        best = _blocked_reader(resource, everyone) or _best_supported(resource, everyone)
+        return Candidates(everyone, best)
+    firmest = max(clue.basis for clue in facts)
+    known = [clue for clue in facts if clue.basis is firmest]
+    others = [clue for clue in everyone if clue.besides_holder]
+    best = _blocked_reader(resource, everyone) or _best_supported(resource, known)
+    return Candidates(list(dict.fromkeys([*known, *others, *best])), best)
 
 
 def _one_on_each(clues: Sequence[Clue]) -> list[Clue]:
@@ -40,24 +42,25 @@ def _one_on_each(clues: Sequence[Clue]) -> list[Clue]:
 
     found: dict[object, Clue] = {}
     for clue in sorted(clues, key=firmest_first):
-        first = found.setdefault(clue.actor or (clue.absence, clue.reason), clue)
+        candidate = clue.actor or (clue.absence, clue.reason)
+        first = found.setdefault(candidate, clue)
         if first.frame is None and clue.frame is not None and clue.strength >= Strength.NEARBY:
-            found[clue.actor] = replace(first, frame=clue.frame, use=clue.use)
+            found[candidate] = replace(first, frame=clue.frame, use=clue.use)
     return list(found.values())
 
 
 def _best_supported(resource: Resource, clues: Sequence[Clue]) -> list[Clue]:
-    likely = [clue for clue in clues if clue.strength > Strength.UNLIKELY]
-    if likely and all(clue.is_fact and clue.is_out_of_sight for clue in likely):
-        return likely
-    in_sight = [clue for clue in likely if not clue.is_out_of_sight]
+    supported = [clue for clue in clues if clue.strength > Strength.UNLIKELY]
+    if supported and all(clue.is_fact and clue.is_out_of_sight for clue in supported):
+        return supported
+    in_sight = [clue for clue in supported if not clue.is_out_of_sight]
     top = max((clue.strength for clue in in_sight), default=Strength.PAUSED)
     best = [clue for clue in in_sight if clue.strength == top]
     if top == Strength.HOLDS:
         return best
     waits_for_work = resource.first.idle and resource.kind != "join"
     if waits_for_work and not any(clue.relation for clue in best):
-        return [clue for clue in likely if clue.absence != "woken"]  # anyone may bring some
+        return [clue for clue in supported if clue.absence != "woken"]  # anyone may bring some
     if TRAITS[resource.kind].signalled and top < Strength.BUSY:
         return []  # a timer or an idle loop does not explain a wait in the middle of a task
     return best

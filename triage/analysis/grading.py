@@ -27,7 +27,7 @@ class Doubt(Enum):
 class Evidence:
     edges: tuple[Basis, ...] = (Basis.GUESSED,)  # of each wait and each hold that it tells of
     doubts: frozenset[Doubt] = frozenset()
-    holds_without_guesses: bool = False  # it is stuck whoever holds what
+    is_surely_stuck: bool = False  # no candidate can run, so it is stuck whichever one it is
     can_be_interrupted: bool = False  # by a signal from outside, or by code that was not read
 
 
@@ -37,6 +37,6 @@ def grade(evidence: Evidence) -> Confidence:
         return "possible"
     if weakest is Basis.READ and not evidence.can_be_interrupted:
         return "proven"
-    if weakest >= Basis.SHOWN or evidence.holds_without_guesses:
+    if weakest >= Basis.SHOWN or evidence.is_surely_stuck:
         return "likely"
     return "possible"

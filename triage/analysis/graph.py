@@ -24,9 +24,9 @@ class Graph:
     catalogue: Catalogue
     processes: tuple[IndexedProcess, ...]
     waits: Mapping[Actor, Resource]
-    possible: Releasers  # everyone who could release it, going by the facts alone
+    candidates: Releasers  # for each resource, every releaser that no fact rules out
     best: Releasers  # the best supported of those
-    surely_stuck: set[Resource]  # none of the possible releasers will ever run
+    surely_stuck: set[Resource]  # none of the candidates will ever run
     stuck: set[Resource]  # none of the best supported ones will
 
     def process_of(self, actor: Actor) -> IndexedProcess:
@@ -36,12 +36,12 @@ class Graph:
         return not actor.can_go_on and self.waits[actor] in self.stuck
 
     def releasers(self, resource: Resource) -> list[Actor]:
-        """The best supported ones."""
+        """The actors among its best supported candidates."""
         return [clue.actor for clue in self.best[resource] if clue.actor]
 
-    def plausible(self, resource: Resource) -> list[Clue]:
-        """The possible releasers that no hint speaks against."""
-        return [clue for clue in self.possible[resource] if clue.strength > Strength.UNLIKELY]
+    def supported(self, resource: Resource) -> list[Clue]:
+        """The candidates that at least a guess speaks for."""
+        return [clue for clue in self.candidates[resource] if clue.strength > Strength.UNLIKELY]
 
     def holds_up_program(self, resource: Resource) -> bool:
         """Whether the main thread or task of some process waits for it, or for one who does."""
@@ -78,7 +78,7 @@ class Graph:
             resource = self.waits.get(pending.pop())
             if resource and resource not in needed:
                 needed.add(resource)
-                clues = self.possible[resource] if resource.needs_all else self.best[resource]
+                clues = self.candidates[resource] if resource.needs_all else self.best[resource]
                 if resource.needs_all or resource in self.stuck or len(clues) == 1:
                     pending += (clue.actor for clue in clues if clue.actor)
         return needed
@@ -87,15 +87,16 @@ class Graph:
 def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
     processes = indexed_processes(snapshot, catalogue)
     waits: dict[Actor, Resource] = {}
-    possible, best = {}, {}
+    candidates, best = {}, {}
     for process in processes:
         waits.update(process.waits)
         for resource in process.resources:
             clues = clues_on(resource, process)
-            possible[resource], best[resource] = candidates_of(resource, clues)
-    surely_stuck = stuck_resources(possible, waits, attrgetter("may_run"))
-    stuck = stuck_resources(best, waits, attrgetter("can_go_on"))
+            candidates[resource], best[resource] = candidates_of(resource, clues)
+    # A sure finding gives every doubt to the program. A report tells the likeliest story.
+    surely_stuck = stuck_resources(candidates, waits, lambda actor: not actor.is_surely_blocked)
+    stuck = stuck_resources(best, waits, lambda actor: actor.can_go_on)
     best_in_knots = narrowed(best, waits, stuck)
     return Graph(
-        snapshot, catalogue, processes, waits, possible, best_in_knots, surely_stuck, stuck
+        snapshot, catalogue, processes, waits, candidates, best_in_knots, surely_stuck, stuck
     )

@@ -124,7 +124,7 @@ def _work_can_come(resource: Resource, idler: Actor, graph: Graph) -> bool:
     if not graph.holds_up_program(resource):  # what goes on without it may bring some
         return process.is_active or not _may_be_at_a_lock(idler, process)
     if idler.thread.reach_known:
-        return any(_may_bring_work(c.actor, idler) for c in graph.plausible(resource))
+        return any(_may_bring_work(c.actor, idler) for c in graph.supported(resource))
     is_timer = idler.sleeps and not idler.stack.has("fetch")
     if is_timer or process.is_active or (idler.main and process.facts.handlers):
         return True
@@ -150,7 +150,7 @@ def _may_bring_work(source: Actor | None, idler: Actor) -> bool:
 
 def _reason_to_wait_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Reason | None:
     holders = [clue for clue in graph.best[lock] if clue.actor is not waiter]
-    known = holders[0] if len(holders) == 1 and holders[0].is_tie else None
+    known = holders[0] if len(holders) == 1 and holders[0].is_link else None
     if lock.kind == "gil-handoff":  # another thread is about to take the GIL
         return Reason.AWAITS_ACTOR if holders else None
     if known and known.actor and _takes_turns_to_idle(known.actor, waiter):
@@ -199,11 +199,11 @@ def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:
     if waiter.timed and (waiter.motion is Motion.MOVED or waiter.kind not in MID_TASK):
         # It may be a timer, or may be getting its answers. It waits in vain if nobody can answer.
         if waiter.thread.reach_known:
-            return any(clue.actor is not waiter for clue in graph.plausible(resource))
+            return any(clue.actor is not waiter for clue in graph.supported(resource))
         return process.is_active or (process.main.can_go_on and not waiter.mid_task)
     if waiter.mid_task:
         return False
-    for clue in graph.plausible(resource):
+    for clue in graph.supported(resource):
         if clue.actor and not graph.is_stuck(clue.actor):
             has_input = resource.awaited and clue.actor.can_go_on and not clue.actor.sleeps
             if clue.strength >= Strength.RELATED or clue.actor.computes or has_input:

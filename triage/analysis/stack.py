@@ -65,7 +65,7 @@ class Stack:
             self.is_a(index, "destructor") for index in self.unwrapped
         )
         self.site = self.work[0] if self.work else None  # the program's function that waits
-        # Where ties are looked for, and whether a name was needed to find that frame.
+        # Where links are looked for, and whether a name was needed to find that frame.
         self.sites = dict.fromkeys(self.work[:1], True) | dict.fromkeys(self.unwrapped[:1], False)
         # The frame of a pool or an event loop that has called into the program's code.
         innermost = self.own[0] if self.own else len(frames)

@@ -13,9 +13,10 @@ def verdict_of(outcomes: Sequence[Outcome], snapshot: Snapshot) -> Verdict:
         return "deadlock"
     if "crash" in sure:
         return "crash"
+    # A deadlock that is only possible lands here, as does a lead, if it has held something up.
     if any(outcome.is_stalled for outcome in outcomes):
         return "stalled"
-    # Every actor that has no reason to be fine is part of an outcome that is not harmless.
+    # An actor without a reason always ends up in a fault or a lead, and those are not harmless.
     every_actor_has_a_reason = all(outcome.is_harmless for outcome in outcomes)
     is_whole = bool(snapshot.processes) and all(map(_is_whole, snapshot.processes))
     return "no-deadlock" if every_actor_has_a_reason and is_whole else "inconclusive"

@@ -63,7 +63,7 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
         # A wait that was ended and begun again is progress, unless only its timeout ended it.
         was_answered = actor.motion is Motion.MOVED and not actor.timed
         if awaited and (traits.owned or not was_answered):
-            by_identity[awaited.key, awaited.action, actor.kind].append(actor)
+            by_identity[awaited.key, awaited.ended_by, actor.kind].append(actor)
         elif actor.kind == "loop":
             task = actor.thread.task
             by_identity["loop", task.loop if task else actor.thread.tid].append(actor)

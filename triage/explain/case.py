@@ -44,7 +44,7 @@ class Case:
     def signalled(self) -> Actor | None:
         """The actor that waits on a Python object, if all the others only join."""
         others = [actor for actor in self.actors if actor.kind not in JOINS]
-        is_one = len({(a.awaited.key, a.awaited.action) if a.awaited else a for a in others}) == 1
+        is_one = len({(a.awaited.key, a.awaited.ended_by) if a.awaited else a for a in others}) == 1
         return others[0] if is_one and others[0].awaited and others[0].kind not in LOCKS else None
 
     @cached_property

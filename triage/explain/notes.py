@@ -120,7 +120,7 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
     """Says who else could end the waits of the first finding or lead."""
     lines = []
     for resource in outcome.resources[:_MOST_DOUBTS]:
-        others = [clue for clue in graph.possible[resource] if clue not in outcome.clues]
+        others = [clue for clue in graph.candidates[resource] if clue not in outcome.clues]
         others.sort(key=lambda clue: -clue.strength)
         actors = (clue.actor for clue in others if clue.actor)
         running = [a for a in actors if a.can_go_on and graph.waits.get(a) is not resource]

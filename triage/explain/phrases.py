@@ -107,7 +107,7 @@ def _with_preposition(actor: Actor, name: str) -> str:
         "put": "an item from " if is_queue else "data from ",
         "get": "room in ",
         "task_done": "the last task_done on ",
-    }.get(awaited.action if awaited else "", "")
+    }.get(awaited.ended_by if awaited else "", "")
     if actor.kind == "worker":
         return f"a result from {name}"
     return ("one from " if actor.kind == "permit" else part) + name
@@ -116,7 +116,7 @@ def _with_preposition(actor: Actor, name: str) -> str:
 def _object_name(graph: Graph, resource: Resource, awaited: Awaited) -> str:
     """`the full Queue `self.done``"""
     if resource.kind == "task":
-        tasks = [clue.actor for clue in graph.possible[resource] if clue.actor]
+        tasks = [clue.actor for clue in graph.candidates[resource] if clue.actor]
         if len(awaited.parts) == 1 and tasks:
             return who(graph, tasks[0])
         return f"{counted(len(awaited.parts), 'task')} ({awaited.type})"

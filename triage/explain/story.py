@@ -65,11 +65,11 @@ def _of_objects(case: Case) -> list[str]:
     lines = []
     for actor in case.objects[:1]:
         awaited, wait = actor.awaited, case.graph.waits.get(actor)
-        others = (clue.actor for clue in case.graph.plausible(wait)) if wait else ()
+        others = (clue.actor for clue in case.graph.supported(wait)) if wait else ()
         if wait and actor.reach_known and not any(other and other.can_go_on for other in others):
             lines.append("Inferred: no thread or task that can go on has code that reaches it.")
         if awaited and awaited.signallers:
-            verb = awaited.action.replace("resolve", "set_result").replace("arrive", "wait")
+            verb = awaited.ended_by.replace("resolve", "set_result").replace("arrive", "wait")
             lines.append(f"Inferred: the source calls {verb} in {listed(awaited.signallers)}.")
         lines += (f"Read: {death}." for death in case.deaths[:3])
     return lines

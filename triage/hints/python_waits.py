@@ -43,7 +43,7 @@ class WaitHints:
         if not own:
             return awaited
         name = awaited.name and awaited.name.rpartition(".")[2]
-        signallers = self._sources.signallers([each.code for each in own], awaited.action, name)
+        signallers = self._sources.signallers([each.code for each in own], awaited.ended_by, name)
         makers = {awaited.type.rpartition(".")[2], "create_future"}
         if name is None and not own[0].code.names.isdisjoint(makers):  # as in `Event().wait()`
             signallers = []

@@ -164,7 +164,7 @@ class Awaited(Struct, frozen=True, gc=False):
     kind: WaitKind
     key: str  # the same for every actor that uses the object, in any process
     type: str  # one of our own labels, such as `Queue` or `asyncio.Lock`, whatever its subclass
-    action: Action
+    ended_by: Action  # what another actor must do to it; a wait in `put` is ended by `get`
     name: str | None = None  # its variable or attribute, in the frame that waits
     state: str | None = None  # `full`, `2 of 3 have arrived`
     timed: bool = False

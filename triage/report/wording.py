@@ -31,10 +31,12 @@ def opening(diagnosis: Diagnosis) -> Finding | None:
 
 
 def grade(finding: Finding) -> str:
-    """What stands beside the verdict: `proven`, `likely hazard` or `lead`."""
+    """What stands beside the verdict: `proven`, `possible deadlock`, `likely hazard` or `lead`."""
     if finding.severity == "stall":
         return "lead"
-    return finding.confidence + " hazard" * (finding.severity == "hazard")
+    if finding.severity == "hazard" or finding.confidence == "possible":  # it is not the verdict
+        return f"{finding.confidence} {finding.severity}"
+    return finding.confidence
 
 
 def heading(finding: Finding) -> str:

@@ -94,7 +94,9 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     has_cause = case.outcome.shape == "orphan" or case.graph.process_of(waiter).facts.task_raised
     # A worker that is back at its queue has not died, but skipped its task_done.
     wait = case.graph.waits[waiter]
-    has_skipped = awaited.action == "task_done" and any(c.actor for c in case.graph.plausible(wait))
+    has_skipped = awaited.ended_by == "task_done" and any(
+        c.actor for c in case.graph.supported(wait)
+    )
     if not has_cause or has_skipped or waiter.kind in ("permit", "semaphore"):
         return None
     if awaited.kind == "condition" and not case.deaths:
@@ -116,13 +118,13 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     if awaited.type == "multiprocessing.Pipe":
         fix = f"in {site}, close this process's copy of the child's end once it has started."
         return Claim(summary, fix, CLOSE_OURS, waiter)
-    if awaited.action in ("get", "task_done"):
+    if awaited.ended_by in ("get", "task_done"):
         fix = f"keep {worker} going after an item fails, and call task_done for each one."
         return Claim(summary, fix, KEEP_DRAINING, waiter)
     verb, example = {
         "put": ("put a result, an error or an end marker", SENTINEL),
         "set": ("set it", SET_ALWAYS),
-    }.get(awaited.action, ("answer", EXAMPLES))
+    }.get(awaited.ended_by, ("answer", EXAMPLES))
     fix = f"have {worker} {verb} on every path, also when it fails."
     return Claim(summary, fix, example, waiter)
 

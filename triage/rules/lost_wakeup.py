@@ -48,12 +48,12 @@ TELL_FIRST: Examples = {
 
 
 def _joins_queue(actor: Actor) -> bool:
-    return actor.awaited.action == "task_done" if actor.awaited else actor.stack.has("drains")
+    return actor.awaited.ended_by == "task_done" if actor.awaited else actor.stack.has("drains")
 
 
 def _of_objects(case: Case) -> Claim | None:
     if joiner := next(filter(_joins_queue, case.actors), None):
-        candidates = (clue.actor for clue in case.graph.plausible(case.graph.waits[joiner]))
+        candidates = (clue.actor for clue in case.graph.supported(case.graph.waits[joiner]))
         workers = [actor for actor in candidates if actor and actor.idle]
         where = case.site(workers[0]) if workers else "its worker"
         return Claim(

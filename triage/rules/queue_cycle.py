@@ -36,19 +36,20 @@ ONE_SIDE: Examples = {
 
 
 def _of_objects(case: Case) -> Claim | None:
-    actions = [actor.awaited.action for actor in case.objects if actor.awaited]
+    needed = [actor.awaited.ended_by for actor in case.objects if actor.awaited]
     others = {actor.kind for actor in case.actors if actor not in case.objects}
     is_of_queues = all(a.awaited and a.awaited.is_queue for a in case.objects)
     if not (is_of_queues and others <= set(JOINS)) or "pipe-write" in case.kinds:
         return None
-    if "get" in actions:
+    if "get" in needed:  # some queue is full
+        served = "queue {} served" if "put" in needed else "full queue {} drained"
         return Claim(
-            f"{case.cycle()}: each full queue {case.may('is')} drained only by a stage that is "
-            "itself blocked.",
+            f"{case.cycle()}: each {served.format(case.may('is'))} only by a stage that is itself "
+            "blocked.",
             f"make the put in {case.site(case.waiter_of('room'))} never block: leave that queue "
             "unbounded, or drain it while the items are fed in.",
         )
-    if actions.count("put") < 2 or case.signalled:
+    if needed.count("put") < 2 or case.signalled:
         return None
     return Claim(
         f"{case.cycle()}: each empty queue {case.may('is')} fed only by a stage that waits too.",

@@ -49,7 +49,7 @@ OUTSIDE: Examples = {
 def explain(case: Case) -> Claim | None:
     has_tasks = any(actor.thread.task for actor in case.actors)
     of_futures = case.kinds == {"future"} and all(clue.is_fact for clue in case.clues)
-    joins_queue = any(a.awaited and a.awaited.action == "task_done" for a in case.objects)
+    joins_queue = any(a.awaited and a.awaited.ended_by == "task_done" for a in case.objects)
     is_one_signal = case.signalled and not of_futures
     if not (has_tasks or of_futures) or is_one_signal or (joins_queue and not case.kinds & LOCKS):
         return None

@@ -1,6 +1,6 @@
 """Lead: an actor waits mid-task, and nothing is seen that would end the wait.
 
-No fact ties a thread at work to what it waits for, and a guess clears nobody. The answer may
+No fact links a thread at work to what it waits for, and a guess clears nobody. The answer may
 have been lost, or its sender may be gone. It may also come from a signal handler, from a thread
 that is not shown, or much later.
 
@@ -82,8 +82,8 @@ def explain(case: Case) -> Claim:
 
 def _likeliest_to_answer(case: Case) -> Actor | None:
     clues = (clue for resource in case.outcome.resources for clue in case.graph.best[resource])
-    tied = (clue.actor for clue in clues if clue.is_tie and clue.actor is not case.first)
-    return next(tied, None)
+    linked = (clue.actor for clue in clues if clue.is_link and clue.actor is not case.first)
+    return next(linked, None)
 
 
 def _what_was_seen(case: Case) -> str:

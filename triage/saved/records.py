@@ -78,7 +78,7 @@ class Awaited(Record, frozen=True):
     kind: WaitKind
     key: str
     type: str
-    action: Action
+    ended_by: Action = field(name="action")
     name: str | None = None
     state: str | None = None
     timed: bool = False

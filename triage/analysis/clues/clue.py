@@ -66,8 +66,8 @@ class Clue(Struct, frozen=True, gc=False):
         return self.basis >= Basis.SHOWN
 
     @property
-    def is_tie(self) -> bool:
-        """Whether it connects the actor with this very resource."""
+    def is_link(self) -> bool:
+        """Whether it links the actor to this very resource, and not just to its process."""
         return self.strength >= Strength.RELATED and not self.by_name
 
     @property

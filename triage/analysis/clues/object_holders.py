@@ -12,7 +12,7 @@ _STATES: dict[str, LockState] = {"holds": "guarded", "took": "taken", "doubted":
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
-    if (awaited := resource.awaited) is None or awaited.action != "release":
+    if (awaited := resource.awaited) is None or awaited.ended_by != "release":
         return
     sharers = filter(None, (process, *process.sharers_of(resource)))
     uses = (pair for each in sharers for pair in each.object_uses.get(awaited.key, ()))

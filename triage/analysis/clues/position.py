@@ -1,4 +1,4 @@
-"""With no tie at all, what a thread is doing says how well it could hold a lock or end a wait."""
+"""With no link at all, what a thread is doing says how well it could hold a lock or end a wait."""
 
 from collections.abc import Callable
 from functools import lru_cache

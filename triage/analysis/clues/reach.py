@@ -11,6 +11,7 @@ from triage.model.kinds import PIPES, TRAITS
 from triage.model.snapshot import Action, Awaited, ObjectUse
 
 _CLAIMS = ("holds", "took", "doubted", "runs", "serves")
+_WAITS_FOR_OTHERS = ("join", "task", "future", "child", "worker")
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
@@ -34,7 +35,7 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
             )
         if each is not None:
             yield from _in_process(resource, awaited, each, is_own=each is process)
-            yield from signal_handlers(resource, each, awaited.key, awaited.action)
+            yield from signal_handlers(resource, each, awaited.key, awaited.ended_by)
 
 
 def _in_process(
@@ -46,14 +47,18 @@ def _in_process(
     able = {
         actor: use
         for actor, use in sorted(uses, key=lambda pair: pair[1].role == "can")
-        if use.role in ("can", "may") and use.action == awaited.action and _is_free(actor, resource)
+        if use.role in ("can", "may")
+        and use.action == awaited.ended_by
+        and not _waits_too(actor, resource)
     }
     # Each process counts how often it has taken such a lock, and a count would be a claim.
     is_counted = awaited.type == "multiprocessing.Lock" and bool(uses)
     for actor, use in able.items():
         yield _ability(resource, actor, use)
     for actor in (each for each in process.relevant if each not in able and each not in claimants):
-        if actor.reach_known or not _is_free(actor, resource):
+        if _waits_too(actor, resource):
+            yield against(resource, actor, "it waits for the same thing")
+        elif actor.reach_known:
             yield against(resource, actor, "its code cannot reach that object")
         elif is_counted:
             yield against(resource, actor, "its process has not taken that lock")
@@ -80,13 +85,17 @@ def signal_handlers(
         yield unseen(resource, f"the process handles {facts.handlers[0]}", basis, strength)
 
 
-def _is_free(actor: Actor, resource: Resource) -> bool:
-    """What a waiter would do next cannot help it, but it shows who drains a full queue."""
+def _waits_too(actor: Actor, resource: Resource) -> bool:
+    """Whether it is blocked on the same thing, so that what it would do next is of no help."""
+    if actor.can_go_on or _runs_loop(actor):
+        return False
+    if resource.kind == "room":  # what it would do next still shows who drains the queue
+        return False
     ours, theirs = resource.awaited, actor.awaited
-    waits_too = ours and theirs and (ours.key, ours.action) == (theirs.key, theirs.action)
+    if ours and theirs and (ours.key, ours.ended_by) == (theirs.key, theirs.ended_by):
+        return True
     # Some pools give each of their waiters a future of its own.
-    waits_too = waits_too or (actor.stack is resource.first.stack and actor.stack.has("lends"))
-    return not waits_too or actor.can_go_on or resource.kind == "room" or _runs_loop(actor)
+    return actor.stack is resource.first.stack and actor.stack.has("lends")
 
 
 def _runs_loop(actor: Actor) -> bool:
@@ -94,23 +103,29 @@ def _runs_loop(actor: Actor) -> bool:
 
 
 def _ability(resource: Resource, actor: Actor, use: ObjectUse) -> Clue:
-    same = actor.awaited and actor.awaited.key == use.key
-    # A worker that is back at the queue has no item to call done; nor has an idler a permit.
-    gives_back = use.action == "release" or resource.kind == "permit"
-    has_none = actor.idle and (same or (gives_back and not actor.sleeps))
-    # Whoever starts the borrowers can reach their code, but has borrowed nothing.
-    is_borrowed = resource.kind in ("permit", "python-lock")
-    has_none |= is_borrowed and actor.kind in ("join", "task", "future", "child", "worker")
-    only_at_end = actor.awaits_shutdown and not actor.timed
-    is_tie = use.role == "can" and not only_at_end and not (has_none and actor.kind != "condition")
-    strength = Strength.RELATED if is_tie else Strength.NEARBY
+    """The clue on an actor whose code could end the wait."""
+    only_at_shutdown = actor.awaits_shutdown and not actor.timed
+    is_link = use.role == "can" and not only_at_shutdown
+    is_link = is_link and not _has_nothing_to_give(actor, use, resource)
     relation: Relation | None = "loop" if _runs_loop(actor) and not actor.can_go_on else None
     where = f"{use.function}, which it can still run," if use.function else "code that it can run"
     reason = f"{where} {'reaches' if use.role == 'can' else 'may reach'} that object"
     # A plain lock may be released by one that has not taken it, as a timer's callback does.
     is_plain_lock = resource.awaited is not None and resource.awaited.is_plain_lock
-    releases = is_plain_lock and is_tie and actor.can_go_on
+    releases = is_plain_lock and is_link and actor.can_go_on
+    strength = Strength.RELATED if is_link else Strength.NEARBY
     return Clue(resource, actor, strength, reason, relation=relation, besides_holder=releases)
+
+
+def _has_nothing_to_give(actor: Actor, use: ObjectUse, resource: Resource) -> bool:
+    """Whether its code would only give back an item, a permit or a lock that it does not have."""
+    if resource.kind in ("permit", "python-lock") and actor.kind in _WAITS_FOR_OTHERS:
+        return True  # whoever starts the borrowers can reach their code, but has borrowed nothing
+    if not actor.idle or actor.kind == "condition":  # those that share a condition wake each other
+        return False
+    is_back_at_the_queue = actor.awaited is not None and actor.awaited.key == use.key
+    gives_back = use.action == "release" or resource.kind == "permit"
+    return is_back_at_the_queue or (gives_back and not actor.sleeps)
 
 
 def _may_hear_of_it(actor: Actor, resource: Resource, awaited: Awaited) -> bool:

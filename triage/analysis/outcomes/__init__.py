@@ -10,9 +10,10 @@ from triage.analysis.job import Job
 from triage.analysis.outcomes.crashes import crash_of
 from triage.analysis.outcomes.gil_hazards import gil_hazards
 from triage.analysis.outcomes.knots import knot_outcomes, timed_cycles
-from triage.analysis.outcomes.leads import is_stalled, lead_outcomes
+from triage.analysis.outcomes.leads import lead_outcomes
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.outcomes.ranks import rank_outcomes
+from triage.analysis.outcomes.stalled import is_stalled
 from triage.model.kinds import LOCKS
 
 

@@ -16,7 +16,7 @@ def evidence_on_knot(
     doubts = set()
     if not is_surely_stuck:
         doubts.add(Doubt.OTHER_RELEASER)
-    if any(actor.may_run for actor in actors):
+    if not all(actor.is_surely_blocked for actor in actors):
         doubts.add(Doubt.WAIT_MAY_END)
     seen_once = any(actor.motion is not Motion.STILL for actor in actors)
     if seen_once and not _convinces_in_one_dump(resources, actors, clues):
@@ -26,7 +26,7 @@ def evidence_on_knot(
     return Evidence(
         edges=(*holds, *(resource.basis for resource in resources)),
         doubts=frozenset(doubts),
-        holds_without_guesses=is_surely_stuck,
+        is_surely_stuck=is_surely_stuck,
         can_be_interrupted=any(_can_be_interrupted(actor, graph) for actor in actors),
     )
 
@@ -47,7 +47,7 @@ def _convinces_in_one_dump(
     """A woken thread still looks blocked, so the stacks must show more than that all wait."""
     if any(actor.stack.call.by_name for actor in actors):
         return False
-    if clues and all(clue.strength == Strength.HOLDS and clue.is_tie for clue in clues):
+    if clues and all(clue.strength == Strength.HOLDS and clue.is_link for clue in clues):
         return True
     if any(actor.stack.call.passing for actor in actors):
         return False
@@ -60,4 +60,4 @@ def _convinces_in_one_dump(
         return False
     all_different_locks = len({lock.address for lock in locks}) == len(resources) > 1
     # Main threads join others all the time, so that edge says nothing by itself.
-    return all_different_locks or any(c.is_tie for c in clues if c.resource.kind != "join")
+    return all_different_locks or any(c.is_link for c in clues if c.resource.kind != "join")

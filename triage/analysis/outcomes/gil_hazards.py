@@ -31,6 +31,6 @@ def _holds_gil(actor: Actor, graph: Graph) -> Basis | None:
     if actor.thread.gil == "holds":
         return Basis.READ if reading is None or reading.steady else None
     for resource in graph.held.get(actor, ()):
-        if resource.kind == "gil" and graph.best[resource][0].is_tie:
+        if resource.kind == "gil" and graph.best[resource][0].is_link:
             return graph.best[resource][0].basis
     return Basis.GUESSED if actor.stack.frees_object and not reading else None

@@ -85,33 +85,42 @@ def _is_worth_reporting(outcome: Outcome, graph: Graph) -> bool:
 
 
 def _is_worth_a_guess(outcome: Outcome, graph: Graph) -> bool:
-    first, resource = outcome.actors[0], outcome.resources[0]
-    process = graph.process_of(first)
+    """Whether a knot that is only possible tells the user more than a lead would."""
     if outcome.shape == "cycle":
-        # In a partial dump, the holder is far more often one of the threads left out.
-        may_be_missing = not process.facts.complete and len(process.actors) > 1
-        weakest_allowed = Strength.NEARBY if may_be_missing else Strength.JOINS
-        locks = (clue for clue in outcome.clues if clue.resource.kind in LOCKS)
-        return all(clue.strength >= weakest_allowed for clue in locks)
+        return _holders_are_plausible(outcome, graph)
     if outcome.clues:  # they say who is gone
         return True
-    if first.kind == "unknown":
+    waiter = outcome.actors[0]
+    if waiter.kind == "unknown":
         return False
-    if _is_in_fragile_stage(first, graph):
-        return True
-    others = graph.plausible(resource)
+    return _is_in_fragile_stage(waiter, graph) or _seems_abandoned(waiter, graph)
+
+
+def _holders_are_plausible(cycle: Outcome, graph: Graph) -> bool:
+    """Any thread could hold a lock, so it takes some sign. A cycle with no lock passes."""
+    process = graph.process_of(cycle.actors[0])
+    # In a partial dump, the holder is far more often one of the threads left out.
+    may_be_missing = not process.facts.complete and len(process.actors) > 1
+    weakest_allowed = Strength.NEARBY if may_be_missing else Strength.JOINS
+    holds = (clue for clue in cycle.clues if clue.resource.kind in LOCKS)
+    return all(hold.strength >= weakest_allowed for hold in holds)
+
+
+def _seems_abandoned(waiter: Actor, graph: Graph) -> bool:
+    """Whether those who could still end the wait are too unlikely to count on."""
+    process, others = graph.process_of(waiter), graph.supported(graph.waits[waiter])
     has_unseen = any(clue.absence == "unseen" for clue in others)
     running = [clue.actor for clue in others if clue.actor and clue.actor.can_go_on]
-    if first.thread.reach_known or (first.awaited and not running):
-        return not has_unseen and (first.mid_task or all(actor.sleeps for actor in running))
+    if waiter.thread.reach_known or (waiter.awaited and not running):
+        return not has_unseen and (waiter.mid_task or all(actor.sleeps for actor in running))
     nobody_moves = process.facts.complete and not any(a.can_go_on for a in process.relevant[:1])
-    if not TRAITS[first.kind].signalled:
-        return first.kind == "gil-handoff" and nobody_moves
-    if first.stack.has("request"):  # the answer is to come from a server
+    if not TRAITS[waiter.kind].signalled:
+        return waiter.kind == "gil-handoff" and nobody_moves
+    if waiter.stack.has("request"):  # the answer is to come from a server
         return False
-    if has_unseen and not _shows_all_python_at_rest(first, graph):
+    if has_unseen and not _shows_all_python_at_rest(waiter, graph):
         return False
-    return nobody_moves or TRAITS[first.kind].owed
+    return nobody_moves or TRAITS[waiter.kind].owed
 
 
 def _shows_all_python_at_rest(waiter: Actor, graph: Graph) -> bool:

@@ -10,10 +10,10 @@ from triage.analysis.grading import Basis, Evidence
 from triage.analysis.graph import Graph
 from triage.analysis.job import Job
 from triage.analysis.outcomes.outcome import Outcome, Shape
+from triage.analysis.outcomes.stalled import is_stalled
 from triage.analysis.reasons import (
     Reason,
     has_progressed,
-    is_at_work,
     is_overlooked,
     is_unreadable,
     reason_of,
@@ -47,20 +47,6 @@ def lead_outcomes(graph: Graph, job: Job, in_a_fault: set[Actor]) -> list[Outcom
     # In a long chain, counting the queue behind every link would take quadratic time.
     kept = sorted(groups, key=lambda same: (_gravity(same[0]), -len(same)))[:_MOST_KEPT]
     return sorted((_merged(same, graph) for same in kept), key=_importance)
-
-
-def is_stalled(outcome: Outcome, graph: Graph) -> bool:
-    """Whether it holds up an actor mid-task, on a lock or on something not seen to be at work."""
-    waiters = (waiter for resource in outcome.resources for waiter in resource.waiters)
-    lookalikes = graph.process_of(outcome.actors[0]).alike(outcome.actors[0])
-    for actor in (*outcome.everyone, *waiters, *lookalikes):
-        has_begun_something = actor.mid_task or (outcome.is_fault and not actor.idle)
-        if has_begun_something and actor.is_held_up and not is_unreadable(actor):
-            wait = graph.waits.get(actor)
-            is_served = wait and any(map(is_at_work, graph.releasers(wait)))
-            if actor.kind in (*LOCKS, "gil") or not is_served:
-                return True
-    return False
 
 
 def _of_each_actor(graph: Graph, job: Job, in_a_fault: set[Actor]) -> Iterator[Outcome]:
@@ -97,7 +83,7 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
         return _lead_for_lock(resource, actor, graph)
     if TRAITS[resource.kind].across and resource.kind not in ("child", "worker"):
         return Outcome("silence", "stall", (actor,), (resource,))
-    if actor.timed and actor.awaited and not graph.plausible(resource):
+    if actor.timed and actor.awaited and not graph.supported(resource):
         return Outcome("orphan", "deadlock", (actor,), (resource,))  # it polls in vain
     if worker := next((each for each in graph.releasers(resource) if each.computes), None):
         return Outcome("computation", "stall", (worker,), (resource,))
@@ -110,7 +96,7 @@ def _lead_for_join(join: Resource, joiner: Actor, graph: Graph) -> Outcome:
     if clue is None or (target := clue.actor) is None:
         return Outcome("unanswered", "stall", (joiner,), (join,))
     wait = graph.waits.get(target)
-    stop_orders = [c for c in graph.possible[wait] if c.relation == "exit"] if wait else []
+    stop_orders = [c for c in graph.candidates[wait] if c.relation == "exit"] if wait else []
     if wait and stop_orders:  # it polls a flag that only the exiting thread would set
         return Outcome("cycle", "deadlock", (joiner, target), (join, wait), (clue, stop_orders[0]))
     return Outcome("unanswered", "stall", (target,), (join,), (clue,))

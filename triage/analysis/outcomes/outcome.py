@@ -31,7 +31,7 @@ Shape = Literal[
 @dataclass(frozen=True)
 class Outcome:
     shape: Shape
-    severity: Severity | None  # "stall": a lead. None: only a note
+    severity: Severity | None  # what it would be if true. "stall" marks a lead, and None a note
     actors: tuple[Actor, ...]  # the cause, in the order of their waiting
     resources: tuple[Resource, ...] = ()
     clues: tuple[Clue, ...] = ()  # on who would release those

@@ -118,7 +118,7 @@ def _asleep(
     if pool or _is_signalled_through(view, top, lock):
         found = _for_work(view, library, pool, pools) or outermost_wait(view, library)
         thread.subject, awaited = found or (lock, wait_on(view, lock, "python-lock", "release"))
-        if awaited.action == "resolve" and not (awaited.parts or awaited.loss):
+        if awaited.ended_by == "resolve" and not (awaited.parts or awaited.loss):
             awaited = assigned(awaited, [pools.completer_of(thread.subject)], False)
     elif heap.is_a(lock, primitives.SIMPLE_QUEUE):
         awaited = wait_on(view, lock, "item", "put")

@@ -1,0 +1,27 @@
+"""What earns the verdict `stalled`."""
+
+from triage.analysis.actors import Actor
+from triage.analysis.graph import Graph
+from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.reasons import is_at_work, is_unreadable
+from triage.model.kinds import LOCKS
+
+
+def is_stalled(outcome: Outcome, graph: Graph) -> bool:
+    """Whether the outcome has kept an actor from finishing something for 2.5 s or more."""
+    waiters = (waiter for resource in outcome.resources for waiter in resource.waiters)
+    lookalikes = graph.process_of(outcome.actors[0]).alike(outcome.actors[0])
+    for actor in (*outcome.everyone, *waiters, *lookalikes):
+        has_begun_something = actor.mid_task or (outcome.is_fault and not actor.idle)
+        is_stopped = has_begun_something and actor.is_held_up and not is_unreadable(actor)
+        if is_stopped and not _is_being_served(actor, graph):
+            return True
+    return False
+
+
+def _is_being_served(actor: Actor, graph: Graph) -> bool:
+    """A result may take long to compute. A lock should not be held for that long."""
+    wait = graph.waits.get(actor)
+    if wait is None or actor.kind in (*LOCKS, "gil"):
+        return False
+    return any(map(is_at_work, graph.releasers(wait)))
