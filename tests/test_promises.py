@@ -13,7 +13,8 @@ from tests.support import DATA, program, report, triage
 from triage.model.snapshot import LONG_WAIT
 
 PRELUDE = """
-import contextlib, importlib, multiprocessing, os, queue, signal, subprocess, threading, time
+import asyncio, concurrent.futures, contextlib, importlib, multiprocessing, os, queue, signal
+import subprocess, threading, time
 def started(work, *arguments):
     thread = threading.Thread(target=work, args=arguments, daemon=True)
     thread.start()
@@ -37,6 +38,21 @@ HEALTHY = {
         signal.signal(signal.SIGALRM, give_up)
         signal.alarm(600)
         with lock: started(work).join()
+        """,
+    "a reaper cancels the tasks of a cycle": """
+        jobs = []
+        async def move(one, other):
+            jobs.append(asyncio.current_task())
+            async with one:
+                await asyncio.sleep(0.1)
+                async with other: pass
+        async def reap():
+            await asyncio.sleep(600)
+            for job in jobs: job.cancel()
+        async def main():
+            a, b, reaper = asyncio.Lock(), asyncio.Lock(), asyncio.create_task(reap())
+            await asyncio.gather(move(a, b), move(b, a))
+        asyncio.run(main())
         """,
     "the way to the object is hidden from a search of the code": """
         replies = queue.Queue()
@@ -71,6 +87,36 @@ STUCK = {
         """,
         ("stalled", "join-under-lock"),
     ),
+    "a pool's only worker keeps asking for a result that is queued behind it": (
+        """
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        def outer():
+            inner = pool.submit(print)
+            while True:
+                with contextlib.suppress(TimeoutError): return inner.result(timeout=10)
+        pool.submit(outer).result()
+        """,
+        ("stalled", "pool-starvation"),
+    ),
+    "a worker is one end marker short": (
+        """
+        jobs = multiprocessing.Queue()
+        def work():
+            while jobs.get(): pass
+        workers = [multiprocessing.Process(target=work) for _ in range(2)]
+        for worker in workers: worker.start()
+        started(time.sleep, 600), jobs.put(None)
+        for worker in workers: worker.join()
+        """,
+        ("inconclusive", "lost-wakeup"),
+    ),
+    "a pool's result is polled after its worker has died": (
+        """
+        result = (pool := multiprocessing.Pool(1)).apply_async(os._exit, [1])
+        while not result.ready(): result.wait(0.3)
+        """,
+        ("stalled", "dead-worker"),
+    ),
     "the only setter of an event named stop has died": (
         """
         stop = threading.Event()
@@ -104,6 +150,7 @@ NATIVE = {
     "fault": ("stalled", "unanswered-wait"),
     "fifo": ("stalled", "silent-peer"),
     "pipes": ("deadlock", "pipe-deadlock"),
+    "pipes-and-handler": ("stalled", "pipe-deadlock"),
     "backoff": ("stalled", "lock-order"),
     "flag": ("stalled", "lost-wakeup"),
     "system-call": ("inconclusive", "unanswered-wait"),

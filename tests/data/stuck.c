@@ -30,6 +30,8 @@ OWN_FRAME static void fifo(void) {
     open("requests", O_RDONLY);
 }
 
+static void do_nothing(int unused) {}
+
 OWN_FRAME static void pipes(void) {
     int up[2], down[2];
     (void)!pipe(up), (void)!pipe(down);
@@ -91,7 +93,8 @@ OWN_FRAME static void system_call(void) {
 int main(int argc, char **argv) {
     if (!strcmp(argv[1], "fault")) return fault(NULL);
     if (!strcmp(argv[1], "fifo")) fifo();
-    if (!strcmp(argv[1], "pipes")) pipes();
+    if (!strcmp(argv[1], "pipes-and-handler")) signal(SIGCHLD, do_nothing);
+    if (!strncmp(argv[1], "pipes", 5)) pipes();
     if (!strcmp(argv[1], "backoff")) backoff();
     if (!strcmp(argv[1], "flag")) flag();
     if (!strcmp(argv[1], "system-call")) system_call();

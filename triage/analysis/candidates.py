@@ -26,7 +26,8 @@ def candidates_of(resource: Resource, clues: Sequence[Clue]) -> Candidates:
         return Candidates(everyone, best)
     firmest = max(clue.basis for clue in facts)
     known = [clue for clue in facts if clue.basis is firmest]
-    others = [clue for clue in everyone if clue.besides_holder]
+    named = {clue.actor for clue in known}
+    others = _one_on_each([c for c in clues if c.besides_holder and c.actor not in named])
     best = _blocked_reader(resource, everyone) or _best_supported(resource, known)
     return Candidates(list(dict.fromkeys([*known, *others, *best])), best)
 

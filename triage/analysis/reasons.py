@@ -195,7 +195,8 @@ def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:
     """Whether a wait with no owner will end. Only a fact clears a waiter that is mid-task."""
     process, best = graph.process_of(waiter), graph.best[resource]
     if best and all(clue.is_fact for clue in best):
-        return any(clue.actor or not waiter.is_held_up for clue in best)
+        others = (clue for clue in best if clue.actor is not waiter)
+        return any(clue.actor or not waiter.is_held_up for clue in others)
     if waiter.timed and (waiter.motion is Motion.MOVED or waiter.kind not in MID_TASK):
         # It may be a timer, or may be getting its answers. It waits in vain if nobody can answer.
         if waiter.thread.reach_known:

@@ -77,3 +77,19 @@ CLOSE_OURS: Examples = {
         theirs.close()   # our copy of the child's end; recv then raises EOFError if it dies
     """,
 }
+READ_BOTH: Examples = {
+    "Python": """
+        out, err = child.communicate()   # reads both pipes, then waits
+    """,
+    "C": """
+        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
+        waitpid(child, &status, 0);
+    """,
+    "C++": """
+        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
+        waitpid(child, &status, 0);
+    """,
+    "Rust": """
+        let output = child.wait_with_output()?;   // reads both pipes, then waits
+    """,
+}

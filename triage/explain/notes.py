@@ -8,7 +8,7 @@ from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.names import capitalised, counted, listed
+from triage.names import actors_counted, capitalised, counted, listed
 
 _MOST_DOUBTS = 3
 
@@ -88,7 +88,9 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
         )
     if repeated := [a for s in graph.processes for a in s.actors if a.thread.samples > 1]:
         moved = sum(map(has_progressed, repeated))
-        lines.append(f"Between the captures, {moved} of {counted(len(repeated), 'thread')} moved.")
+        lines.append(
+            f"Between the captures, {moved} of {actors_counted(a.thread for a in repeated)} moved."
+        )
     return tuple(dict.fromkeys(lines))
 
 
@@ -127,7 +129,7 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
         name = phrases.name_of(graph, resource)
         if running:
             who = listed([f"{phrases.who(graph, a)} ({phrases.function(a)})" for a in running], 3)
-            lines.append(f"The wait for {name} might yet be ended by {who}.")
+            lines.append(f"Nothing rules out that {who} will end the wait for {name}.")
         hidden = (clue.reason for clue in others if clue.absence == "unseen")
         lines += [f"The wait for {name} may be harmless: {reason}." for reason in hidden][:1]
     for actor in (each for each in outcome.actors if each.has_alarm):

@@ -67,7 +67,7 @@ def _of_objects(case: Case) -> list[str]:
         awaited, wait = actor.awaited, case.graph.waits.get(actor)
         others = (clue.actor for clue in case.graph.supported(wait)) if wait else ()
         if wait and actor.reach_known and not any(other and other.can_go_on for other in others):
-            lines.append("Inferred: no thread or task that can go on has code that reaches it.")
+            lines.append("Inferred: nothing that can go on seems to have code that would end it.")
         if awaited and awaited.signallers:
             verb = awaited.ended_by.replace("resolve", "set_result").replace("arrive", "wait")
             lines.append(f"Inferred: the source calls {verb} in {listed(awaited.signallers)}.")

@@ -84,8 +84,13 @@ class ReachHints:
 
 
 def awaited_objects(processes: Sequence[Process]) -> set[str]:
-    waits = (thread.awaits for process in processes for thread in process.threads if thread.awaits)
-    return {local_part(key) for wait in waits for key in (wait.key, *wait.parts)}
+    """The objects that are waited on, and the tasks that wait, since those can be cancelled."""
+    keys: list[str] = []
+    for thread in (thread for process in processes for thread in process.threads):
+        if thread.awaits:
+            keys += (thread.awaits.key, *thread.awaits.parts)
+            keys += [thread.task.key] if thread.task else []
+    return set(map(local_part, keys))
 
 
 def _relevant(uses: Sequence[ObjectUse], wanted: set[str]) -> tuple[ObjectUse, ...]:

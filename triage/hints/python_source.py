@@ -28,13 +28,10 @@ VERBS: dict[str, tuple[Action, ...]] = {
     "cancel": ("resolve", "cancel"),
     **dict.fromkeys(("wait", "abort", "reset"), ("arrive",)),
 }
-# A function that first takes from the object can only give back what it got.
-_TAKEN_BY = {"release": "acquire", "put": "get", "put_nowait": "get"}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _LOOPS = (
     ast.While, ast.For, ast.AsyncFor, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 )  # fmt: skip
-_WITH = (ast.With, ast.AsyncWith)
 _SUSPENDS = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield, ast.YieldFrom)
 _OF_WITH = ("__enter__", "__aenter__")
 
@@ -87,7 +84,7 @@ class Sources:
         if code.address not in self._usages:
             scope = self._scope(code)
             nodes = list(_within(scope)) if scope else None
-            self._usages[code.address] = _usage(code, scope, nodes, has_begun=False)
+            self._usages[code.address] = _usage(code, scope, nodes)
         return self._usages[code.address]
 
     def usage_ahead(self, code: Code, line: int, callee: str | None) -> Usage:
@@ -95,7 +92,7 @@ class Sources:
         if (key := (code.address, line, callee)) not in self._usages:
             scope = self._scope(code)
             nodes = list(_ahead(scope, line, callee)) if scope else None
-            self._usages[key] = _usage(code, scope, nodes, has_begun=True)
+            self._usages[key] = _usage(code, scope, nodes)
         return self._usages[key]
 
     def acquisitions(self, code: Code, line: int) -> list[Acquisition]:
@@ -179,7 +176,7 @@ class _File:
         for scope in (self.tree, *(each for same in self.scopes.values() for each in same)):
             nodes = list(_within(scope, nested=False))
             name = getattr(scope, "name", "<lambda>" if scope is not self.tree else "<module>")
-            unknown = _bound_names(list(ast.walk(scope))) if scope is not self.tree else set()
+            unknown = _bound_names(scope) if scope is not self.tree else set()
             signals += _signals(nodes, name, unknown)
         return signals
 
@@ -193,54 +190,29 @@ def _fits(scope: ast.AST, code: Code) -> bool:
     return name == code.short_name and all(each in written or each in implied for each in used)
 
 
-def _usage(
-    code: Code, scope: ast.AST | None, nodes: list[ast.AST] | None, has_begun: bool
-) -> Usage:
+def _usage(code: Code, scope: ast.AST | None, nodes: list[ast.AST] | None) -> Usage:
     if scope is None or nodes is None:
         guesses = (Signal(verb, None, code.name, False) for verb in code.names & VERBS.keys())
         return Usage(code.names | set(_OF_WITH), frozenset(guesses))
     written = _identifiers(nodes)
     names = written | {name for name in code.names if _unmangled(name) in written}
     names.update(_OF_WITH if any(isinstance(node, ast.withitem) for node in nodes) else ())
-    # A parameter of a call that has begun names one object, unless it is bound again.
-    everything = list(ast.walk(scope))
-    bound = _bound_names(nodes if has_begun else everything)
-    if has_begun:
-        bound -= _bound_names([n for n in everything if isinstance(n, ast.arg)]) - _stores(nodes)
-    signals = _signals(nodes, code.name, bound)
-    if not has_begun:
-        signals = [each for each in signals if not _only_gives_back(each, nodes)]
+    signals = _signals(nodes, code.name, _bound_names(scope))
     attributes = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
     stored = frozenset(node.attr for node in attributes)
     return Usage(frozenset(names), frozenset(signals), stored, frozenset(written))
 
 
 def _signals(nodes: list[ast.AST], function: str, unknown: set[str]) -> list[Signal]:
-    others = {node.func for node in nodes if isinstance(node, ast.Call) and _is_another_verb(node)}
     signals = []
     for node in nodes:
-        if isinstance(node, ast.Attribute) and node.attr in VERBS and node not in others:
+        if isinstance(node, ast.Attribute) and node.attr in VERBS:
             receiver = (_path(node.value) or (getattr(node.value, "attr", None),))[-1]
             is_unknown = isinstance(node.value, ast.Name) and receiver in {*unknown, "self"}
             signals.append(
                 Signal(node.attr, None if is_unknown else receiver, function, True, receiver)
             )
     return signals
-
-
-def _is_another_verb(call: ast.Call) -> bool:
-    """A dict's `get` takes a key, and a variable's or a gauge's `set` a value."""
-    verb, first = getattr(call.func, "attr", None), next(iter(call.args), None)
-    blocks = getattr(first, "value", None) in (True, False) or getattr(first, "id", "") == "block"
-    return first is not None and (verb == "set" or (verb == "get" and not blocks))
-
-
-def _only_gives_back(signal: Signal, nodes: list[ast.AST]) -> bool:
-    taking = _calls(nodes, _TAKEN_BY.get(signal.verb, ""))
-    taken = {path: call.lineno for path, call in taking if not (call.args or call.keywords)}
-    giving = [(path, call.lineno) for path, call in _calls(nodes, signal.verb)]
-    ours = [each for each in giving if signal.receiver in (None, *each[0][-1:])]
-    return bool(ours) and all(path and taken.get(path, at) < at for path, at in ours)
 
 
 def _calls(nodes: list[ast.AST], verb: str) -> Iterator[tuple[tuple[str, ...], ast.Call]]:
@@ -267,55 +239,24 @@ def _within(scope: ast.AST, nested: bool = True) -> Iterator[ast.AST]:
 
 
 def _ahead(scope: ast.AST, line: int, callee: str | None) -> Iterator[ast.AST]:
-    """What only an exception or Ctrl-C would lead to is no way for the program to go on."""
+    """The nodes that a frame on this line may still run."""
     pending = _body(scope)
-    endless = [node for node in _within(scope, False) if covers(node, line) and _is_endless(node)]
-    if endless and not any(_catches_errors(node) for node in ast.walk(scope)):
-        pending = [endless[0], *_cleanup_after(endless[0], scope, line)]
     while pending:
         node = pending.pop()
-        if _handles_interrupt(node) and not covers(node, line):
-            continue
         is_behind = isinstance(node, ast.stmt) and (node.end_lineno or line) < line
         is_under_way = isinstance(node, ast.Call) and covers(node, line)
         if is_behind or (is_under_way and _called(node) == callee):
             continue
-        if getattr(node, "lineno", 0) > line or (isinstance(node, _LOOPS) and covers(node, line)):
+        if isinstance(node, _LOOPS) and covers(node, line):
             yield from ast.walk(node)
-        elif isinstance(node, (*_WITH, ast.If)) and node.body[0].lineno <= line > node.lineno:
-            pending += (*node.body, *getattr(node, "orelse", ()))
         else:
             yield node
             pending += ast.iter_child_nodes(node)
 
 
-def _cleanup_after(loop: ast.AST, scope: ast.AST, line: int) -> list[ast.AST]:
-    """A loop that reads may be meant to end by an exception. A timer's is not."""
-    if any(_called(node) == "sleep" for node in ast.walk(loop)):
-        return []
-    tries = (n for n in _within(scope, False) if isinstance(n, ast.Try) and covers(n, line))
-    return [statement for each in tries for statement in each.finalbody]
-
-
 def _has_no_count(node: ast.AST) -> bool:
     """`while`, or `for job in iter(jobs.get, None)`."""
     return isinstance(node, ast.While) or _called(getattr(node, "iter", node)) == "iter"
-
-
-def _handles_interrupt(node: ast.AST) -> bool:
-    caught = node.type if isinstance(node, ast.ExceptHandler) else None
-    return isinstance(caught, ast.Name) and caught.id == "KeyboardInterrupt"
-
-
-def _catches_errors(node: ast.AST) -> bool:
-    """A loop may be meant to end that way, as with `except queue.Empty`."""
-    return isinstance(node, ast.ExceptHandler) and not _handles_interrupt(node)
-
-
-def _is_endless(node: ast.AST) -> bool:
-    is_always = isinstance(node, ast.While) and getattr(node.test, "value", None) in (True,)
-    exits = (ast.Break, ast.Return, ast.Raise, ast.Yield)
-    return is_always and not any(isinstance(each, exits) for each in ast.walk(node))
 
 
 def _body(scope: ast.AST) -> list[ast.AST]:
@@ -335,12 +276,11 @@ def _identifiers(nodes: list[ast.AST]) -> set[str]:
     return {part for name in names if isinstance(name, str) for part in (name, *name.split("."))}
 
 
-def _stores(nodes: list[ast.AST]) -> set[str]:
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-
-
-def _bound_names(nodes: list[ast.AST]) -> set[str]:
-    return _stores(nodes) | {node.arg for node in nodes if isinstance(node, ast.arg)}
+def _bound_names(scope: ast.AST) -> set[str]:
+    """The parameters and variables, whose names say nothing of the objects that they stand for."""
+    nodes = list(ast.walk(scope))
+    stored = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
 
 
 def _unmangled(name: str) -> str:

@@ -174,8 +174,7 @@ class _Walk:
             # Many objects have a `close`, a `send` or a `wait`.
             is_named = signal.receiver in self._called[obj] or not self._called[obj]
             is_common = signal.verb in ("close", "shutdown", "send", "wait", "reset", "cancel")
-            is_of_pipe = heap.is_a(obj, primitives.CONNECTION)
-            if signal.verb in ("close", "send") and not is_of_pipe:
+            if signal.verb in ("close", "send") and not heap.is_a(obj, primitives.CONNECTION):
                 continue
             role: ObjectRole = "can" if signal.certain and (is_named or not is_common) else "may"
             return [ObjectUse(key, role, action, function=signal.function)]
@@ -276,8 +275,7 @@ class _Walk:
 
     def _visit_instance(self, obj: int, kind: Type, in_library: bool) -> None:
         heap, attributes = self._heap, self._heap.attributes(obj)
-        has_jobs = in_library and kind.name.startswith("concurrent.")
-        if heap.is_a(obj, *_THREADS) and not (has_jobs or heap.is_a(obj, "threading.Timer")):
+        if heap.is_a(obj, *_THREADS) and not heap.is_a(obj, "threading.Timer"):
             has_started = heap.get(obj, "_ident") or heap.get(obj, "_popen")
             self._learn(set() if has_started else {"run", "_target", "_args", "_kwargs"})
             self._by_name(attributes if not has_started else _without_job(attributes))

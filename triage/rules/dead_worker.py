@@ -94,9 +94,8 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     has_cause = case.outcome.shape == "orphan" or case.graph.process_of(waiter).facts.task_raised
     # A worker that is back at its queue has not died, but skipped its task_done.
     wait = case.graph.waits[waiter]
-    has_skipped = awaited.ended_by == "task_done" and any(
-        c.actor for c in case.graph.supported(wait)
-    )
+    has_worker = any(clue.actor for clue in case.graph.supported(wait))
+    has_skipped = awaited.ended_by == "task_done" and has_worker
     if not has_cause or has_skipped or waiter.kind in ("permit", "semaphore"):
         return None
     if awaited.kind == "condition" and not case.deaths:

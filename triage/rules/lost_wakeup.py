@@ -45,6 +45,15 @@ TELL_FIRST: Examples = {
         worker.join()
     """,
 }
+GIVE_UP: Examples = {
+    "C": """
+        for (int tries = 0; !done; tries++) { assert(tries < MOST_TRIES); sleep(1); }
+    """,
+    "Python": """
+        if not done.wait(timeout=30):   # an Event, in place of the loop
+            raise TimeoutError("no answer")
+    """,
+}
 
 
 def _joins_queue(actor: Actor) -> bool:
@@ -89,6 +98,15 @@ def explain(case: Case) -> Claim | None:
     if case.outcome.shape == "cycle" and not only_signals:
         return None
     first = min(case.actors, key=lambda actor: (actor.kind == "join", actor.idle))
+    if first.kind == "spin":
+        return Claim(
+            f"{case.who(first)} polls in {case.site(first)} for a change that no thread "
+            f"{case.may('is')} left to make.",
+            f"find what should end the loop in {case.site(first)}: the thread or process that "
+            "would do it is blocked or gone.",
+            GIVE_UP,
+            first,
+        )
     return Claim(
         f"{case.at(first)}, and {'no thread is' if case.sure else 'there may be no thread'} left "
         "to wake it.",

@@ -7,26 +7,10 @@ Drain every pipe before waiting, and close the ends that you do not use.
 """
 
 from triage.explain.case import Case
-from triage.explain.examples import CLOSE_OURS
+from triage.explain.examples import CLOSE_OURS, READ_BOTH
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
-EXAMPLES: Examples = {
-    "Python": """
-        out, err = child.communicate()   # reads both pipes, then waits
-    """,
-    "C": """
-        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
-        waitpid(child, &status, 0);
-    """,
-    "C++": """
-        while (read(from_child, buffer, sizeof buffer) > 0) keep(buffer);   // to its end
-        waitpid(child, &status, 0);
-    """,
-    "Rust": """
-        let output = child.wait_with_output()?;   // reads both pipes, then waits
-    """,
-}
 CLOSE: Examples = {
     "C": """
         close(ends[1]);   // or the read never sees the end
@@ -112,4 +96,4 @@ def explain(case: Case) -> Claim | None:
     return None
 
 
-RULE = Rule("pipe-deadlock", __doc__, EXAMPLES, explain)
+RULE = Rule("pipe-deadlock", __doc__, READ_BOTH, explain)

@@ -8,6 +8,7 @@ Look at the peer, and give the call a timeout.
 
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.examples import READ_BOTH
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -48,6 +49,14 @@ def explain(case: Case) -> Claim:
     summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
     if reading and not reading.accepted:
         summary += ", on a connection that was not accepted"
+    if actor.kind == "pipe-write":
+        reader = peer or "the other end"
+        return Claim(
+            f"{summary}; {reader} is not reading it.",
+            f"have {reader} read this pipe while it waits for anything else, such as another "
+            "pipe or this process's end.",
+            READ_BOTH,
+        )
     silence = f"has been silent for {duration}" if duration else "may have stopped answering"
     return Claim(
         f"{summary}; {peer or 'the other end'} {silence}.",

@@ -57,7 +57,9 @@ def _strengths(
     for actor in filter(None, (*peer.weighed, *able, closer)):
         cannot_reach = key and actor.reach_known and actor not in able and actor is not closer
         rests = (actor.idle or actor.sleeps) and not TRAITS[actor.kind].across
-        if cannot_reach:
+        # A queue's feeder at rest has nothing to write until one of the others puts it.
+        is_idle_feeder = actor.stack.is_helper and actor.idle and not actor.can_go_on
+        if cannot_reach or is_idle_feeder:
             strengths[actor] = Strength.UNLIKELY
         elif actor is peer.leader or actor in able or not rests:
             strengths[actor] = Strength.BUSY
@@ -73,7 +75,10 @@ def _handlers(peer: IndexedProcess, resource: Resource, process: IndexedProcess)
     # A pipe to itself is how a handler of any signal wakes a program, unless it is a queue's.
     to_itself = peer is process and not resource.first.stack.has("fetch")
     if signals := peer.facts.handlers or (peer.facts.caught if to_itself else ()):
-        yield unseen(resource, f"process {peer.facts.pid} handles {signals[0]}", Basis.READ)
+        strength = Strength.PAUSED if peer is process else Strength.UNLIKELY
+        yield unseen(
+            resource, f"process {peer.facts.pid} handles {signals[0]}", Basis.READ, strength
+        )
 
 
 def _key(resource: Resource, peer: IndexedProcess) -> str | None:

@@ -110,9 +110,9 @@ def _ability(resource: Resource, actor: Actor, use: ObjectUse) -> Clue:
     relation: Relation | None = "loop" if _runs_loop(actor) and not actor.can_go_on else None
     where = f"{use.function}, which it can still run," if use.function else "code that it can run"
     reason = f"{where} {'reaches' if use.role == 'can' else 'may reach'} that object"
-    # A plain lock may be released by one that has not taken it, as a timer's callback does.
+    # A timer may release a plain lock that it has not taken, or fail a future that it does not run.
     is_plain_lock = resource.awaited is not None and resource.awaited.is_plain_lock
-    releases = is_plain_lock and is_link and actor.can_go_on
+    releases = (is_plain_lock or resource.kind == "future") and is_link and actor.can_go_on
     strength = Strength.RELATED if is_link else Strength.NEARBY
     return Clue(resource, actor, strength, reason, relation=relation, besides_holder=releases)
 
@@ -151,4 +151,5 @@ def _cancellers(resource: Resource, process: IndexedProcess) -> Iterator[Clue]:
     task = resource.first.thread.task
     for actor, use in process.object_uses.get(task.key, ()) if task else ():
         if use.action == "cancel" and actor.can_go_on:
-            yield Clue(resource, actor, Strength.NEARBY, "it may cancel that task")
+            reason = "it may cancel that task"
+            yield Clue(resource, actor, Strength.NEARBY, reason, besides_holder=True)

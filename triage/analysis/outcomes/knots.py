@@ -56,7 +56,7 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
 
 
 def _is_timed_link(actor: Actor) -> bool:
-    return actor.timed and (actor.kind in LOCKS or actor.kind == "join")
+    return actor.timed and actor.kind in (*LOCKS, "join", "task", "future")
 
 
 def _outcome(resources: Sequence[Resource], graph: Graph) -> Outcome | None:

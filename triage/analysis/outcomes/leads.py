@@ -83,8 +83,9 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
         return _lead_for_lock(resource, actor, graph)
     if TRAITS[resource.kind].across and resource.kind not in ("child", "worker"):
         return Outcome("silence", "stall", (actor,), (resource,))
-    if actor.timed and actor.awaited and not graph.supported(resource):
-        return Outcome("orphan", "deadlock", (actor,), (resource,))  # it polls in vain
+    could_answer = any(clue.actor or clue.is_out_of_sight for clue in graph.supported(resource))
+    if actor.timed and actor.awaited and not could_answer:  # it polls in vain
+        return Outcome("orphan", "deadlock", (actor,), (resource,), tuple(graph.best[resource]))
     if worker := next((each for each in graph.releasers(resource) if each.computes), None):
         return Outcome("computation", "stall", (worker,), (resource,))
     return Outcome("unanswered", "stall", (actor,), (resource,))
