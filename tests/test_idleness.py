@@ -80,7 +80,7 @@ def test_a_rust_static_is_named_without_its_hash():
 
 
 PRELUDE = """
-import http.server, queue, signal, threading, time, urllib.request
+import http.server, queue, signal, socket, threading, time, urllib.request
 from concurrent.futures import Future, ThreadPoolExecutor
 def started(work):
     thread = threading.Thread(target=work)
@@ -90,6 +90,16 @@ print("ready", flush=True)
 """
 SCRIPTS = {
     "main parks until Ctrl-C": ("threading.Event().wait()", None),
+    "a pool of processes is idle while main waits for a client": (
+        """
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(2) as pool:
+            pool.submit(len, "x").result()
+            server = socket.create_server(("127.0.0.1", 0))
+            while True: pool.submit(len, server.accept()[1])
+        """,
+        None,
+    ),
     "main waits for an item that nobody brings": (
         """
         items = queue.Queue()

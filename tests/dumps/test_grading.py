@@ -82,3 +82,15 @@ def test_a_component_is_the_nodes_that_reach_each_other(targets):
         reach = {node: reach[node].union(*(reach[t] for t in edges[node])) for node in edges}
     expected = {frozenset(b for b in reach[a] if a in reach[b]) for a in edges}
     assert set(map(frozenset, strongly_connected(edges))) == expected
+
+
+def test_a_thread_that_spins_within_one_line_has_not_moved():
+    def spinning(line, offset):
+        text = gdb_dump(f"take +{offset} < main")
+        return text.replace("take () from /opt/app", f"take () at app.c:{line}")
+
+    def note(first, second):
+        return analyze(first + second).notes[-1]
+
+    assert note(spinning(7, 1), spinning(7, 5)) == "Between the captures, 0 of 1 thread moved."
+    assert note(spinning(7, 1), spinning(9, 5)) == "Between the captures, 1 of 1 thread moved."

@@ -331,7 +331,8 @@ def _has_moved(thread: Thread, stack: Stack, stacks: Stacks) -> bool:
 
 
 def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[object]:
-    return [(frames[i].function, frames[i].address, frames[i].line) for i in stack.work]
+    """A line stands for all its addresses, through which a thread that spins keeps moving."""
+    return [(frames[i].function, frames[i].line or frames[i].address) for i in stack.work]
 
 
 def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:

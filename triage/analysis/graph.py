@@ -73,7 +73,8 @@ class Graph:
     @cached_property
     def _needed_by_leaders(self) -> set[Resource]:
         needed: set[Resource] = set()
-        pending = [process.leader for process in self.processes]
+        # A pool's worker process is not a program in its own right.
+        pending = [p.leader for p in self.processes if p.leader.stack.unwrapped or not p.parent]
         while pending:
             resource = self.waits.get(pending.pop())
             if resource and resource not in needed:

@@ -10,7 +10,7 @@ from triage.capture.stacks.unwind import Unwinder
 from triage.catalogue import Catalogue
 from triage.model.snapshot import Thread
 
-_LOOKS, _INTERVAL = 4, 0.025
+_SAMPLES, _INTERVAL = 4, 0.025
 _WORD = 8
 
 
@@ -28,7 +28,7 @@ def with_steady_frames(
     }
     slots = {i: _return_slots(threads[i], task, unwinder) for i, task in watched.items()}
     samples: dict[int, list[bytes]] = {index: [] for index in watched}
-    for _ in range(_LOOKS if watched else 0):
+    for _ in range(_SAMPLES if watched else 0):
         time.sleep(_INTERVAL)
         for index, task in watched.items():
             size = max(slots[index].values(), default=0) + _WORD
