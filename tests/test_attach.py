@@ -80,9 +80,9 @@ def test_python_frames_lie_among_native_ones(python):
         assert first(attached("finalization", python=python))[0] == "finalization"
 
 
-def test_a_cycle_through_a_timed_lock_is_a_hazard():
+def test_a_cycle_through_a_timed_lock_is_only_possible():
     found = attached("lock-order", healthy=True)
-    assert [(f["rule"], f["severity"]) for f in found["findings"]] == [("lock-order", "hazard")]
+    assert (found["verdict"], *first(found)) == ("stalled", "lock-order", "possible")
 
 
 def test_a_sleeping_owner_is_named_with_its_lock():

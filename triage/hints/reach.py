@@ -20,6 +20,7 @@ from triage.capture.python.vm.frames import GENERATORS, PyFrame
 from triage.capture.python.vm.heap import Type
 from triage.hints.budget import Budget
 from triage.hints.python_source import VERBS, Signal, Sources, Usage
+from triage.hints.python_types import drives_subclasses, is_iterator, is_library_type
 from triage.model.snapshot import EXECUTOR, THIS_PROCESS, Action, ObjectRole, ObjectUse
 
 # A descriptor points back at its class, but calls none of it.
@@ -33,8 +34,6 @@ _RECORDS = ("types.SimpleNamespace", "argparse.Namespace", "_thread._local")
 _THREADS = ("threading.Thread", "multiprocessing.process.BaseProcess")
 # What these were given is run by actors of their own.
 _POOLS = ("concurrent.futures._base.Executor", "multiprocessing.pool.Pool")
-# Bases whose own methods call none of the subclass's, or only those that a caller names too.
-_PASSIVE = {"abc", "typing", "enum", "collections", "contextlib", "threading", "multiprocessing"}
 # Their frames only began what is now running.
 _LAUNCHERS = (
     "threading.py", "runpy.py", "runpy>", "contextlib.py", "_bootstrap>", "_bootstrap_external>",
@@ -126,12 +125,12 @@ class _Walk:
     def _may_be_operand(self, obj: int) -> bool:
         """The stack also has stale slots. Of a function, those would bring back finished calls."""
         kind = self._heap.type_of(obj)
-        is_instance = not (_is_standard(kind) or kind.is_native or kind.flags & layouts.IS_TYPE)
-        return is_instance or _is_iterator(kind) or bool(primitives.primitive_of(self._heap, obj))
+        is_instance = not (is_library_type(kind) or kind.is_native or kind.flags & layouts.IS_TYPE)
+        return is_instance or is_iterator(kind) or bool(primitives.primitive_of(self._heap, obj))
 
     def _has_method(self, obj: int, name: str) -> bool:
         kind = self._heap.type_of(obj)
-        return not _is_standard(kind) and name in self._heap.class_attributes(kind)
+        return not is_library_type(kind) and name in self._heap.class_attributes(kind)
 
     def finish(self, budget: Budget) -> None:
         while self._pending and self.steps < self._most and budget.has_time():
@@ -221,7 +220,7 @@ class _Walk:
         if (lock := primitives.lock_behind(heap, obj)) not in (0, obj):
             self._called[lock] |= self._called[obj]
             self.meet(lock, None, in_library)
-        if not _is_standard(kind):
+        if not is_library_type(kind):
             self._by_name(heap.attributes(obj))
             self._visit_class(kind, True, is_called=False)
 
@@ -258,13 +257,13 @@ class _Walk:
             self._by_name(heap.attributes(module))
 
     def _visit_class(self, kind: Type, in_library: bool, is_called: bool) -> None:
-        if _is_standard(kind):
+        if is_library_type(kind):
             return
         bases = [self._heap.as_type(each) for each in self._heap.bases_of(kind)]
-        self.is_whole &= all(_is_standard(base) or not base.is_native for base in bases)
-        is_driven = any(_drives_subclasses(base) for base in bases)
+        self.is_whole &= all(is_library_type(base) or not base.is_native for base in bases)
+        is_driven = any(drives_subclasses(base) for base in bases)
         starts = (*_CONSTRUCTORS, *["run"] * any(base.name in _THREADS for base in bases))
-        for base in (base for base in bases if not (base.is_native or _is_standard(base))):
+        for base in (base for base in bases if not (base.is_native or is_library_type(base))):
             members = self._heap.namespace(base.namespace)
             self._by_name(members)
             for name, value in members.items():
@@ -287,7 +286,7 @@ class _Walk:
             self.meet(value, None, in_library)
         self._visit_class(kind, in_library, is_called=False)
         bases = list(map(heap.as_type, heap.bases_of(kind)))
-        is_librarys = _is_standard(kind) or any(map(_drives_subclasses, bases))
+        is_librarys = is_library_type(kind) or any(map(drives_subclasses, bases))
         if not is_librarys or heap.is_a(obj, *_RECORDS):
             self._by_name(attributes)
         else:
@@ -332,23 +331,6 @@ class _Walk:
                 self.meet(value, name, False)
             elif not name.endswith("__") or name in _NAMED_WHEN_USED:
                 self._unnamed[name].append(value)
-
-
-def _is_standard(kind: Type) -> bool:
-    package, dot, _ = kind.name.partition(".")
-    is_builtin = kind.is_native and not dot
-    return is_builtin or (
-        package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes")
-    )
-
-
-def _drives_subclasses(base: Type) -> bool:
-    is_passive = base.name.partition(".")[0] in _PASSIVE
-    return _is_standard(base) and not (base.is_native or is_passive)
-
-
-def _is_iterator(kind: Type) -> bool:
-    return kind.name.endswith(("iterator", "generator")) or kind.name in ("enumerate", "zip", "map")
 
 
 def _without_job(attributes: dict[str, int]) -> dict[str, int]:
