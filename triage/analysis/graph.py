@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 
 from triage.analysis.actors import Actor
@@ -95,7 +95,7 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
             clues = clues_on(resource, process)
             candidates[resource], best[resource] = candidates_of(resource, clues)
     # A sure finding gives every doubt to the program. A report tells the likeliest story.
-    surely_stuck = stuck_resources(candidates, waits, lambda actor: not actor.is_surely_blocked)
+    surely_stuck = stuck_resources(candidates, waits, cache(lambda a: not a.is_surely_blocked))
     stuck = stuck_resources(best, waits, lambda actor: actor.can_go_on)
     best_in_knots = narrowed(best, waits, stuck)
     return Graph(

@@ -8,7 +8,6 @@ from triage.capture.opened import Capture, OpenProcess
 from triage.catalogue import Catalogue
 from triage.hints.budget import Budget
 from triage.hints.poll_loops import with_poll_loops
-from triage.hints.python_reach import ReachHints, awaited_objects
 from triage.hints.python_source import Sources
 from triage.hints.python_waits import WaitHints
 from triage.hints.with_blocks import with_entered_blocks
@@ -33,6 +32,8 @@ class Hinter:
 
     def with_reach(self, snapshot: Snapshot) -> Snapshot:
         """Follows the references of every Python actor, to see who could end a wait."""
+        from triage.hints.python_reach import ReachHints, awaited_objects  # seldom needed
+
         processes, wanted = [], awaited_objects(snapshot.processes)
         for process, opened, sources in self._each(snapshot):
             if opened.python and self._budget.has_time():

@@ -110,7 +110,7 @@ class Dump:
     def add_frame(self, tool: str, frame: Frame, number: int | None = None) -> None:
         """Add to the open stack, or begin another where the numbering starts again."""
         stack = self.stack
-        if stack is None or (number is not None and not self._goes_on(stack, number)):
+        if stack is None or (number is not None and not self._continues(stack, number)):
             stack = self.begin_thread(Stack(headed=False, selected=self.selected))
         if not stack.frames:
             self.section.tools[tool] = None
@@ -120,9 +120,11 @@ class Dump:
             if number < stack.last_number:
                 stack.outermost_first, stack.top_missing = True, bool(number)
         stack.last_number = number
-        stack.frames.append(frame if number is None else replace(frame, number=number))
+        stack.frames.append(
+            frame if number in (None, frame.number) else replace(frame, number=number)
+        )
 
-    def _goes_on(self, stack: Stack, number: int) -> bool:
+    def _continues(self, stack: Stack, number: int) -> bool:
         if not stack.frames or stack.last_number is None:
             return not stack.frames
         if stack.outermost_first:

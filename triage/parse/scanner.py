@@ -9,6 +9,7 @@ from operator import attrgetter
 from triage.parse import formats, ips
 from triage.parse.clean.paste import Label, Paste, scrubbed
 from triage.parse.dump import Dump, Format, Section
+from triage.parse.formats import gdb
 from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
 from triage.parse.repeats import StackCache
 
@@ -105,6 +106,8 @@ class _LineReader:
     def read(self, line: str, dump: Dump) -> None:
         is_hashed = line[0] == "#"
         readers = self._of_hash if is_hashed else self._readers
+        if is_hashed and gdb.is_next_frame(line, dump):  # as most lines of a large dump are
+            readers = [gdb.FORMAT.read]
         for reader in readers:
             if reader(line, dump):
                 dump.after_text = False

@@ -9,8 +9,11 @@ from triage.model.kinds import LOCKS
 
 def is_stalled(outcome: Outcome, graph: Graph) -> bool:
     """Whether the outcome has kept an actor from finishing something for 2.5 s or more."""
+    process = graph.process_of(outcome.actors[0])
+    if process.facts.origin != "live":  # nothing else says how long a wait has lasted
+        return False
     waiters = (waiter for resource in outcome.resources for waiter in resource.waiters)
-    lookalikes = graph.process_of(outcome.actors[0]).alike(outcome.actors[0])
+    lookalikes = process.alike(outcome.actors[0])
     for actor in (*outcome.everyone, *waiters, *lookalikes):
         has_begun_something = actor.mid_task or (outcome.is_fault and not actor.idle)
         is_stopped = has_begun_something and actor.is_held_up and not is_unreadable(actor)

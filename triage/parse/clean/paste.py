@@ -169,20 +169,8 @@ class Paste:
         stream.parts.append(raw[stream.margin :] if indent >= stream.margin else raw)
         stream.raw, stream.gap = raw, False
 
-    def _label_in(self, prefix: str) -> Label:
-        label: Label = None
-        if prefix.strip():
-            numbered = self._numbers_are_ranks and _NUMBER_LABEL.match(prefix)
-            if rank := _RANK.search(prefix) or numbered:
-                label = (int(rank[1] or rank[2]),)
-            elif ranks := _RANKS.match(prefix):
-                label = _ranks_in(ranks[1])
-            elif host := _HOST_LABEL.match(prefix):
-                label = host[1]
-        return label
-
     def _stream_of(self, prefix: str) -> _Stream:
-        if (label := self._label_in(prefix)) not in self._streams:
+        if (label := _label_in(prefix, self._numbers_are_ranks)) not in self._streams:
             stream = self._streams[label] = _Stream()
             stream.hangs = stream.dump.section.summed_up = _RANKS.match(prefix) is not None
         return self._streams[label]
@@ -252,6 +240,19 @@ def _pattern_like(prefix: str) -> re.Pattern[str]:
     return _compiled(
         r"\s*+" + "".join(r"\d++" if p[1] else r"\s*+" if p[2] else re.escape(p[0]) for p in parts)
     )
+
+
+@lru_cache(maxsize=64)  # neighbouring lines share a prefix
+def _label_in(prefix: str, numbers_are_ranks: bool) -> Label:
+    if not prefix.strip():
+        return None
+    numbered = numbers_are_ranks and _NUMBER_LABEL.match(prefix)
+    if rank := _RANK.search(prefix) or numbered:
+        return (int(rank[1] or rank[2]),)
+    if ranks := _RANKS.match(prefix):
+        return _ranks_in(ranks[1])
+    host = _HOST_LABEL.match(prefix)
+    return host[1] if host else None
 
 
 def _labels_repeat(sample: list[str]) -> bool:

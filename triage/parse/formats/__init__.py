@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from triage.parse.dump import Dump, Format
 
+_NAMES = [module.name for module in pkgutil.iter_modules(__path__)]
 _CODE = re.compile(r"(?:with|if|while) [\w.]+(?:\(.*\))?:$|(?:[\w., ]+ = |return )?[\w.]+\(.*\)$")
 # Loading a reader takes longer than reading a small dump, so these need one of their signs in it.
 _SIGNS = {
@@ -26,7 +27,7 @@ _SIGNS = {
 
 def formats_for(text: str | None) -> list[Format]:
     """The formats that the text may hold, or all of them if there is no text."""
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    names = _NAMES
     if text is not None:
         names = [name for name in names if any(sign in text for sign in _SIGNS.get(name, [""]))]
     return [importlib.import_module(f"{__name__}.{name}").FORMAT for name in names]

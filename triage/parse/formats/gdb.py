@@ -40,6 +40,7 @@ _TARGET = (
     r'|(?:LWP|process) (\d{1,10})(?: of process \d+)?)(?: "([^"]*)")?'
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
+_LATER_FRAME = re.compile(r"#[1-9]\d* +0x[0-9a-f]{16} in ")  # sanitizers pad no address so far
 _PLAIN_HEADER = re.compile(
     r"\n(Thread ([0-9]{1,9}+) \(Thread (0x[0-9a-f]{1,16}+|[1-9][0-9]{0,18}+) "
     r'\(LWP ([0-9]{1,10}+)\)(?: "([ !#-~]++)"|)\):)(?=\n#0)'
@@ -92,7 +93,8 @@ def _frame(found: Found, dump: Dump) -> State:
     count, address, text = int(found["number"]), found["address"], found.string[found.end() :]
     follows = dump.stack is not None and dump.stack.last_number == count - 1
     if address:
-        frame = _GRAMMAR.frame(text, int(address, 16)) or Frame(address=int(address, 16))
+        at = int(address, 16)
+        frame = _GRAMMAR.frame(text, at, number=count) or Frame(address=at)
     elif "signal handler called" in text[:30] or (follows and not text):
         frame = _SIGNAL_FRAME  # Markdown takes it for a tag, which leaves the number alone
     elif _is_call(text, follows and not (dump.after_gap or dump.after_text)) and (
@@ -252,6 +254,12 @@ _ONLY_IN: dict[Enum | None, list[Transition]] = {
     State.STACK: [(_UNNUMBERED_INLINED, _unnumbered_frame), (_ANY_LINE, _local)],
     State.VALUE: [(_ANY_LINE, _value)],
 }
+
+
+def is_next_frame(line: str, dump: Dump) -> bool:
+    """Whether the line goes on with an open stack of gdb's, so that no other tool has a claim."""
+    stack = dump.stack
+    return stack is not None and stack.tool == "gdb" and _LATER_FRAME.match(line) is not None
 
 
 def plain_blocks(text: str) -> tuple[str, list[Block]]:

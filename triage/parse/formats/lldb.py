@@ -22,9 +22,10 @@ _ALL_THREADS = re.compile(r"(?:bt|th\w* b\w*) all")
 def _read(line: str, dump: Dump) -> bool:
     if found := _FRAME.match(line):
         address = int(found[2], 16) if found[2] else None
-        frame = _GRAMMAR.frame(line[found.end() :], address) if line[found.end() :] else None
+        text, count = line[found.end() :], int(found[1])
+        frame = _GRAMMAR.frame(text, address, number=count) if text else None
         if frame or address is not None:
-            dump.add_frame("lldb", frame or Frame(address=address), int(found[1]))
+            dump.add_frame("lldb", frame or Frame(address=address), count)
         else:
             dump.unreadable.append(line[:200])
     elif found := _HEADER.match(line):
