@@ -455,6 +455,8 @@ def compiled(source, compiler, name=None):
         if not output.exists():
             subprocess.run([*compiler, str(source), "-o", f"{output}.partial"], check=True)
             Path(f"{output}.partial").replace(output)
+        elif output.stat().st_mtime < source.stat().st_mtime:  # as after a fresh checkout
+            output.touch()
     return output
 
 

@@ -245,6 +245,19 @@ def python(options, folder):
     row("attach to 10,000 tasks, against ten", ours[0], peer[0], "s", 3)
 
 
+def crowds(options, folder):
+    gather = [sys.executable, HERE / "gather.py"]
+    with running([*gather, "20000"]) as many, running([*gather, "2000"], settle=3) as few:
+        ours, peer = best([TRIAGE, "attach", many.pid], [TRIAGE, "attach", few.pid], rounds=3)
+    row("attach to a gather of 20,000, against 2,000", ours[0], peer[0], "s", 10)
+    stuck, seconds = compiled(HERE / "stuck_children.c", ["gcc", "-g", "-pthread"]), {}
+    for count in (1, 9, 90):
+        with running([stuck, str(count)], settle=3) as parent:
+            seconds[count] = best([TRIAGE, "attach", parent.pid], rounds=3)[0][0]
+    row("attach to 90 stuck children, against 9", seconds[90], seconds[9], "s", 10)
+    row("attach to 90 stuck children, against one", seconds[90], seconds[1], "s", 10)
+
+
 def watch(options, folder):
     def busy(pid):
         return sum(
@@ -262,7 +275,9 @@ def watch(options, folder):
             0.01,
         )
     began = time.perf_counter()
-    subprocess.run([TRIAGE, "run", "--", *command("lock-order")], capture_output=True)
+    subprocess.run(
+        [TRIAGE, "run", "--kill-on-deadlock", *command("lock-order")], capture_output=True
+    )
     row("run: start to end of a deadlock, against 5 s", time.perf_counter() - began, 5, "s", 1)
     if options.torch:
         train = [options.torch, HERE / "train_torch.py"]
@@ -272,7 +287,8 @@ def watch(options, folder):
 
 if __name__ == "__main__":
     sections = {
-        each.__name__: each for each in (dumps, logs, distinct, ranks, attach, python, watch)
+        each.__name__: each
+        for each in (dumps, logs, distinct, ranks, attach, python, crowds, watch)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

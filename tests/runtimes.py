@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from samples.hang import compiled
+from tests.support import DATA
 from triage.cache import cache_folder
 
 # From conda-forge, this machine and Debian 13. TEST_GLIBCS adds folders that hold a libc.so.6.
@@ -94,3 +95,10 @@ def python(version):
         return "/usr/bin/python3"
     package = "python-freethreading" if version.endswith("t") else "python"
     return str(_conda(f"{package}={version.removesuffix('t')}") / "bin/python3")
+
+
+def musl_python():
+    """As on Alpine. Nobody packages one for Debian, so it is built from Debian's source."""
+    source = f"{debian_mirror()}pool/main/p/python3.11/python3.11_3.11.2.orig.tar.gz"
+    script = DATA / "build_musl_python.sh"
+    return str(_fetched("python-musl", lambda at: ["bash", script, source, at]) / "python")

@@ -1,12 +1,14 @@
+import contextlib
 import json
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from samples.hang import DUMPS, compiled
+from samples.hang import DUMPS, compiled, running
 from triage import analyze, catalogue
 from triage.capture.linux import procfs
+from triage.model.snapshot import LONG_WAIT
 from triage.pipeline.diagnose import diagnose
 from triage.saved.json import load_saved
 
@@ -23,6 +25,12 @@ NOBODY = [
     "--inh-caps=+dac_read_search",
     "--ambient-caps=+dac_read_search",
 ]
+# Python that leaves a daemon thread deadlocked on a native mutex.
+RELOCKS = (
+    "import ctypes, threading, time; mutex = ctypes.create_string_buffer(64); "
+    "lock = ctypes.CDLL(None).pthread_mutex_lock; "
+    "threading.Thread(target=lambda: (lock(mutex), lock(mutex)), daemon=True).start(); "
+)
 
 
 def patched(patch):
@@ -61,6 +69,21 @@ def opening(found):
 
 def first(found):
     return opening(found)["rule"], opening(found)["confidence"]
+
+
+def opening_rules(commands, folder):
+    """The programs settle side by side."""
+    with contextlib.ExitStack() as stack:
+        started = {
+            name: stack.enter_context(running(each, 0, cwd=folder, stderr=subprocess.DEVNULL))
+            for name, each in commands.items()
+        }
+        time.sleep(LONG_WAIT + 0.3)
+        found = {name: report("attach", each.pid) for name, each in started.items()}
+    return {
+        name: (each["verdict"], next((c["rule"] for c in each["findings"] + each["leads"]), None))
+        for name, each in found.items()
+    }
 
 
 def said(diagnosis):

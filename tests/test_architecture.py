@@ -26,6 +26,7 @@ LAYERS = [
     {"parse"},
     {"catalogue"},
     {"names", "sourcefile", "cache"},
+    {"masking"},
     {"model", "errors", "version"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

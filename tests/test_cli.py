@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -65,6 +66,11 @@ def test_saved_json_as_people_pass_it_on():
         (b"\x89PNG" + bytes(range(256)), "is binary"),
         (gzip.compress(b"#0 x" * 99, mtime=0)[:20], "damaged gzip"),
         (b'{"schema": 1, "verdict": "dead', "truncated or damaged"),
+        (b'{"schema": 1, "verdict": "crash", "processes": [{}, {"rank": 1}]}', "damaged"),
+        (
+            b'{"schema": 1, "verdict": "crash", "processes": [{"threads": [{"uses": [{"key": "1:a", "role": "holds", "frame": 9}]}]}]}',
+            "damaged",
+        ),
         (b'{"schema": 2, "verdict": 5}', "schema 2"),
         (
             b'{"schema": 1, "verdict": "crash", "groups": [{"threads": [{"process": 3, "thread": 0}], "state": "idle", "doing": ""}]}',
@@ -142,6 +148,26 @@ def test_mistaken_arguments(tmp_path):
     assert "End it in .html" in refusal(HUNG, "-o", tmp_path / "report.pdf")
     assert "No such file" in refusal(tmp_path / "absent.txt")
     assert "no rule" in refusal("explain", "nonsense")
+
+
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_a_full_disk(option):
+    with Path("/dev/full").open("w") as full:
+        done = triage(option, capture_output=False, stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 2 and "No space left" in done.stderr
+
+
+def test_the_programs_own_modules_do_not_replace_ours(tmp_path):
+    (tmp_path / "typer.py").write_text("raise SystemExit('shadowed')")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    done = triage("run", "--", "printenv", "PYTHONPATH", env=environment)
+    assert (done.returncode, done.stdout) == (0, f"{tmp_path}\n")
+
+
+def test_a_file_of_a_later_release():
+    saved = triage(DUMPS / "lock-order.gdb.txt", "--format", "json").stdout
+    assert triage(input='{"added":[1],' + saved[1:]).returncode == 1
+    assert "upgrade triage" in refusal(input=saved.replace('"kind":"mutex"', '"kind":"new"'))
 
 
 def test_a_closed_pipe():

@@ -75,7 +75,7 @@ def test_locals_in_a_dump_name_the_holder():
 def test_a_holder_outside_the_tree_is_read_but_not_stopped():
     with running(command("shared-mutexes")) as process:
         (child,) = procfs.children(process.pid)
-        found = report("attach", child)
+        found = report("attach", child, "--stop")
         alone = report("attach", child, "--no-children")
     assert first(found) == ("lock-order", "proven")
     assert [(p["pid"], p["pause_ms"] is None) for p in found["processes"]] == [

@@ -36,7 +36,7 @@ def signals_counted(witness):
 def start_attach(pid, **options):
     """Returns once triage has begun to stop threads, which it does from a second thread."""
     process = subprocess.Popen(
-        [*TRIAGE, "attach", str(pid)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+        [*TRIAGE, "attach", "--stop", str(pid)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options,
     )  # fmt: skip
     while len(procfs.thread_ids(process.pid)) < 2:
@@ -68,7 +68,7 @@ def test_every_signal_is_delivered(witness):
     sender = threading.Thread(target=send)
     sender.start()
     try:
-        verdicts = [report("attach", witness.pid)["verdict"] for _ in range(3)]
+        verdicts = [report("attach", "--stop", witness.pid)["verdict"] for _ in range(3)]
     finally:
         done.set()
         sender.join()
@@ -80,7 +80,7 @@ def test_a_stopped_process_stays_stopped():
     with running(command("lock-order")) as process:
         process.send_signal(signal.SIGSTOP)
         assert eventually(lambda: all(each["State"][0] == "T" for each in threads(process.pid)))
-        assert first(report("attach", process.pid)) == ("lock-order", "proven")
+        assert first(report("attach", "--stop", process.pid)) == ("lock-order", "proven")
         assert eventually(lambda: all(each["State"][0] == "T" for each in threads(process.pid)))
         process.send_signal(signal.SIGCONT)
         assert eventually(lambda: is_untouched(process.pid))
@@ -99,7 +99,7 @@ def test_the_only_requests_are_to_stop_read_and_resume(tmp_path, debugger):
     with running(command("lock-order")) as process:
         assert (
             "No thread was paused for more"
-            in triage("attach", process.pid, "--debugger", debugger, prefix=trace).stdout
+            in triage("attach", process.pid, "--stop", "--debugger", debugger, prefix=trace).stdout
         )
     calls = (tmp_path / "calls").read_text()
     on_target = set(re.findall(rf"ptrace\((\w+), {process.pid}\b", calls))
@@ -108,14 +108,13 @@ def test_the_only_requests_are_to_stop_read_and_resume(tmp_path, debugger):
     assert not re.search(r'/mem", O_(RDWR|WRONLY)', calls)
 
 
-def test_no_stop_wakes_no_thread():
+def test_by_default_it_wakes_no_thread():
     with running(command("lock-order")) as process:
         before = threads(process.pid)
-        found = report("attach", process.pid, "--no-stop")
+        found = report("attach", process.pid)
         assert threads(process.pid) == before
     assert first(found) == ("lock-order", "proven")
     assert found["processes"][0]["pause_ms"] is None
-    assert "guessed frames" in found["warnings"][0]
 
 
 NO_SAMPLING = patched("from triage.capture.linux import pause\npause.stack_samples = lambda *_: {}")
@@ -131,12 +130,17 @@ def test_a_long_call_is_not_cut_short(mode, base):
         assert process.stdout.read() == b""
 
 
-def test_without_sampling_only_a_thread_that_computes_is_stopped():
-    def attached(*arguments):
-        with running([program("checked_calls.c"), *arguments]) as process:
-            return report("attach", process.pid, base=NO_SAMPLING)
+def test_without_sampling_a_stop_gives_the_frames_of_a_running_thread():
+    with running([program("checked_calls.c"), "read", "600000"]) as process:
+        found = report("attach", process.pid, "--stop", base=NO_SAMPLING)
+    assert "compute" in [f["function"] for f in found["processes"][0]["threads"][0]["frames"]]
 
-    computing, reading = attached("read", "600000"), attached("read")
-    assert "compute" in [f["function"] for f in computing["processes"][0]["threads"][0]["frames"]]
-    assert reading["processes"][0]["pause_ms"] is None
-    assert "no frames were taken there" in reading["warnings"][0]
+
+def test_by_default_nothing_is_traced_and_lost_frames_are_named(tmp_path):
+    trace = ["strace", "-f", "-o", tmp_path / "calls", "-e", "trace=ptrace"]
+    with running([program("checked_calls.c"), "read", "600000"]) as process:
+        found = report("attach", process.pid, base=NO_SAMPLING, prefix=trace)
+    assert f", {process.pid}" not in (tmp_path / "calls").read_text()
+    assert (
+        found["verdict"] == "inconclusive" and "--stop may also give them" in found["warnings"][0]
+    )

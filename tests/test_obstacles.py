@@ -56,7 +56,7 @@ def test_already_traced(hung):
                     procfs.status(hung, t)["TracerPid"] != "0" for t in procfs.thread_ids(hung)
                 )
             )
-            found = report("attach", hung)
+            found = report("attach", hung, "--stop")
         finally:
             tracer.terminate()
     assert first(found) == PROVEN

@@ -1,15 +1,13 @@
 """Programs written to get a false deadlock, or a false all-clear."""
 
-import contextlib
 import subprocess
 import sys
-import time
 from textwrap import dedent
 
 import pytest
 
 from samples.hang import command, running
-from tests.support import DATA, program, report, triage
+from tests.support import DATA, opening_rules, program, report, triage
 from triage.model.snapshot import LONG_WAIT
 
 PRELUDE = """
@@ -155,21 +153,6 @@ NATIVE = {
     "flag": ("stalled", "lost-wakeup"),
     "system-call": ("inconclusive", "unanswered-wait"),
 }
-
-
-def opening_rules(commands, folder):
-    """The programs settle side by side."""
-    with contextlib.ExitStack() as stack:
-        started = {
-            name: stack.enter_context(running(each, 0, cwd=folder, stderr=subprocess.DEVNULL))
-            for name, each in commands.items()
-        }
-        time.sleep(LONG_WAIT + 0.3)
-        found = {name: report("attach", each.pid) for name, each in started.items()}
-    return {
-        name: (each["verdict"], next((c["rule"] for c in each["findings"] + each["leads"]), None))
-        for name, each in found.items()
-    }
 
 
 def python_commands(scripts, folder):

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -7,6 +8,7 @@ import pytest
 
 from samples.hang import PROGRAMS, extension
 from tests.runtimes import old_pytest
+from tests.support import RELOCKS
 
 TESTS = """
 import os, sys, time
@@ -46,7 +48,11 @@ def run_pytest(folder, body, *flags, env=None, prefix=()):
 @pytest.mark.parametrize("flags", [[], ["-n", "2"]], ids=["plain", "xdist"])
 def test_a_gil_deadlock_is_named(tmp_path, flags):
     done = run_pytest(
-        tmp_path, "extension.join_thread_local(object(), False)", "--triage-timeout=60", *flags
+        tmp_path,
+        "extension.join_thread_local(object(), False)",
+        "--triage-timeout=60",
+        "--triage-kill-on-deadlock",
+        *flags,
     )
     assert done.returncode != 0
     assert "test_app.py::test_hangs has deadlocked" in done.stdout
@@ -115,3 +121,40 @@ def test_a_stalled_test_is_reported_as_such_at_the_timeout(tmp_path):
     done = run_pytest(tmp_path, body, "--triage-timeout=4", "--junitxml=junit.xml")
     assert done.returncode != 0 and "STALLED" in done.stdout
     assert "STALLED" in (tmp_path / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize("flags", [[], ["--triage-kill-on-deadlock"]])
+def test_a_deadlocked_daemon_thread_fails_no_test(tmp_path, flags):
+    done = run_pytest(tmp_path, RELOCKS + "time.sleep(6)", "--triage-timeout=60", *flags)
+    assert (done.returncode, done.stdout.count("DEADLOCK (proven)")) == (0, 1)
+    assert "test_hangs has deadlocked" not in done.stdout
+
+
+def test_a_deadlocked_test_is_reported_at_once_and_ended_at_its_timeout(tmp_path):
+    done = run_pytest(
+        tmp_path, "extension.join_thread_local(object(), False)", "--triage-timeout=8"
+    )
+    assert done.stdout.index("left until its timeout") < done.stdout.index("still running after 8")
+
+
+def test_earlier_failures_and_the_hung_tests_output_are_shown(tmp_path):
+    (tmp_path / "test_aaa.py").write_text("def test_fails(): assert 6 * 7 == 41")
+    done = run_pytest(tmp_path, "print('last', 'words'); time.sleep(600)", "--triage-timeout=2")
+    assert "assert (6 * 7) == 41" in done.stdout and "last words" in done.stdout
+
+
+@pytest.mark.parametrize("scheduler", ["loadfile", "loadscope", "loadgroup"])
+def test_under_xdist_a_hung_test_runs_once_and_the_rest_go_on(tmp_path, scheduler):
+    flags = "--triage-timeout=2", "-n", "1", "--dist", scheduler
+    assert "1 failed, 2 passed" in run_pytest(tmp_path, "time.sleep(600)", *flags).stdout
+    assert [path.suffix for path in (tmp_path / "out").iterdir()] == [".html"]
+
+
+def test_the_plugin_can_redact(tmp_path):
+    def page(*flags):
+        run_pytest(tmp_path, "time.sleep(600)", "--triage-timeout=1", "-k", "not CANARY", *flags)
+        return "".join(path.read_text() for path in (tmp_path / "out").iterdir())
+
+    assert socket.gethostname() in page() or "CANARY" in page()
+    redacted = page("--triage-redact")
+    assert socket.gethostname() not in redacted and "CANARY" not in redacted

@@ -22,6 +22,7 @@ from triage.capture.python.reader import PythonReader, agreed
 from triage.capture.python.view import ActorSample, Surroundings, View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.interpreter import interpreter_in
+from triage.capture.source_files import SourceFiles
 from triage.capture.waits.readings import LiveProcess
 from triage.hints.budget import Budget
 from triage.hints.python_reach import ReachHints
@@ -30,7 +31,9 @@ from triage.model.snapshot import Awaited, Process, Reading, Task, Thread, local
 
 
 def surroundings(live):
-    return Surroundings(live.pid, live.target.python_thread, lambda file: DATA / file)
+    return Surroundings(
+        live.pid, live.target.python_thread, SourceFiles(DATA.joinpath, time.time())
+    )
 
 
 @contextlib.contextmanager

@@ -90,7 +90,7 @@ def test_markdown_keeps_a_dump_as_text():
 def test_redact(form):
     host = socket.gethostname()
     text = gdb_dump(
-        f'__lll_lock_wait (futex=0x7654000) < login (password=0x1000 "hunter2") at /home/ada/{host}/a.c:1 < main'
+        f'__lll_lock_wait (futex=0x7654000) < login (user=0x1000 "hunter2") at /home/ada/{host}/a.c:1 < main'
     )
     text = "".join(f"node17: {line}\n" for line in text.splitlines()) + "#9  %% /Users/ada/secret\n"
     assert "hunter2" in triage("--format", "json", input=text).stdout

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from samples.hang import OF_OBJECTS, SAMPLES, command, extension, running
-from tests.support import TRIAGE, first, is_gone, refusal, triage
+from tests.support import RELOCKS, TRIAGE, eventually, first, is_gone, refusal, triage
 from triage.capture.linux import procfs
 
 
@@ -45,7 +45,14 @@ def test_a_timeout_says_where_each_thread_is():
 
 def test_signals_are_passed_on():
     with running(
-        [*TRIAGE, "run", "--", "sh", "-c", "trap 'exit 5' TERM; echo ready; sleep 600 & wait"]
+        [
+            *TRIAGE,
+            "run",
+            "--kill-children",
+            "sh",
+            "-c",
+            "trap 'exit 5' TERM; echo ready; sleep 600 & wait",
+        ]
     ) as wrapper:
         tree = procfs.with_descendants([wrapper.pid])
         wrapper.terminate()
@@ -56,11 +63,11 @@ def test_signals_are_passed_on():
 @pytest.mark.parametrize(
     "name", ["lock-order", "gil-held-wait", "gil-reentry", "pipe-deadlock", "fork-orphan"]
 )
-def test_a_proven_deadlock_is_caught_with_no_timeout(tmp_path, name):
+def test_a_proven_deadlock_is_ended_if_that_is_asked_for(tmp_path, name):
     summary = tmp_path / "summary.md"
     done = run(
         *command(name),
-        flags=["-o", tmp_path / "r.json"],
+        flags=["--kill-on-deadlock", "-o", tmp_path / "r.json"],
         env={**os.environ, "GITHUB_STEP_SUMMARY": str(summary)},
     )
     found = json.loads((tmp_path / "r.json").read_text())
@@ -85,7 +92,7 @@ def test_a_hang_on_pythons_objects_is_named_at_the_timeout(name):
 
 def test_every_healthy_sample_survives():
     def outcome(arguments):
-        with running([*TRIAGE, "run", "--", *arguments], settle=3) as wrapper:
+        with running([*TRIAGE, "run", "--kill-on-deadlock", *arguments], settle=3) as wrapper:
             return wrapper.poll()
 
     names = [
@@ -100,13 +107,29 @@ def test_every_healthy_sample_survives():
 
 def test_a_parent_with_its_own_timeout_is_left_to_use_it():
     script = f"import subprocess\ntry: subprocess.run({command('lock-order')}, timeout=4)\nexcept subprocess.TimeoutExpired: print('recovered')"
-    done = run(sys.executable, "-c", script)
+    done = run(sys.executable, "-c", script, flags=["--kill-on-deadlock"])
     assert (done.returncode, done.stdout) == (0, "ready\nrecovered\n")
     assert "left to run" in done.stderr
 
 
-def test_no_process_outlives_the_wrapper():
-    daemon = int(run("sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!").stdout)
+def test_a_deadlock_is_reported_at_once_and_once_and_the_command_runs_on(tmp_path):
+    arguments = ["run", "--timeout=12", "-o", tmp_path / "r.json", "--", *command("lock-order")]
+    with running([*TRIAGE, *arguments], settle=0, stderr=subprocess.PIPE) as wrapper:
+        assert eventually((tmp_path / "r.json").exists, 9) and wrapper.poll() is None
+        said = wrapper.stderr.read().decode()
+        assert wrapper.wait() == 124
+    assert said.count("DEADLOCK (proven)") == 1 and "still running after 12 s" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--kill-on-deadlock"]])
+def test_a_deadlock_that_does_not_hold_up_the_command_leaves_its_status(flags):
+    done = run(sys.executable, "-c", RELOCKS + "time.sleep(6)", flags=flags)
+    assert done.returncode == 0 and done.stderr.count("DEADLOCK (proven)") == 1
+
+
+def test_kill_children():
+    script = "setsid sleep 600 >/dev/null 2>&1 & echo $!"
+    daemon = int(run("sh", "-c", script, flags=["--kill-children"]).stdout)
     assert is_gone(daemon)
 
 

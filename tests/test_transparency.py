@@ -48,7 +48,9 @@ def accused():
 @pytest.mark.root
 def test_programs_with_the_shape_of_a_deadlock_survive_and_are_not_accused():
     def outcome(arguments):
-        with running([*NOBODY, *RUN, *arguments], settle=6) as wrapper:
+        with running(
+            [*NOBODY, *TRIAGE, "run", "--kill-on-deadlock", *arguments], settle=6
+        ) as wrapper:
             verdict = wrapper.poll() or report("attach", wrapper.pid, prefix=NOBODY)["verdict"]
             return verdict in ("no-deadlock", "stalled", "inconclusive")
 
@@ -60,12 +62,12 @@ def test_programs_with_the_shape_of_a_deadlock_survive_and_are_not_accused():
 
 def test_a_write_that_a_handler_would_interrupt_is_left_to_run():
     script = "import os, signal\nsignal.signal(10, print)\nos.write(os.pipe()[1], bytes(1 << 20))"
-    done = triage("run", "--timeout=4", "--", sys.executable, "-c", script)
+    done = triage("run", "--timeout=4", "--kill-on-deadlock", sys.executable, "-c", script)
     assert "DEADLOCK (likely)" in done.stderr and "has deadlocked" not in done.stderr
 
 
 def test_a_reader_with_the_only_write_end_and_no_handler_is_ended():
-    done = triage("run", "--timeout=60", "--", program("accused.c"), "self-pipe", 0)
+    done = triage("run", "--kill-on-deadlock", program("accused.c"), "self-pipe", 0)
     assert (done.returncode, "has deadlocked" in done.stderr) == (124, True)
 
 
@@ -94,15 +96,26 @@ def test_children_inherited_from_the_shell_are_left_alone(tmp_path):
 
 
 def test_a_filter_of_the_commands_own_may_finish(tmp_path):
-    done = triage("run", "--", "bash", "-c", "seq 9 > >(sleep 0.5; tail -n 1 >last)", cwd=tmp_path)
-    assert ((tmp_path / "last").read_text(), done.stderr) == ("9\n", "")
-    assert "Ending sleep" in triage("run", "--", "sh", "-c", "sleep 60 >&- 2>&- &").stderr
+    slow = triage("run", "--", "bash", "-c", "seq 9 > >(sleep 4; tail -n 1)")
+    assert (slow.stdout, slow.stderr) == ("9\n", "")
+    killing = ["run", "--kill-children", "bash", "-c"]
+    quick = triage(*killing, "seq 9 > >(sleep 0.5; tail -n 1 >last)", cwd=tmp_path)
+    assert ((tmp_path / "last").read_text(), quick.stderr) == ("9\n", "")
+    assert "Ending sleep" in triage(*killing, "sleep 60 >&- 2>&- &").stderr
+
+
+@pytest.mark.parametrize(("target", "count"), [("$PPID", 1), ("$$", 0)])
+def test_a_signal_to_the_parent_reaches_it(target, count):
+    inner = f"trap : USR1; kill -USR1 {target}"
+    script = f'trap "echo got" USR1; "$@" sh -c \'{inner}\' & wait $!; wait'
+    said = subprocess.check_output(["bash", "-c", script, "bash", *RUN], text=True)
+    assert said.count("got") == count
 
 
 def test_a_watchdog_in_the_shell_is_left_to_act():
-    script = '"$@" & hung=$!; (sleep 5; kill $hung) & wait $hung; exit 7'
-    done = triage("run", "--", "bash", "-c", script, "bash", *command("lock-order"))
-    assert done.returncode == 7 and "may be its watchdog" in done.stderr
+    script = '"$@" & hung=$!; (sleep 10; kill $hung) & wait $hung; exit 7'
+    done = triage("run", "--kill-on-deadlock", "bash", "-c", script, "bash", *command("lock-order"))
+    assert done.returncode == 7 and "left to run" in done.stderr
 
 
 def test_a_script_needs_no_first_line(tmp_path):
@@ -111,9 +124,10 @@ def test_a_script_needs_no_first_line(tmp_path):
     assert triage("run", "--", script).returncode == 7
 
 
-def test_leave_children():
+@pytest.mark.parametrize("flags", [[], ["--leave-children"]])
+def test_a_daemon_is_left_alone(flags):
     script = "setsid sleep 60 >/dev/null 2>&1 & echo $!"
-    daemon = int(triage("run", "--leave-children", "--", "sh", "-c", script).stdout)
+    daemon = int(triage("run", *flags, "--", "sh", "-c", script).stdout)
     assert not is_gone(daemon)
     os.kill(daemon, signal.SIGKILL)
 
@@ -147,7 +161,7 @@ def test_a_group_signal_follows_a_command_that_left_the_group():
 def test_the_wrapper_stops_and_goes_on_with_the_command(send):
     with running([*RUN, "sh", "-c", "echo ready; kill -STOP $$; exit 7"], settle=0) as wrapper:
         assert eventually(lambda: procfs.status(wrapper.pid)["State"][0] == "T")
-        time.sleep(1.2)  # past the wrapper's next look
+        time.sleep(1.2)  # past the wrapper's next check
         send(wrapper.pid, signal.SIGCONT)
         assert wrapper.wait(20) == 7
 

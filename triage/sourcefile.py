@@ -1,21 +1,28 @@
 """Reads lines of source files."""
 
+import contextlib
 from functools import lru_cache
 from pathlib import Path
 
+from triage.masking import masked
+
 _LARGEST = 16 << 20
+_LONGEST_LINE = 300
 
 
 def source_line(path: Path, line: int) -> str | None:
+    """The line as a report may show it."""
     lines = source_lines(path)
-    return lines[line - 1].strip()[:300] or None if 0 < line <= len(lines) else None
+    if not 0 < line <= len(lines):
+        return None
+    return masked(lines[line - 1].strip()[: 10 * _LONGEST_LINE])[:_LONGEST_LINE] or None
 
 
 @lru_cache(maxsize=256)
 def source_lines(path: Path) -> list[str]:
-    try:
-        if path.is_file() and path.stat().st_size <= _LARGEST:
-            return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    except (OSError, ValueError):
-        pass
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(_LARGEST + 1)
+            return text.split("\n") if len(text) <= _LARGEST else []
     return []

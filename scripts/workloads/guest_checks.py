@@ -79,7 +79,7 @@ def yama():
     with running("/opt/lock_order", **USER) as process:
         done = triage("attach", process.pid, **USER)
         check("Yama refuses attach, and is named", "Yama" in done.stderr, done)
-    done = triage("run", "--", "/opt/lock_order", **USER)
+    done = triage("run", "--kill-on-deadlock", "--", "/opt/lock_order", **USER)
     check_finding("run under Yama", done, ("lock-order", "proven"), ["insert"])
     done = triage("run", "--timeout=15", "--", "sh", "-c", " ".join(PYTHON_LOCK) + "; :", **USER)
     check_finding("Python frames under Yama", done, ("python-lock", "likely"), ["reserve"])

@@ -269,7 +269,7 @@ def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
     if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):
         return Activity(call.kind, False, Motion.SEEN_ONCE)
     kind = _kind_as_read(reading, stack)
-    if reading.restless:
+    if reading.restless or (reading.timed and stack.has("endless") and not call.timed):
         return Activity(kind, False, Motion.RETRYING)
     timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_SPINNING)
     return Activity(kind, timed, motion)

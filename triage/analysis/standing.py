@@ -16,7 +16,8 @@ class Standing(Enum):
 
 def standing_of(thread: Thread, stack: Stack, kind: Kind) -> Standing:
     """Goes by the frames and the system call."""
-    if _is_idle(stack, kind):
+    is_unknown_call = thread.reading is not None and thread.reading.kind == "system-call"
+    if _is_idle(stack, kind) and (stack.in_idle_pool or not is_unknown_call):
         return Standing.IDLE
     # On a connection that it made itself, a program reads to get the answer to a request.
     awaits_answer = stack.has("collects") or (thread.reading and thread.reading.outbound)

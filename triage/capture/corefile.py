@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,21 +16,26 @@ from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from msgspec.structs import replace
 
+from triage.capture.elf.builds import FIRST_PAGE, build_id, is_same_build
 from triage.capture.elf.image import AT_PHDR, Image, Task, auxv_value, task_at
 from triage.capture.linux.machine import AARCH64, X86_64, Call, Machine
 from triage.capture.linux.memory import Mapping, Memory
+from triage.capture.linux.target_files import Rights, path_within
 from triage.capture.opened import Capture, OpenProcess
 from triage.capture.python.reader import PythonProcess, PythonReader
 from triage.capture.python.view import Surroundings
+from triage.capture.source_files import SourceFiles
 from triage.capture.stacks.debuggers import Debugger
 from triage.capture.stacks.thread_frames import ThreadFrames
 from triage.capture.stacks.unwind import Unwinder
 from triage.capture.waits import cpython
 from triage.capture.waits.futex import Futex, Target
 from triage.capture.waits.readings import call_reading
+from triage.capture.waits.restarts import as_first_made
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model.snapshot import Process, Reading, Snapshot, Thread
+from triage.names import base_name
 
 _MACHINES = {"EM_X86_64": X86_64, "EM_AARCH64": AARCH64}
 _INTERRUPTED = {(1 << 64) - code for code in (4, 512, 513, 514, 516)}  # EINTR and ERESTART*
@@ -46,6 +52,7 @@ class _Core:
     threads: list[tuple[int, int, bytes]] = field(default_factory=list)  # id, signal, registers
     auxv: bytes = b""
     pid: int | None = None
+    rights: Rights | None = None
     command: str | None = None
     sent_from_outside: bool = False
 
@@ -66,8 +73,12 @@ def opened_core(
                 raise TriageError(
                     f"The core's executable, {program}, is not here. Name it with --exe."
                 )
+            others = _other_builds(core, file, moved)
+            moved |= dict.fromkeys(others, "")  # so that they count as missing
             memory = _memory(core, file, moved)
-            yield _capture(core, memory, moved, str(path), debuggers, catalogue)
+            capture = _capture(core, memory, moved, str(path), debuggers, catalogue)
+            warnings = (*others.values(), *capture.snapshot.warnings)
+            yield Capture(replace(capture.snapshot, warnings=warnings), capture.processes)
     except OSError as error:
         raise TriageError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -110,7 +121,8 @@ def _read_note(core: _Core, kind: object, data: bytes) -> None:
         core.machine.words(registers := data[112 : 112 + 8 * core.machine.registers])
         core.threads.append((tid, number, registers))
     elif kind == "NT_PRPSINFO":
-        core.pid, command = struct.unpack_from("<24xi28x80s", data)
+        user, group, core.pid, command = struct.unpack_from("<16x2Ii28x80s", data)
+        core.rights = Rights(user, group)
         core.command = command.rstrip(b"\0 ").decode(errors="replace")
     elif kind == "NT_AUXV":
         core.auxv = data
@@ -129,6 +141,23 @@ def _read_note(core: _Core, kind: object, data: bytes) -> None:
 def _executable_path(core: _Core) -> str:
     headers = auxv_value(core.auxv, AT_PHDR)
     return next((m.path for m in core.files if m.start <= headers < m.end), "whose name is unknown")
+
+
+def _other_builds(core: _Core, file: BinaryIO, moved: dict[str, str]) -> dict[str, str]:
+    """Maps each file that has been rebuilt since to a warning. Its names would be wrong."""
+    first_pages = {start: (offset, stored) for start, _, offset, stored, _ in core.loads}
+    warnings = {}
+    for mapping in (each for each in core.files if each.offset == 0):
+        offset, stored = first_pages.get(mapping.start, (0, 0))
+        loaded = os.pread(file.fileno(), min(stored, FIRST_PAGE), offset)
+        here = _located(mapping, moved)
+        if here and loaded.startswith(b"\x7fELF") and not is_same_build(here, loaded):
+            wanted = f", with the build id {build_id(loaded)}" if build_id(loaded) else ""
+            warnings[mapping.path] = (
+                f"{here} is not the build that the core was made of, so its frames have no names. "
+                f"The file that is wanted is the {base_name(mapping.path)} that ran{wanted}."
+            )
+    return warnings
 
 
 def _memory(core: _Core, file: BinaryIO, moved: dict[str, str]) -> Memory:
@@ -183,16 +212,17 @@ def _capture(
         threads[0] = replace(threads[0], signal=signal.Signals(first_signal).name)
 
     image = Image(machine, memory, core.auxv, lambda mapping: _located(mapping, moved))
-    unwinder = Unwinder(image, catalogue)
+    unwinder = Unwinder(image, catalogue, {})
     unwound = unwinder.unwind(tasks.values(), debuggers)
+    sources = _sources_of(core, Path(path))
     reader = None
     if cpython.is_loaded(memory):
-        surroundings = Surroundings(core.pid or 0, target.python_thread, Path)
+        surroundings = Surroundings(core.pid or 0, target.python_thread, sources)
         reader = PythonReader(image, surroundings, lambda: calls)
         reader.take_sample()
     python = reader.result() if reader else PythonProcess()
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
-    thread_frames = ThreadFrames(image, catalogue, Path, target.tids)
+    thread_frames = ThreadFrames(image, catalogue, sources, target.tids)
     process = Process(
         core.pid,
         thread_frames.threads(tuple(threads), tasks, unwound.frames, python),
@@ -203,8 +233,16 @@ def _capture(
         complete=True,
         unread=tuple(filter(None, [python.unread])),
     )
-    snapshot = Snapshot((process,), warnings=tuple(unwound.warnings))
-    return Capture(snapshot, [OpenProcess(Path, unwinder, tasks, reader)])
+    snapshot = Snapshot((process,), warnings=(*unwound.warnings, *sources.warnings()))
+    return Capture(snapshot, [OpenProcess(sources.path, unwinder, tasks, reader)])
+
+
+def _sources_of(core: _Core, path: Path) -> SourceFiles:
+    """A core may claim to be root's, so then whoever owns the file sets the limit."""
+    status = path.stat()
+    is_users = core.rights is not None and core.rights.user != 0
+    rights = core.rights if core.rights and is_users else Rights(status.st_uid, status.st_gid)
+    return SourceFiles(partial(path_within, "/proc/self", rights), status.st_mtime)
 
 
 def _own_id(task: Task, target: Target) -> int:
@@ -232,7 +270,7 @@ def _call(task: Task, target: Target) -> Call | None:
 
 def _reading(call: Call | None, target: Target) -> Reading:
     reading = call_reading(target, call)
-    futex = call and Futex.of(call)
+    futex = call and Futex.of(as_first_made(call, target.memory))
     # A core does not say which memory was shared, but the call says that it could be.
     if futex and futex.shared and reading.kind in ("futex", "read-lock", "write-lock"):
         return replace(reading, external=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from triage.capture.elf.builds import FIRST_PAGE, is_same_build
 from triage.capture.elf.image import Image
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
@@ -24,7 +25,6 @@ from triage.capture.waits.readings import LiveProcess
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model.snapshot import LONG_WAIT, Process, Reading, Snapshot
-from triage.names import counted
 
 _WATCH_INTERVAL = 0.05
 _LIVE_FRAMES = "triage.capture.stacks.live_frames"
@@ -82,7 +82,7 @@ def captured(
     pids: Sequence[int],
     debuggers: Sequence[Debugger],
     catalogue: Catalogue,
-    stop: bool = True,
+    stop: bool = False,
     progress: Callable[[str], None] = lambda status: None,
     watch: Watch | None = None,
     outsiders: Sequence[int] = (),
@@ -97,6 +97,7 @@ def captured(
         # The wait between two readings is the time to load what comes next.
         python = read_python(images, descriptors, partial(import_module, _LIVE_FRAMES))
         from triage.capture.stacks.live_frames import with_frames, with_polled_files
+        from triage.capture.stacks.unwind import Unwinder, UnwoundStacks
 
         # Every wait is read before any thread is stopped, since a stop counts as movement.
         read = [
@@ -110,30 +111,21 @@ def captured(
         denied = [pid for pid, text in problems.items() if text != obstacles.no_such_process(pid)]
         warnings = [problems[pid] for pid in denied]
         framed, still_open = [], []
+        unwound_before: UnwoundStacks = {}
         for count, (live, process) in enumerate(read, 1):
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             may_stop = stop and live.pid not in outsiders
             reader = python.get(live.pid)
+            unwinder = Unwinder(images[live], catalogue, unwound_before)
             process, open_process = with_frames(
-                live, process, reader, images[live], catalogue, debuggers, may_stop, warnings
+                live, process, reader, unwinder, debuggers, may_stop, warnings
             )
             framed.append(with_polled_files(process, catalogue, descriptors))
             still_open.append(open_process)
         unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
         framed[0] = replace(framed[0], unread=unread)
-        warnings += [] if stop else [_cost_of_not_stopping(framed)]
         snapshot = Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
         yield Capture(snapshot, still_open)
-
-
-def _cost_of_not_stopping(processes: Sequence[Process]) -> str:
-    threads = [thread for process in processes for thread in process.threads if not thread.task]
-    guessed = sum(any(frame.guessed for frame in thread.frames) for thread in threads)
-    missing = sum(all(frame.python for frame in thread.frames) for thread in threads)
-    return (
-        f"--no-stop: nothing was stopped, so {counted(guessed, 'thread has', 'threads have')} "
-        f"guessed frames and {counted(missing, 'running thread has', 'running threads have')} none."
-    )
 
 
 def _keep_watching(processes: Sequence[LiveProcess], watch: Watch) -> None:
@@ -168,7 +160,9 @@ def _open(pids: Sequence[int], opened: ExitStack) -> tuple[list[LiveProcess], di
         try:
             processes.append(opened.enter_context(closing(LiveProcess(pid))))
         except PermissionError:
-            problems[pid] = obstacles.denial(pid)
+            # The files of a process that is exiting are closed to all.
+            has_memory = bool(procfs.command_line(f"/proc/{pid}"))
+            problems[pid] = (obstacles.denial if has_memory else obstacles.no_such_process)(pid)
         except (FileNotFoundError, ProcessLookupError):
             problems[pid] = obstacles.no_such_process(pid)
     return processes, problems
@@ -178,20 +172,21 @@ def image_of(live: LiveProcess) -> Image:
     auxv = b""
     with suppress(OSError):
         auxv = Path(live.folder, "auxv").read_bytes()
-    return Image(live.machine, live.memory, auxv, partial(_locate, live.folder))
+    return Image(live.machine, live.memory, auxv, partial(_locate, live))
 
 
-def _locate(folder: str, mapping: Mapping) -> str | None:
+def _locate(live: LiveProcess, mapping: Mapping) -> str | None:
     """The target may see other files than we do, and its own may have been deleted or replaced."""
+    folder = live.folder
     inside = f"{folder}/root{mapping.path}"
-    candidates = [inside, f"{folder}/map_files/{mapping.start:x}-{mapping.end:x}"]
+    # For a target in a chroot, the kernel gives the path that we have for the file.
+    candidates = [inside, f"{folder}/map_files/{mapping.start:x}-{mapping.end:x}", mapping.path]
     with suppress(OSError):
         if str(Path(folder, "exe").readlink()) == mapping.path:
             candidates.insert(0, f"{folder}/exe")
     with suppress(OSError):
         if Path(mapping.path).samefile(inside):
             candidates.insert(0, mapping.path)
-    for candidate in candidates:
-        with suppress(OSError), Path(candidate).open("rb"):
-            return candidate
-    return None
+    loaded = live.memory.read(mapping.start, FIRST_PAGE)
+    files = (each for each in candidates if os.path.isfile(each))  # noqa: PTH113 - it never raises
+    return next((each for each in files if is_same_build(each, loaded)), None)

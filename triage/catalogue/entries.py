@@ -23,6 +23,7 @@ Role = Literal[
     "awake-on-top",  # it sleeps only in a callee, so as the innermost frame it is running
     "computes",  # as the innermost frame it is running, though its callees may wait
     "spins",  # it waits without sleeping, so the kernel sees the thread run
+    "endless",  # it waits without limit, though its system call has a timeout
     "forever",  # sleeps until a signal comes
     "parking",  # CPython's parking lot
     "main-root",

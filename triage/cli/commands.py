@@ -1,5 +1,6 @@
 """Arguments in, one call, output out. Each command imports only what it needs."""
 
+import errno
 import gc
 import math
 import os
@@ -15,6 +16,7 @@ from triage.cli.console import Status, say
 from triage.cli.options import DebuggerName, FailOn, FormatName
 from triage.cli.output import Output, print_whole
 from triage.errors import TriageError
+from triage.model.diagnosis import Diagnosis
 from triage.version import __version__
 
 _COMMANDS = {"analyze", "attach", "core", "run", "job", "explain", "doctor"}
@@ -46,12 +48,21 @@ def run_command_line(arguments: list[str]) -> int:
         raise KeyboardInterrupt from None
     except TriageError as error:
         say(str(error))
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            return _internal_error(error)
+        say(f"The output was cut short: {error.strerror}.")
     except MemoryError:
         say("Out of memory. Cut the input down to the backtraces of one process.")
     except Exception as error:  # exit status 1 would be taken for a deadlock
-        if os.environ.get("TRIAGE_DEBUG"):
-            raise
-        say(f"Internal error: {error!r:.300}. Please report it; TRIAGE_DEBUG=1 shows where.")
+        return _internal_error(error)
+    return 2
+
+
+def _internal_error(error: Exception) -> int:
+    if os.environ.get("TRIAGE_DEBUG"):
+        raise error
+    say(f"Internal error: {error!r:.300}. Please report it; TRIAGE_DEBUG=1 shows where.")
     return 2
 
 
@@ -67,7 +78,7 @@ def _a_number(seconds: float | None) -> float | None:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"triage {__version__}")
+        print_whole(f"triage {__version__}\n", sys.stdout)
         raise typer.Exit
 
 
@@ -136,7 +147,7 @@ def attach(
         bool, typer.Option("--no-children", help="Leave out child processes.")
     ] = False,
     debugger: options.Debugger = DebuggerName.auto,
-    no_stop: options.NoStop = False,
+    stop: options.Stop = False,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
     fail_on: options.Fail = FailOn.deadlock,
@@ -158,7 +169,7 @@ def attach(
     output.check()
     with Status() as status:
         diagnosis = diagnose_processes(
-            pids or (), match, not no_children, debugger.value, not no_stop, catalogue or (), status
+            pids or (), match, not no_children, debugger.value, stop, catalogue or (), status
         )
     raise typer.Exit(output.deliver(diagnosis))
 
@@ -208,10 +219,17 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line."),
     ] = None,
-    leave_children: Annotated[
+    kill_on_deadlock: Annotated[
         bool,
-        typer.Option("--leave-children", help="Let what the command started outlive its exit."),
+        typer.Option("--kill-on-deadlock", help="End it as soon as a deadlock holds it up."),
     ] = False,
+    kill_children: Annotated[
+        bool,
+        typer.Option(
+            "--kill-children/--leave-children", help="End what the command leaves running."
+        ),
+    ] = False,
+    stop: options.Stop = False,
     debugger: options.Debugger = DebuggerName.auto,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
@@ -220,7 +238,7 @@ def run(
     source: options.Source = None,
     redact: options.Redact = False,
 ) -> None:
-    """Run a command; if it hangs, diagnose it on standard error, end it and exit 124.
+    """Run a command; diagnose it on standard error if it hangs, and at the timeout exit 124.
 
     \b
       triage run --timeout 600 -o hang.html -- python train.py
@@ -229,26 +247,28 @@ def run(
     from triage.pipeline.live import require_linux
 
     require_linux("the command, and pipe `lldb -p PID --batch -o 'bt all'` to triage if it hangs")
+    from triage import catalogue as catalogues
     from triage.audit.gil import Audit
-    from triage.run.command import exit_like, run_watched
+    from triage.run.command import Limits, exit_like, run_watched
     from triage.run.summary import add_to_job_summary
+    from triage.run.watcher import Watching
 
     gc.enable()
     output = Output(form, files, fail_on, source, redact)
     output.check([Path(word) for word in command])
     audit = Audit(accept) if audit_gil else None
-    outcome = run_watched(
-        command, timeout, audit, leave_children, debugger.value, catalogue or (), say
-    )
-    status = outcome.status
-    if outcome.diagnosis:
+
+    def report(diagnosis: Diagnosis) -> int:
         try:
-            add_to_job_summary(output.prepared(outcome.diagnosis), say)
-            verdict_status = output.deliver(outcome.diagnosis, sys.stderr)
-            status = status or verdict_status
+            add_to_job_summary(output.prepared(diagnosis), say)
+            return output.deliver(diagnosis, sys.stderr)
         except TriageError as error:
             say(str(error))
-            status = status or 2
+            return 2
+
+    limits = Limits(timeout, kill_on_deadlock, kill_children)
+    watching = Watching(debugger.value, stop, catalogues.load(catalogue or ()), say)
+    status = run_watched(command, limits, audit, watching, report)
     raise typer.Exit(exit_like(status))
 
 
@@ -263,7 +283,7 @@ def job(
         typer.Option(metavar="SECONDS", min=0, callback=_a_number, help="How long nodes get."),
     ] = 120,
     debugger: options.Debugger = DebuggerName.auto,
-    no_stop: options.NoStop = False,
+    stop: options.Stop = False,
     form: options.Format = FormatName.text,
     files: options.Outputs = None,
     fail_on: options.Fail = FailOn.deadlock,
@@ -282,9 +302,7 @@ def job(
     output = Output(form, files, fail_on, source, redact)
     output.check()
     with Status() as status:
-        diagnosis = diagnose_job(
-            via, match, timeout, debugger.value, not no_stop, catalogue or (), status
-        )
+        diagnosis = diagnose_job(via, match, timeout, debugger.value, stop, catalogue or (), status)
     raise typer.Exit(output.deliver(diagnosis))
 
 

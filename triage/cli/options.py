@@ -50,6 +50,11 @@ Redact = Annotated[
     bool, typer.Option("--redact", help="Remove argument values, home folders and host names.")
 ]
 Debugger = Annotated[DebuggerName, typer.Option("--debugger", help="What names the frames.")]
-NoStop = Annotated[
-    bool, typer.Option("--no-stop", help="Never stop a thread; some frames are guessed.")
+Stop = Annotated[
+    bool,
+    typer.Option(
+        "--stop/--no-stop",
+        help="Stop each thread briefly, for frames that cannot be had otherwise. "
+        "That can cut a system call short.",
+    ),
 ]

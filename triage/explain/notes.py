@@ -77,7 +77,9 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     if any(not process.complete and process.origin == "dump" for process in processes):
         lines.append("This dump may not show every thread.")
     if any(process.stopped for process in processes):
-        lines.append("The process is stopped by a signal; `kill -CONT` lets it go on.")
+        lines.append(
+            "The process is stopped or frozen; `kill -CONT` or `docker unpause` lets it go on."
+        )
     actors = [actor for process in graph.processes for actor in process.relevant]
     loops = (a for a in actors if a.idle and a.stack.python and a.stack.has("event-loop"))
     if any(not (actor.thread.uses or actor.stack.has("hides-tasks")) for actor in loops):

@@ -1,5 +1,6 @@
 """Adds hints to a capture. The pipeline says which kinds are needed, and for which threads."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -48,9 +49,10 @@ class Hinter:
         """Finds the frames and the lines where these threads took their locks."""
         from triage.hints.lock_sites import LockSites  # slow to load
 
-        processes = []
+        processes, asked = [], Counter[object]()
         for process, opened, _ in self._each(snapshot):
-            process = LockSites(opened, self._catalogue, self._budget).added_to(process, tids)
+            sites = LockSites(opened, self._catalogue, self._budget)
+            process = sites.added_to(process, tids, asked)
             if not (opened.python and opened.python.last_sample):
                 process = with_entered_blocks(process, opened.source_path)
             processes.append(process)

@@ -1,5 +1,6 @@
 """Which locks a thread's frames have taken: the source suggests them, and variables show them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from triage.model.snapshot import Frame, LockState, LockUse, Process, Thread
 from triage.names import is_anonymous
 from triage.sourcefile import source_line
 
-_MOST_FRAMES = 100
+_MOST_ALIKE = 3  # processes with the same frames, for which gdb is started
 
 
 class LockSites:
@@ -24,7 +25,10 @@ class LockSites:
         self._unwinder, self._tasks = process.unwinder, process.stack_copies
         self._source_path, self._catalogue, self._budget = process.source_path, catalogue, budget
 
-    def added_to(self, process: Process, tids: Collection[int]) -> Process:
+    def added_to(
+        self, process: Process, tids: Collection[int], earlier: Counter[object]
+    ) -> Process:
+        """`earlier` counts the sets of frames that gdb was asked about in other processes."""
         threads = {t.tid: t for t in process.threads if t.tid and t.tid in tids}
         threads = {tid: thread for tid, thread in threads.items() if tid in self._tasks}
         stated = self._statements(threads)
@@ -36,7 +40,11 @@ class LockSites:
             for tid, by_frame in stated.items()
             if by_frame
         }
-        answers = lock_variables.read(self._unwinder, asked)
+        places = frozenset(place for frames in asked.values() for place in frames)
+        earlier[places] += 1
+        answers = (
+            lock_variables.read(self._unwinder, asked) if earlier[places] <= _MOST_ALIKE else {}
+        )
         readings = (thread.reading for thread in process.threads)
         wanted = {r.address for r in readings if r and r.address and r.kind in LOCKS}
         result = {}
@@ -46,7 +54,7 @@ class LockSites:
         return replace(process, threads=tuple(result.get(t.tid or 0, t) for t in process.threads))
 
     def _own(self, thread: Thread) -> Iterator[tuple[int, Frame]]:
-        for index, frame in enumerate(thread.frames[:_MOST_FRAMES]):
+        for index, frame in enumerate(thread.frames):
             if not (frame.python or frame.guessed or self._catalogue.meaning(frame).runtime):
                 yield index, frame
 
@@ -67,7 +75,7 @@ class LockSites:
         self, thread: Thread, stated: Mapping[int, list[Statement]], answers: lock_variables.Answers
     ) -> Iterator[LockUse]:
         innermost_own = min(stated, default=0)
-        for index, frame in enumerate(thread.frames[:_MOST_FRAMES]):
+        for index, frame in enumerate(thread.frames):
             answer = answers.get(lock_variables.key(frame), lock_variables.Answer())
             if index in stated:
                 for use in _merged(index, frame, stated[index], answer):

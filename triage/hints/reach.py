@@ -5,9 +5,9 @@ every function that we meet on the way. The standard library's code is not follo
 anything to the objects that it was given, and call any of their methods.
 """
 
-import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
@@ -29,7 +29,7 @@ _ATOMS = {
     "getset_descriptor", "member_descriptor",
 }  # fmt: skip
 _C_DATA = ("_ctypes._SimpleCData", "_ctypes.Array", "_ctypes.Structure")  # multiprocessing.Value
-_CONTAINERS = ("dict", "list", "tuple", "set", "frozenset", "collections.deque")
+_CONTAINERS = ("dict", "frozendict", "list", "tuple", "set", "frozenset", "collections.deque")
 _RECORDS = ("types.SimpleNamespace", "argparse.Namespace", "_thread._local")
 _THREADS = ("threading.Thread", "multiprocessing.process.BaseProcess")
 # What these were given is run by actors of their own.
@@ -76,6 +76,7 @@ class _Walk:
     def __init__(self, view: View, sources: Sources, most: int) -> None:
         self._sources = sources
         self._view, self._heap, self._most = view, view.heap, most
+        self._is_library = partial(is_library_type, view)
         self.is_whole, self.steps = True, 0
         self._pending: deque[tuple[int, bool]] = deque()
         self._met: set[tuple[int, bool]] = set()
@@ -125,12 +126,12 @@ class _Walk:
     def _may_be_operand(self, obj: int) -> bool:
         """The stack also has stale slots. Of a function, those would bring back finished calls."""
         kind = self._heap.type_of(obj)
-        is_instance = not (is_library_type(kind) or kind.is_native or kind.flags & layouts.IS_TYPE)
+        is_instance = not (self._is_library(kind) or kind.is_native or kind.flags & layouts.IS_TYPE)
         return is_instance or is_iterator(kind) or bool(primitives.primitive_of(self._heap, obj))
 
     def _has_method(self, obj: int, name: str) -> bool:
         kind = self._heap.type_of(obj)
-        return not is_library_type(kind) and name in self._heap.class_attributes(kind)
+        return not self._is_library(kind) and name in self._heap.class_attributes(kind)
 
     def finish(self, budget: Budget) -> None:
         while self._pending and self.steps < self._most and budget.has_time():
@@ -185,6 +186,8 @@ class _Walk:
             return
         if primitive := primitives.primitive_of(heap, obj):
             self._visit_primitive(obj, primitive, in_library)
+        elif kind.name == "lazy_import":  # from 3.15; what it will stand for is not loaded yet
+            self.is_whole = False
         elif kind.name == "function":
             self._visit_function(obj)
         elif target := heap.bound_to(obj):
@@ -220,7 +223,7 @@ class _Walk:
         if (lock := primitives.lock_behind(heap, obj)) not in (0, obj):
             self._called[lock] |= self._called[obj]
             self.meet(lock, None, in_library)
-        if not is_library_type(kind):
+        if not self._is_library(kind):
             self._by_name(heap.attributes(obj))
             self._visit_class(kind, True, is_called=False)
 
@@ -250,20 +253,21 @@ class _Walk:
     def _visit_module(self, module: int) -> None:
         heap = self._heap
         name, file = (heap.text(heap.get(module, each)) or "" for each in ("__name__", "__file__"))
-        is_named_so = name.partition(".")[0] in sys.stdlib_module_names
+        if self._view.interpreter.is_standard_module(name):
+            return
         if file.endswith(".so"):
-            self.is_whole &= is_named_so  # it may keep callbacks where we cannot see them
-        elif not (is_named_so and (not file or self._view.interpreter.is_standard(file))):
+            self.is_whole = False  # it may keep callbacks where we cannot see them
+        else:
             self._by_name(heap.attributes(module))
 
     def _visit_class(self, kind: Type, in_library: bool, is_called: bool) -> None:
-        if is_library_type(kind):
+        if self._is_library(kind):
             return
         bases = [self._heap.as_type(each) for each in self._heap.bases_of(kind)]
-        self.is_whole &= all(is_library_type(base) or not base.is_native for base in bases)
-        is_driven = any(drives_subclasses(base) for base in bases)
+        self.is_whole &= all(self._is_library(base) or not base.is_native for base in bases)
+        is_driven = any(drives_subclasses(self._view, base) for base in bases)
         starts = (*_CONSTRUCTORS, *["run"] * any(base.name in _THREADS for base in bases))
-        for base in (base for base in bases if not (base.is_native or is_library_type(base))):
+        for base in (base for base in bases if not (base.is_native or self._is_library(base))):
             members = self._heap.namespace(base.namespace)
             self._by_name(members)
             for name, value in members.items():
@@ -286,7 +290,8 @@ class _Walk:
             self.meet(value, None, in_library)
         self._visit_class(kind, in_library, is_called=False)
         bases = list(map(heap.as_type, heap.bases_of(kind)))
-        is_librarys = is_library_type(kind) or any(map(drives_subclasses, bases))
+        is_driven = any(drives_subclasses(self._view, base) for base in bases)
+        is_librarys = self._is_library(kind) or is_driven
         if not is_librarys or heap.is_a(obj, *_RECORDS):
             self._by_name(attributes)
         else:

@@ -14,6 +14,7 @@ from triage.model.diagnosis import Diagnosis, Edge, Finding, PileUp, Resource, S
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import Snapshot
 from triage.names import capitalised
+from triage.pipeline.secrets import without_secrets
 from triage.rules import Named, all_rules, finding_of, named
 
 _SEVERITIES: list[Severity | None] = ["deadlock", "crash", "hazard"]
@@ -21,7 +22,7 @@ _MOST_FINDINGS, _MOST_LEADS, _MOST_PILES = 200, 10, 20
 
 
 def diagnose(snapshot: Snapshot, catalogue: Catalogue) -> Diagnosis:
-    return diagnosis_of(analyse(snapshot, catalogue))
+    return diagnosis_of(analyse(without_secrets(snapshot), catalogue))
 
 
 def diagnosis_of(analysis: Analysis) -> Diagnosis:

@@ -13,6 +13,7 @@ from triage.catalogue import Catalogue
 from triage.hints.hinter import Hinter
 from triage.model.kinds import LOCKS, SOCKETS, TRAITS
 from triage.model.snapshot import LONG_WAIT
+from triage.pipeline.secrets import without_secrets
 
 _MOST_LOCK_THREADS, _MOST_OUTSIDERS = 64, 8
 
@@ -20,7 +21,7 @@ _MOST_LOCK_THREADS, _MOST_OUTSIDERS = 64, 8
 def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
     """The costly hints are only sought where an actor is held up."""
     hinter = Hinter(capture, catalogue)
-    analysis = analyse(hinter.with_wait_hints(capture.snapshot), catalogue)
+    analysis = analyse(hinter.with_wait_hints(without_secrets(capture.snapshot)), catalogue)
     if _has_held_up_python(analysis.graph):
         analysis = analyse(hinter.with_reach(analysis.graph.snapshot), catalogue)
     if _is_about_a_lock(analysis):

@@ -36,8 +36,11 @@ Progress = Callable[[str], None]
 CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt full' | triage"
 _BLOCK = 1 << 16  # small enough to stay in the processor's cache
 # Its keys may have been sorted, and it may stand in a Markdown fence or under a comment.
+_KEYS = "|".join(records.Diagnosis.__struct_fields__)
+# A later release, or a tool that sorts keys, may put one that we do not know first.
 _SAVED = re.compile(
-    rf'(?:\s*+(?:```|//|#)[^\n{{]*\n)*\s*+\{{\s*"(?:{"|".join(records.Diagnosis.__struct_fields__)})"\s*:'
+    r"(?:\s*+(?:```|//|#)[^\n{]*\n)*\s*+\{"
+    rf'(?:\s*"(?:{_KEYS})"\s*:|(?s:.{{0,2000}}?)"schema"\s*:\s*\d+\s*,\s*"(?:{_KEYS})")'
 )
 _OUR_REPORT = re.compile(
     rb"<!doctype html>.* triage</title>|## (?:Deadlock|Crash|Stalled|No deadlock|Inconclusive)\b",

@@ -73,7 +73,7 @@ def analyse_live(
     pids: Sequence[int],
     chosen: Sequence[Debugger],
     catalogue: Catalogue,
-    stop: bool = True,
+    stop: bool = False,
     progress: Progress = lambda status: None,
     with_outsiders: bool = False,
 ) -> Analysis:

@@ -10,8 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from triage.model.diagnosis import Diagnosis
-from triage.model.snapshot import Process
+from triage.model.snapshot import Process, calls_of
 from triage.names import base_name, shorten
+from triage.parse.clean.lookalikes import is_prose
 from triage.saved import records
 from triage.saved.json import from_records, to_records
 
@@ -21,6 +22,7 @@ _USER = r"(?:[^/\\\s]+(?: [^/\\\s]+){1,2}(?=[/\\]|$)|[^/\\\s]+)"
 _HOME = rf"{_HOMES}{_USER}|(?<![\w.])/root\b"
 _ADDRESS = re.compile(r"(?<![0-9a-f])(?:0x)?([0-9a-f]{6,16})\b")
 _PLACE = re.compile("[/:@]")  # `a unix socket` and `[eventfd]` tell nothing
+_QUOTES_A_LOG = re.compile(r"^(The launcher said|Left out \S+ frame-like [^:]*):.*", re.DOTALL)
 _NODE = re.compile(r"^Node (\S+)")
 _DROPPED: dict[str, object] = {
     "arguments": None,
@@ -46,22 +48,19 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     own_home = str(Path("~").expanduser())
     home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
     commands = {process.command for process in diagnosis.processes if process.command}
+    log_text = _log_text_in_frames(diagnosis)
     ends = _aliases_of_endpoints(diagnosis)
     locks = _lock_addresses(diagnosis)
     scrubbed: dict[str, str] = {}
 
     def scrub(text: str) -> str:
         if text not in scrubbed:
-            clean = (
-                "The launcher said something; it is left out."
-                if text.startswith("The launcher said")
-                else text
-            )
+            clean = _QUOTES_A_LOG.sub(r"\1: …", text)
             for end, alias in ends.items():
                 clean = clean.replace(end, alias)
             for command in commands if "`" in text else ():
                 clean = clean.replace(f"`{command}`", "`…`")
-            for message in diagnosis.messages:
+            for message in (*diagnosis.messages, *log_text):
                 clean = clean.replace(message, "…")
             clean = host_name.sub(lambda found: aliases[found[0]], home.sub("~", clean))
             scrubbed[text] = _ADDRESS.sub(
@@ -87,6 +86,14 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     unnamed = replace(diagnosis, processes=tuple(map(_without_title, diagnosis.processes)))
     plain = walk(msgspec.to_builtins(to_records(unnamed)), "")
     return from_records(msgspec.convert(plain, records.Diagnosis))
+
+
+def _log_text_in_frames(diagnosis: Diagnosis) -> set[str]:
+    """With no better stack, lines of a log that look like frames are read as frames."""
+    threads = (thread for process in diagnosis.processes for thread in process.threads)
+    frames = (frame for thread in threads for frame in calls_of(thread.frames))
+    bare = (f.function for f in frames if f.function and not (f.module or f.file or f.arguments))
+    return set(filter(is_prose, bare))
 
 
 def _lock_addresses(diagnosis: Diagnosis) -> set[int | None]:

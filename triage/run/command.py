@@ -7,12 +7,11 @@ import os
 import resource
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
-from triage import catalogue as catalogues
 from triage.audit.gil import Audit
 from triage.capture.linux import procfs
 from triage.model.diagnosis import Diagnosis
@@ -20,7 +19,7 @@ from triage.names import listed
 from triage.run.inheritance import Inheritance
 from triage.run.keeper import Ending, Keeper
 from triage.run.processes import signal_descriptor
-from triage.run.watcher import Watcher
+from triage.run.watcher import Watcher, Watching
 
 HUNG = 124
 _ALL_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
@@ -28,56 +27,50 @@ _TO_FINISH = 2.0  # seconds
 _OUR_OWN_LIMITS = (signal.SIGXCPU, signal.SIGXFSZ)
 
 
-class Outcome(NamedTuple):
-    status: int  # negative if a signal ended the command
-    diagnosis: Diagnosis | None = None
+class Limits(NamedTuple):
+    timeout: float | None
+    kill_on_deadlock: bool
+    kill_children: bool
+
+
+Report = Callable[[Diagnosis], int]  # returns the exit status that the diagnosis calls for
 
 
 def run_watched(
-    command: Sequence[str],
-    timeout: float | None,
-    audit: Audit | None,
-    leave_children: bool,
-    debugger: str,
-    catalogue: Sequence[Path],
-    say: Callable[[str], None],
-) -> Outcome:
-    """Signals stay blocked unless there is a report, so that none can change the exit status."""
+    command: Sequence[str], limits: Limits, audit: Audit | None, watching: Watching, report: Report
+) -> int:
+    """Returns the status, negative for a signal. Signals stay blocked, so none can change it."""
     inherited = Inheritance.read()
     with audit or contextlib.nullcontext():
-        known = catalogues.load(catalogue)
         if audit:
             environment = audit.environment(inherited.environment)
             inherited = dataclasses.replace(inherited, environment=environment)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_BLOCK, _ALL_SIGNALS)
-        deadline = time.monotonic() + (timeout or math.inf)
+        deadline = time.monotonic() + (limits.timeout or math.inf)
         keeper = Keeper(command, inherited, deadline)
         ending: Ending = "kill"
         try:
             _let_go_of_streams()
-            watcher = Watcher(keeper.tree, debugger, known, say)
-            diagnosis = _watch(keeper, watcher, deadline)
-            if (status := keeper.status()) is None:
-                late = f"is still running after {timeout or 0:g} s"
-                say(f"{command[0]} {'has deadlocked' if watcher.confirmed else late}; ending it.")
-                outcome = Outcome(HUNG, diagnosis)
-            else:
-                ending = "leave" if leave_children else "terminate"
-                if not leave_children:
-                    _await_leftovers(keeper, say)
+            diagnosis = _watch(command[0], keeper, limits, deadline, watching, report)
+            if (status := keeper.status()) is not None:
+                ending = "terminate" if limits.kill_children else "leave"
+                if limits.kill_children:
+                    _await_leftovers(keeper, watching.say)
                 elif audit and keeper.tree():
                     audit.keep_shim()
-                outcome = Outcome(status)
         finally:
             keeper.end(ending)
-        if audit and ending != "kill":
-            outcome = outcome._replace(diagnosis=audit.diagnosis(known))
-    if outcome.diagnosis:
-        while signal.sigtimedwait(_ALL_SIGNALS, 0):
-            pass
-        signal.pthread_sigmask(signal.SIG_SETMASK, inherited.blocked)
-    return outcome
+        if status is not None:
+            diagnosis = audit.diagnosis(watching.catalogue) if audit else None
+    own_status = HUNG if status is None else status
+    if diagnosis is None:
+        return own_status
+    while signal.sigtimedwait(_ALL_SIGNALS, 0):
+        pass
+    signal.pthread_sigmask(signal.SIG_SETMASK, inherited.blocked)
+    reports_status = report(diagnosis)
+    return own_status or reports_status
 
 
 def exit_like(status: int) -> int:
@@ -101,8 +94,31 @@ def _let_go_of_streams() -> None:
                     os.dup2(nothing.fileno(), descriptor)
 
 
-def _watch(keeper: Keeper, watcher: Watcher, deadline: float) -> Diagnosis | None:
-    """Until the command ends or hangs."""
+def _watch(
+    name: str, keeper: Keeper, limits: Limits, deadline: float, watching: Watching, report: Report
+) -> Diagnosis | None:
+    """Returns when the command has ended or is to be ended, with what is still to be reported."""
+    watcher = Watcher(keeper.command, keeper.tree, watching, limits.kill_on_deadlock)
+    reported: set[str] = set()
+    for _ in _checks(keeper, watcher, deadline):
+        deadlock = watcher.deadlock()
+        if deadlock is None or keeper.status() is not None:
+            continue
+        if limits.kill_on_deadlock and deadlock.holds_up_command:
+            watching.say(f"{name} has deadlocked; ending it.")
+            return deadlock.diagnosis if deadlock.is_new else None
+        if deadlock.is_new:
+            watching.say(f"There is a deadlock in {name}, which is left to run.")
+            report(deadlock.diagnosis)
+            reported.add(deadlock.diagnosis.summary)
+    diagnosis = watcher.diagnose() if keeper.status() is None else None
+    if keeper.status() is None:
+        watching.say(f"{name} is still running after {limits.timeout or 0:g} s; ending it.")
+    return None if diagnosis and diagnosis.summary in reported else diagnosis
+
+
+def _checks(keeper: Keeper, watcher: Watcher, deadline: float) -> Iterator[None]:
+    """Passes signals on, and yields whenever a check is due, until the end or the deadline."""
     signals = signal_descriptor()
     none_since = 0.0  # no signal that is now pending came before this
     while True:
@@ -111,12 +127,12 @@ def _watch(keeper: Keeper, watcher: Watcher, deadline: float) -> Diagnosis | Non
             if _is_for_command(received, keeper):
                 keeper.pass_on(received.si_signo, none_since)
         none_since = began
-        if keeper.status() is not None:
-            return None
+        if keeper.status() is not None or time.monotonic() >= deadline:
+            return
         if (left := min(deadline, watcher.next_check) - time.monotonic()) > 0:
             wait([signals, keeper.connection], min(left, 3600))
-        elif time.monotonic() >= deadline or watcher.is_deadlocked():
-            return watcher.diagnose()
+        else:
+            yield
 
 
 def _await_leftovers(keeper: Keeper, say: Callable[[str], None]) -> None:
@@ -126,7 +142,7 @@ def _await_leftovers(keeper: Keeper, say: Callable[[str], None]) -> None:
         time.sleep(0.01)
     if left:
         names = listed(sorted({procfs.status(pid).get("Name", "?") for pid in left}))
-        say(f"Ending {names}, which the command left running; --leave-children would not.")
+        say(f"Ending {names}, which the command left running.")
 
 
 def _is_for_command(received: signal.struct_siginfo, keeper: Keeper) -> bool:

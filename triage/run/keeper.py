@@ -7,6 +7,7 @@ a signal that reached it as well as the wrapper has reached the command too.
 
 import contextlib
 import errno
+import math
 import os
 import signal
 import subprocess
@@ -33,6 +34,7 @@ from triage.run.processes import (
 Ending = Literal["kill", "terminate", "leave"]
 
 _SAME_SENDING = 0.02  # seconds within which pkill or systemd signal one process after another
+_TO_CLAIM = 0.3  # seconds for the wrapper to say that a signal reached it too
 _MOST_QUEUED = 1 << 16
 
 
@@ -55,9 +57,11 @@ class Keeper:
             self.connection.close()
             _keep(theirs, command, inherited, deadline)
         theirs.close()
-        if problem := self.connection.recv():
+        started: int | str = self.connection.recv()
+        if isinstance(started, str):
             self.end("kill")
-            raise TriageError(problem)
+            raise TriageError(started)
+        self.command = started  # its pid
 
     def tree(self) -> list[int]:
         return procfs.with_descendants(procfs.children(self.pid))
@@ -133,7 +137,7 @@ def _start(
         hint = "Check its name and PATH." if error.errno == errno.ENOENT else "Check its mode."
         connection.send(f"Cannot run {command[0]}: {error.strerror}. {hint}")
         raise
-    connection.send(None)
+    connection.send(child.pid)
     return child
 
 
@@ -148,6 +152,7 @@ class _Service:
         self._connection, self._child = connection, child
         self._wrapper, self._deadline = wrapper, deadline
         self._stopped = False
+        self._for_parent: dict[int, float] = {}  # what the command sent to us, and when
         self._last_came: dict[int, float] = {}
         self._unclaimed: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_QUEUED))
 
@@ -156,10 +161,14 @@ class _Service:
         while True:
             self._note_signals()
             self._reap()
+            self._tell_parent(sent_before=time.monotonic() - _TO_CLAIM)
             left = min(self._deadline - time.monotonic(), 3600) if self._stopped else None
+            left = _TO_CLAIM if self._for_parent else left
             if self._connection in wait([self._connection, signals], left):
                 request: _Signal | Ending = self._connection.recv()
                 if isinstance(request, str):
+                    self._note_signals()
+                    self._tell_parent(sent_before=math.inf)
                     return request
                 with contextlib.suppress(OSError):  # as when it has become another user's
                     self._pass_on(request)
@@ -170,6 +179,15 @@ class _Service:
         while received := signal.sigtimedwait(signal.valid_signals(), 0):
             now = self._last_came[received.si_signo] = time.monotonic()
             self._unclaimed[received.si_signo].append(now)
+            if received.si_code <= 0 and received.si_pid == self._child.pid:
+                self._for_parent[received.si_signo] = now
+
+    def _tell_parent(self, sent_before: float) -> None:
+        """A signal that the command sent to its parent alone is for whoever started triage."""
+        for number in [n for n, when in self._for_parent.items() if when < sent_before]:
+            del self._for_parent[number]
+            if parent := int(procfs.status(self._wrapper).get("PPid", 0)):
+                send_all([parent], number)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -193,6 +211,7 @@ class _Service:
         if not (reached_us or _queues(sent.number)):  # a wait for each would hold up a burst
             time.sleep(max(0, sent.latest + _SAME_SENDING - time.monotonic()))
             reached_us = self._claim(sent)
+        self._for_parent.pop(sent.number, None)  # the wrapper had it too, so it was the group's
         self._reap()
         if self._child.returncode is None:
             has_it = reached_us and os.getpgid(self._child.pid) == os.getpgrp()

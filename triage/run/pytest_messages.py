@@ -11,7 +11,10 @@ class Settings(Struct):
     pid: int
     timeout: float
     folder: str
-    leaves_note: bool  # under xdist, where the controller shows it
+    kills_on_deadlock: bool
+    stops: bool
+    redacts: bool
+    xdist_run: str | None  # in a worker of xdist: the id of the whole run
     junit_path: str | None
     junit_suite: str
     junit_prefix: str | None
@@ -35,6 +38,11 @@ class Done(Struct, tag=True):
 
 
 Message = Running | Result | Done
+
+
+def ended_marker(folder: Path, test: str, xdist_run: str) -> Path:
+    """A file that says that the test has hung, and was ended, in this run."""
+    return Path(f"{report_stem(folder, test)}.{xdist_run}.ended")
 
 
 def report_stem(folder: Path, test: str) -> str:

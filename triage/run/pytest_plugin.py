@@ -12,7 +12,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("triage", "deadlock triage")
     group.addoption(
         "--triage-timeout", type=float, metavar="SECONDS",
-        help="Diagnose and fail a test that deadlocks, or that runs for longer than this.",
+        help="Report a deadlock at once, and diagnose and end a test that runs for this long.",
+    )  # fmt: skip
+    group.addoption(
+        "--triage-kill-on-deadlock", action="store_true",
+        help="End a test as soon as a deadlock holds it up, before its timeout.",
+    )  # fmt: skip
+    group.addoption(
+        "--triage-stop", action="store_true",
+        help="Stop threads briefly, for frames that cannot be had otherwise.",
+    )  # fmt: skip
+    group.addoption(
+        "--triage-redact", action="store_true",
+        help="Remove argument values, home folders and host names from the reports.",
     )  # fmt: skip
     group.addoption(
         "--triage-dir", default="triage-reports", metavar="DIR",
@@ -34,6 +46,8 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError("--triage-timeout needs Linux.")
         if not 0 < timeout < float("inf"):
             raise pytest.UsageError("--triage-timeout needs a positive number of seconds.")
-        from triage.run.pytest_hooks import Watched
+        from triage.run.pytest_hooks import RunOnce, Watched
 
         config.pluginmanager.register(Watched(config, timeout), "triage-watched")
+        if hasattr(config, "workerinput"):
+            config.pluginmanager.register(RunOnce(config), "triage-run-once")

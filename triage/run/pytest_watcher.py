@@ -5,6 +5,7 @@ import os
 import select
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,11 +16,22 @@ from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
 from triage.report import render
 from triage.report.files import write_whole
+from triage.report.redact import redacted
 from triage.run.junit import junit_xml
 from triage.run.processes import end_all
-from triage.run.pytest_messages import Done, Message, Result, Running, Settings, report_stem
+from triage.run.pytest_messages import (
+    Done,
+    Message,
+    Result,
+    Running,
+    Settings,
+    ended_marker,
+    report_stem,
+)
 from triage.run.summary import add_to_job_summary
-from triage.run.watcher import Watcher
+from triage.run.watcher import Deadlock, Watcher, Watching
+
+_LONGEST_OUTPUT = 20_000  # bytes
 
 
 class _Session:
@@ -58,7 +70,9 @@ def watch(settings: Settings) -> None:
         return [each for each in procfs.with_descendants([settings.pid]) if each not in ours]
 
     notices: list[str] = []
-    watcher, session = Watcher(tree, "auto", catalogue.load(), notices.append), _Session()
+    watching = Watching("auto", settings.stops, catalogue.load(), notices.append)
+    watcher = Watcher(settings.pid, tree, watching, settings.kills_on_deadlock)
+    session = _Session()
     while not session.is_over and procfs.is_alive(settings.pid):
         test, began = session.test, session.began
         deadline = began + settings.timeout
@@ -66,44 +80,91 @@ def watch(settings: Settings) -> None:
         if session.listen(min(wait, 1)):
             watcher.postpone()
             continue
-        late, is_due = (time.monotonic() >= each for each in (deadline, watcher.next_check))
-        if not (test and (late or (is_due and watcher.is_deadlocked()))):
+        if test is None or time.monotonic() < min(deadline, watcher.next_check):
             continue
-        diagnosis = watcher.diagnose()
+        if time.monotonic() >= deadline:
+            diagnosis, problem = (
+                watcher.diagnose(),
+                f"is still running after {settings.timeout:g} s",
+            )
+        elif (deadlock := watcher.deadlock()) is None:
+            continue
+        elif deadlock.holds_up_command and settings.kills_on_deadlock:
+            diagnosis, problem = deadlock.diagnosis, "has deadlocked"
+        else:
+            _report_at_once(deadlock, test, settings)
+            continue
         while not session.is_over and session.listen(0):
             pass
         if session.began != began or session.is_over:  # the test has ended meanwhile
-            watcher.confirmed = None
             continue
-        problem = f"is still running after {settings.timeout:g} s" if late else "has deadlocked"
         try:
-            text = _report(diagnosis, [f"triage: {test} {problem}.", *notices], test, settings)
-            failure = Result(test, time.monotonic() - began, "failure", text)
-            _write_junit([*session.results, failure], settings)
+            opening = [f"triage: {test} {problem}.", *notices]
+            _report_ending(diagnosis, opening, test, session, settings)
         finally:
             end_all(tree()[::-1].copy, politely=False)
         return
 
 
-def _report(diagnosis: Diagnosis | None, parts: list[str], test: str, settings: Settings) -> str:
-    stem = report_stem(Path(settings.folder), test)
+def _report_at_once(deadlock: Deadlock, test: str, settings: Settings) -> None:
+    """A thread that does not hold the test up may well be an earlier test's."""
+    if not deadlock.is_new:
+        return
+    if deadlock.holds_up_command:
+        name, opening = test, f"triage: {test} has deadlocked, and is left until its timeout."
+    else:
+        name, opening = f"beside-{test}", "triage: Some threads have deadlocked. The tests go on."
+    _print("\n\n".join([opening, *_written(deadlock.diagnosis, name, settings)]))
+
+
+def _report_ending(
+    diagnosis: Diagnosis | None, parts: list[str], test: str, session: _Session, settings: Settings
+) -> None:
+    """Says what pytest would have said at its end, since it will not get there."""
+    text = "\n\n".join([*parts, *_written(diagnosis, test, settings), *_captured(settings.pid)])
+    failure = Result(test, time.monotonic() - session.began, "failure", text)
+    _write_junit([*session.results, failure], settings)
+    if settings.xdist_run:
+        folder = Path(settings.folder)
+        with contextlib.suppress(TriageError):  # the controller shows this note
+            write_whole(ended_marker(folder, test, settings.xdist_run), "")
+            write_whole(Path(report_stem(folder, test) + ".pending"), text)
+            return
+    else:
+        for failed in (each for each in session.results if each.problem in ("failure", "error")):
+            _print(f"triage: Earlier, {failed.test} failed.\n\n{failed.text}")
+    _print(text)
+
+
+def _written(diagnosis: Diagnosis | None, name: str, settings: Settings) -> list[str]:
+    """Writes the HTML, and returns the paragraphs to print."""
+    parts: list[str] = []
     try:
         Path(settings.folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parts.append(f"Cannot make {settings.folder}: {error.strerror}.")
+    if diagnosis is None:
+        return parts
+    diagnosis = redacted(diagnosis) if settings.redacts else diagnosis
+    parts.append(render(diagnosis, "text"))
+    add_to_job_summary(diagnosis, parts.append)
+    page = Path(report_stem(Path(settings.folder), name) + ".html")
     try:
-        if diagnosis:
-            parts.append(render(diagnosis, "text"))
-            add_to_job_summary(diagnosis, parts.append)
-            write_whole(Path(stem + ".html"), render(diagnosis, "html"))
-            parts.append(f"Report: {stem}.html")
-        if settings.leaves_note:
-            write_whole(Path(stem + ".pending"), "\n\n".join(parts))
-            return "\n\n".join(parts)
+        write_whole(page, render(diagnosis, "html"))
     except TriageError as error:
-        parts.append(str(error))
-    _print("\n\n".join(parts))
-    return "\n\n".join(parts)
+        return [*parts, str(error)]
+    return [*parts, f"Report: {page}"]
+
+
+def _captured(pid: int) -> Iterator[str]:
+    """pytest keeps a test's output in temporary files that have no name."""
+    for descriptor, stream in ((1, "stdout"), (2, "stderr")):
+        with contextlib.suppress(OSError):
+            path = Path(f"/proc/{pid}/fd/{descriptor}")
+            if path.is_file() and path.stat().st_nlink == 0 and path.stat().st_size:
+                with path.open("rb") as file:
+                    file.seek(max(0, path.stat().st_size - _LONGEST_OUTPUT))
+                    yield f"Captured {stream}:\n{file.read().decode(errors='replace')}"
 
 
 def _write_junit(results: list[Result], settings: Settings) -> None:

@@ -3,8 +3,10 @@
 import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from triage.analysis import Analysis, analyse
+from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.capture import live
 from triage.capture.stacks import debuggers
@@ -14,112 +16,121 @@ from triage.model.diagnosis import Diagnosis
 from triage.model.snapshot import Reading
 from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.live import analyse_live
-from triage.run.recovery import way_to_recover
 
 _SHORTEST_INTERVAL = 1.0
 _TIME_PER_COST = 150  # seconds between checks for each second of CPU that a check takes
-_AFTER_DOUBT = 120.0
+_AFTER_DOUBT = 120.0  # seconds before frames that did not confirm a deadlock are taken again
+_WHILE_IT_SPREADS = 5.0  # the same, for a deadlock that does not hold up the command yet
 
 # The threads of a deadlock, each with the lock or the processes that it waits for.
 Knot = frozenset[tuple[int | None, int | None, tuple[int, ...]]]
+
+
+class Watching(NamedTuple):
+    debugger: str
+    stop: bool
+    catalogue: Catalogue
+    say: Callable[[str], None]
+
+
+class Deadlock(NamedTuple):
+    diagnosis: Diagnosis
+    is_new: bool
+    holds_up_command: bool  # the command's own main thread can never go on
 
 
 class Watcher:
     """A fault of its own is told through `say`, and never raised: the program must run on."""
 
     def __init__(
-        self,
-        pids: Callable[[], list[int]],
-        debugger: str,
-        catalogue: Catalogue,
-        say: Callable[[str], None],
+        self, command: int, pids: Callable[[], list[int]], watching: Watching, follows_spread: bool
     ) -> None:
-        self._pids, self._debugger, self._catalogue, self._say = pids, debugger, catalogue, say
+        """With `follows_spread`, a deadlock is looked at again until it holds up the command."""
+        self._command, self._pids, self._watching = command, pids, watching
+        self._after_report = _WHILE_IT_SPREADS if follows_spread else math.inf
         self._said: set[str] = set()
         self._suspects: set[Knot] = set()
-        self._doubted: dict[Knot, float] = {}  # those that frames did not confirm, and when
-        self.confirmed: Analysis | None = None
+        self._due: dict[Knot, float] = {}  # when each is next worth a capture with frames
+        self._deadlocked: set[int | None] = set()  # the ids of the threads reported so far
         self.next_check = time.monotonic() + _SHORTEST_INTERVAL
 
     def postpone(self) -> None:
         self.next_check = max(self.next_check, time.monotonic() + _SHORTEST_INTERVAL)
 
-    def is_deadlocked(self) -> bool:
-        """Whether a deadlock is proven twice from /proc, and then again with its frames."""
+    def deadlock(self) -> Deadlock | None:
+        """A deadlock that is proven twice from /proc, and then again with its frames."""
         try:
-            return self._check()
+            lasting = self._lasting_knots()
+            return self._confirmed(lasting) if lasting else None
         except Exception as error:
             self.next_check = math.inf
-            self._say(f"Watching failed ({error!r:.200}), so only a timeout will end the command.")
-            return False
+            self._watching.say(f"Watching failed ({error!r:.200}), so only the timeout is left.")
+            return None
 
     def diagnose(self) -> Diagnosis | None:
         try:
-            return diagnosis_of(self.confirmed or self._capture())
+            return diagnosis_of(self._capture())
         except TriageError as error:
             if self._pids():
-                self._say(str(error))
+                self._watching.say(str(error))
         except Exception as error:
-            self._say(f"The diagnosis failed: {error!r:.200}. Please report it.")
+            self._watching.say(f"The diagnosis failed: {error!r:.200}. Please report it.")
         return None
 
-    def _check(self) -> bool:
+    def _lasting_knots(self) -> list[Knot]:
         began = time.process_time()
         snapshot = live.read_waits(self._pids())
-        earlier, self._suspects = self._suspects, self._knots(analyse(snapshot, self._catalogue))
+        earlier = self._suspects
+        self._suspects = _proven_knots(analyse(snapshot, self._watching.catalogue))
         threads = (thread for process in snapshot.processes for thread in process.threads)
         refused = (thread for thread in threads if thread.reading and thread.reading.refused)
         self._suspects |= {frozenset({(thread.tid, None, ())}) for thread in refused}
         rest = 0 if self._suspects and not earlier else time.process_time() - began
         self.next_check = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
         for lack in (lack for process in snapshot.processes for lack in process.unread):
-            self._say_once(f"Cannot read {lack}, so a deadlock may last until the timeout.")
-        long_ago = time.monotonic() - _AFTER_DOUBT
-        lasting = [
-            k for k in self._suspects & earlier if self._doubted.get(k, long_ago) <= long_ago
-        ]
-        self._doubted |= dict.fromkeys(lasting, time.monotonic())
-        return bool(lasting) and self._confirm()
+            self._say_once(f"Cannot read {lack}, so a deadlock there would not be seen.")
+        now = time.monotonic()
+        return [knot for knot in self._suspects & earlier if self._due.get(knot, now) <= now]
 
-    def _confirm(self) -> bool:
+    def _confirmed(self, knots: list[Knot]) -> Deadlock | None:
         """Only frames show that what has the shape of a lock is one."""
         try:
             analysis = self._capture()
         except TriageError:  # the tree has just ended
-            return False
-        suspected = {tid for knot in self._suspects for tid, _, _ in knot}
-        if any(tid in suspected for knot in self._knots(analysis) for tid, _, _ in knot):
-            self.confirmed = analysis
-        return self.confirmed is not None
-
-    def _knots(self, analysis: Analysis) -> set[Knot]:
-        """The proven deadlocks that nothing of the program's own could get it out of."""
-        knots = set()
-        for outcome in analysis.outcomes:
-            if (outcome.severity, outcome.confidence) != ("deadlock", "proven"):
-                continue
-            pid = analysis.graph.process_of(outcome.actors[0]).facts.pid
-            if reason := way_to_recover(outcome, analysis.graph, self._pids()):
-                self._say_once(
-                    f"Process {pid} looks deadlocked, but {reason}, so it is left to run."
-                )
-            else:
-                knots.add(_knot(outcome))
-        return knots
+            return None
+        suspected = {tid for knot in knots for tid, _, _ in knot}
+        confirmed = suspected & {tid for knot in _proven_knots(analysis) for tid, _, _ in knot}
+        rest = self._after_report if confirmed else _AFTER_DOUBT
+        self._due |= dict.fromkeys(knots, time.monotonic() + rest)
+        if not confirmed:
+            return None
+        is_new = not confirmed <= self._deadlocked
+        self._deadlocked |= confirmed
+        return Deadlock(diagnosis_of(analysis), is_new, _is_stuck(self._command, analysis.graph))
 
     def _capture(self) -> Analysis:
         try:
-            chosen = debuggers.chosen(self._debugger)
+            chosen = debuggers.chosen(self._watching.debugger)
         except TriageError as error:
             self._say_once(str(error))
             chosen = debuggers.installed()
-        return analyse_live(self._pids(), chosen, self._catalogue)
+        return analyse_live(self._pids(), chosen, self._watching.catalogue, self._watching.stop)
 
     def _say_once(self, notice: str) -> None:
         sort = "".join(filter(str.isalpha, notice))  # whichever process it is about
         if sort not in self._said:
             self._said.add(sort)
-            self._say(notice)
+            self._watching.say(notice)
+
+
+def _is_stuck(pid: int, graph: Graph) -> bool:
+    mains = (process.main for process in graph.processes if process.facts.pid == pid)
+    return any(m.is_surely_blocked and graph.waits[m] in graph.surely_stuck for m in mains)
+
+
+def _proven_knots(analysis: Analysis) -> set[Knot]:
+    deadlocks = (outcome for outcome in analysis.outcomes if outcome.severity == "deadlock")
+    return {_knot(outcome) for outcome in deadlocks if outcome.confidence == "proven"}
 
 
 def _knot(outcome: Outcome) -> Knot:

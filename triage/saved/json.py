@@ -65,6 +65,11 @@ def load_saved(text: str, name: str) -> Diagnosis:
         diagnosis = from_records(msgspec.json.decode(text, type=records.Diagnosis))
         _check_indexes(diagnosis)
     except (msgspec.MsgspecError, IndexError, RecursionError) as error:
+        if str(error).startswith("Invalid enum value"):
+            raise TriageError(
+                f"{name} has a value that this triage does not know ({error}). If a later release "
+                "saved it, upgrade triage."
+            ) from error
         raise TriageError(
             f"{name} is a truncated or damaged saved diagnosis ({error}). Save it again, or give "
             "triage the dump itself."
@@ -77,6 +82,13 @@ def _check_indexes(diagnosis: Diagnosis) -> None:
         if not 0 <= index < len(items):
             raise IndexError(f"it refers to a {what} that is not there")
 
+    for saved in diagnosis.processes:
+        if saved.origin != "audit":  # one that found nothing has no threads
+            check(0, saved.threads, "thread")
+        for thread in saved.threads:
+            of_objects = [use.frame for use in thread.uses if use.frame is not None]
+            for index in (*of_objects, *(use.frame for use in thread.locks)):
+                check(index, thread.frames, "frame")
     refs: list[ThreadRef] = [*diagnosis.subjects, *(rank.thread for rank in diagnosis.ranks)]
     numbers = [pile.resource for pile in diagnosis.pile_ups]
     findings = (*diagnosis.findings, *diagnosis.leads)

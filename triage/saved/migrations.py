@@ -4,23 +4,42 @@ Revision 1 kept some facts only in its sentences. This is the one place that rea
 """
 
 import re
+from functools import lru_cache
 
+import msgspec
 from msgspec.structs import replace
 
+from triage.masking import masked, masked_command
 from triage.model.diagnosis import Diagnosis, Group, ThreadRef
 from triage.model.snapshot import Process, Thread
 from triage.names import short_function, thread_label
 
+_CODE = ("arguments", "source", "example", "function", "expression")
 _THREAD_NUMBER = re.compile(r"\bthread (\d{1,18})")
 
 
 def from_revision_1(old: Diagnosis) -> Diagnosis:
+    old = msgspec.convert(_without_secrets(msgspec.to_builtins(old)), Diagnosis)
     return replace(
         old,
         processes=tuple(map(_process, old.processes)),
         groups=tuple(_group(old, group) for group in old.groups),
         subjects=() if old.findings or old.leads else _named_in_summary(old),
     )
+
+
+def _without_secrets(value: object, key: str = "") -> object:
+    """Its sentences already quote what a capture now masks beforehand."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(each, name) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_secrets(each, key) for each in value]
+    return _masked(value, key in _CODE) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=1 << 16)
+def _masked(text: str, is_code: bool) -> str:
+    return masked(text) if is_code else masked_command(text)
 
 
 def _process(process: Process) -> Process:

@@ -22,7 +22,8 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
         return
     cancellers = list(_cancellers(resource, process))
     yield from cancellers
-    if waiter.awaits_shutdown:
+    # Without the source, a flag that is never set cannot be told from one whose setter has died.
+    if waiter.awaits_shutdown or (awaited.is_flag and awaited.signallers is None):
         yield unseen(resource, "it may be meant to last until Ctrl-C, or until it is cancelled")
     elif awaited.private and TRAITS[resource.kind].signalled and not cancellers:
         reason = f"no other code has a reference to that {awaited.type}"

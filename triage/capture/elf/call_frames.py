@@ -1,10 +1,12 @@
 """Walks a stack by the .eh_frame tables in the process's own memory. Stripping leaves them in."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from triage.capture.elf.image import Image, Task
@@ -13,7 +15,9 @@ from triage.capture.stacks.debuggers import MOST_FRAMES
 
 _LONGEST_ENTRY, _LARGEST_FRAME = 1 << 20, 1 << 12
 _SEARCHED = 1 << 16  # bytes of stack
-_SMALL_FRAME = 8  # words
+_PROLOGUE = 64  # bytes
+# `sub $imm8, %rsp`, `sub $imm32, %rsp`, and `add $-128, %rsp`
+_SUB_RSP = re.compile(rb"\x48(?:\x83\xec(.)|\x81\xec(....)|\x83\xc4(\x80))", re.DOTALL)
 _RBP, _RSP = 6, 7
 
 Registers = dict[int, int]  # the known ones, by their DWARF numbers
@@ -38,15 +42,29 @@ class CallFrames:
         if not (row and module) or row["cfa"].reg != _RBP or _RBP in registers:
             return task
         function, sp = module.function_start(pc - is_return), registers[_RSP]
+        fixed = (sp + size for size in self._frame_sizes(pc - is_return, row))
+        # After `alloca`, or once it has aligned its stack, only its caller's call gives it away.
         slots = range(sp + 8, sp + _SEARCHED, 8)
-        callers = (at for at in slots if self._callee(self._word(task, at)) == function)
-        # A jump or a pointer may have led to it. A small frame has no room for stale addresses.
-        nearest = (at for at in slots[:_SMALL_FRAME] if self._follows_call(self._word(task, at)))
-        if (at := next(callers, None) or next(nearest, None)) is None:
+        found = chain(
+            (at for at in fixed if self._follows_call(self._word(task, at))),
+            (at for at in slots if self._callee(self._word(task, at)) == function),
+        )
+        if (at := next(found, None)) is None:
             return task
         words = list(self._machine.words(task.registers))
         words[self._machine.dwarf[_RBP]] = at - 8
         return replace(task, registers=struct.pack(f"<{len(words)}Q", *words))
+
+    def _frame_sizes(self, address: int, row: Row) -> list[int]:
+        """How far above the stack pointer the prologue may have left the return address."""
+        start, rows = self._rows_up_to(address)
+        set_up = next(each["pc"] for each in rows if each["cfa"].reg == _RBP) - rows[0]["pc"]
+        prologue = self._image.memory.read(start + set_up, min(_PROLOGUE, address - start - set_up))
+        pushed = -min(_saved_registers(row).values(), default=0) - 8
+        amounts = (b"".join(operands) for operands in _SUB_RSP.findall(prologue))
+        reserved = sum(int.from_bytes(amount, "little") for amount in amounts)
+        # To reserve one word, clang pushes a register that it does not restore.
+        return [pushed + reserved] if reserved else [pushed + 8, pushed]
 
     def _follows_call(self, address: int) -> bool:
         memory = self._image.memory
@@ -70,7 +88,7 @@ class CallFrames:
             if row and row["cfa"].reg in registers:
                 frame = registers[row["cfa"].reg] + row["cfa"].offset
                 # It saves a register in order to use it. What it saved is its caller's.
-                saved = {n: r.arg for n, r in row.items() if getattr(r, "type", "") == "OFFSET"}
+                saved = _saved_registers(row)
                 end = min(frame + min(saved.values(), default=0), registers[sp] + _LARGEST_FRAME)
                 stored = {self._word(task, at) for at in range(registers[sp], end, 8)}
                 yield pc, stored | {registers[number] for number in saved if number in registers}
@@ -123,16 +141,21 @@ class CallFrames:
         return self._image.memory.u64(address)
 
     def _find_row(self, address: int) -> Row | None:
+        rows = self._rows_up_to(address)[1]
+        return rows[-1] if rows else None
+
+    def _rows_up_to(self, address: int) -> tuple[int, list[Row]]:
+        """Where the function starts, and its rules from there to this address."""
         module = self._image.module_at(address)
         if not (found := module and module.unwind_entry(address)):
-            return None
+            return 0, []
         start, entry = found
         try:
             size, rows = self._table(entry)
         except Exception:  # the bytes are the target's, and pyelftools fails in many ways
-            return None
+            return 0, []
         passed = [row for row in rows if row["pc"] - rows[0]["pc"] <= address - start]
-        return passed[-1] if passed and address < start + size else None
+        return start, passed if address < start + size else []
 
     def _table(self, entry: int) -> tuple[int, list[Row]]:
         """A function's size and rules. Its entry is read alone, since libtorch has 400,000."""
@@ -149,3 +172,8 @@ class CallFrames:
         parser = CallFrameInfo(io.BytesIO(section), len(section), 0, layout, for_eh_frame=True)
         function: Any = parser.get_entries()[1]
         return function["address_range"], function.get_decoded().table
+
+
+def _saved_registers(row: Row) -> dict[int, int]:
+    """Maps each register that the function has pushed to its offset from the frame's top."""
+    return {n: rule.arg for n, rule in row.items() if getattr(rule, "type", "") == "OFFSET"}

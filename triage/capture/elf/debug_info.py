@@ -14,6 +14,7 @@ from triage.parse.frames.symbols import function_in
 
 _LARGEST = 64 << 20  # bytes of .debug_info; pyelftools reads all of it
 _SCOPES = ("DW_TAG_namespace", "DW_TAG_structure_type", "DW_TAG_lexical_block")
+_SPLIT = {"DW_AT_dwo_name", "DW_AT_GNU_dwo_name"}
 _CALLS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 
 Entry = Any  # a DIE
@@ -23,7 +24,12 @@ Unit = Any
 class DebugInfo:
     def __init__(self, path: str, deadline: float) -> None:
         self._deadline = deadline
-        self._dwarf = _dwarf_of(path)
+        self._dwarf: Any = None
+        self.needs_debugger = False  # it has lines, in a form that pyelftools cannot read
+        try:
+            self._dwarf = _dwarf_of(path)
+        except Exception:  # the file is the target's, and pyelftools fails in many ways
+            self.needs_debugger = True
         self._rows, self._functions = cache(self._read_rows), cache(self._read_functions)
 
     def frames(self, address: int) -> list[Frame]:
@@ -32,11 +38,14 @@ class DebugInfo:
             return []
         try:
             return self._frames(address)
-        except Exception:  # the file is the target's, and pyelftools fails in many ways
+        except Exception:
             return []
 
     def _frames(self, address: int) -> list[Frame]:
         unit = next(u for u in self._dwarf.iter_CUs() if self._covers(u.get_top_DIE(), address))
+        if not _SPLIT.isdisjoint(unit.get_top_DIE().attributes):
+            self.needs_debugger = True
+            return []
         rows, files = self._rows(unit)
         _, file, line = rows[bisect_right(rows, address, key=itemgetter(0)) - 1]
         calls = [next(f for f in self._functions(unit) if self._covers(f, address))]
@@ -96,14 +105,11 @@ def _dwarf_of(path: str) -> Any:
         return None
     from elftools.elf.elffile import ELFFile  # slow to load
 
-    try:
-        with Path(path).open("rb") as file:
-            elf = ELFFile(file)
-            section = elf.get_section_by_name(".debug_info")
-            is_small = section is not None and section.data_size <= _LARGEST
-            return elf.get_dwarf_info(follow_links=False) if is_small else None
-    except Exception:
-        return None
+    with Path(path).open("rb") as file:
+        elf = ELFFile(file)
+        section = elf.get_section_by_name(".debug_info")
+        is_small = section is not None and section.data_size <= _LARGEST
+        return elf.get_dwarf_info(follow_links=False) if is_small else None
 
 
 def _calls_in(entry: Entry) -> Iterator[Entry]:

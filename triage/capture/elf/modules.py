@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from triage.capture.elf.builds import FIRST_PAGE
 from triage.capture.elf.symbol_table import symbols_of
 from triage.capture.linux.memory import Mapping, Memory
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
+_PF_W = 2
 _MOST_DATA = 4 << 20
 _SORTED_TABLE = b"\x01\x1b\x03\x3b"  # the encodings that every linker uses in .eh_frame_hdr
 
 
 class Segment(NamedTuple):
     kind: int
+    flags: int
     address: int  # as linked
     size: int
 
@@ -58,14 +61,20 @@ class Module:
         index = bisect_right(range(count), address, key=lambda index: entry(index)[0]) - 1
         return entry(index) if index >= 0 else None
 
-    def variables(self) -> list[tuple[int, bytes]]:
-        """The module's writable data, as an address and the bytes there."""
-        last = max((s for s in self.segments if s.kind == PT_LOAD), key=lambda s: s.address)
-        start, dynamic = last.address + self.bias, self.segment(PT_DYNAMIC)
-        # A core of ours has its own version of the dynamic section.
-        start = max(start, dynamic.address + dynamic.size) if dynamic else start
-        size = min(self.end - start, _MOST_DATA)
-        return [(start, self._memory.read(start, size))] if size > 0 else []
+    def variables(self) -> Iterator[tuple[int, bytes]]:
+        """The module's writable data, as addresses and the bytes there."""
+        dynamic = self.segment(PT_DYNAMIC)
+        for load in (s for s in self.segments if s.kind == PT_LOAD and s.flags & _PF_W):
+            start = load.address + self.bias
+            end = start + load.size
+            if dynamic and start <= dynamic.address < end:  # a core of ours has its own version
+                start = dynamic.address + dynamic.size
+            if start < end:
+                yield start, self._memory.read(start, min(end - start, _MOST_DATA))
+
+    @cached_property
+    def first_page(self) -> bytes:
+        return self._memory.read(self.start, FIRST_PAGE)
 
     def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
         return symbols_of(self.file).at(address - self.bias, code) if self.file else None
@@ -74,7 +83,8 @@ class Module:
 def modules_in(memory: Memory, locate: Callable[[Mapping], str | None]) -> Iterator[Module]:
     parts: list[list[Mapping]] = []
     for mapping in memory.mappings:
-        if mapping.path.startswith("/") and mapping.offset == 0 and not _continues(parts, mapping):
+        is_files_start = mapping.path.startswith("/") and mapping.offset == 0
+        if is_files_start and not _continues(parts, mapping, memory):
             parts.append([mapping])
         elif parts and mapping.path == parts[-1][0].path:
             parts[-1].append(mapping)
@@ -83,14 +93,13 @@ def modules_in(memory: Memory, locate: Callable[[Mapping], str | None]) -> Itera
     return (module for module in modules if module.segments)
 
 
-def _continues(parts: list[list[Mapping]], mapping: Mapping) -> bool:
-    """A small library's later segments can begin in its first page, too."""
-    last = parts[-1][-1] if parts else None
-    return last is not None and (last.path, last.end, last.offset) == (
-        mapping.path,
-        mapping.start,
-        0,
-    )
+def _continues(parts: list[list[Mapping]], mapping: Mapping, memory: Memory) -> bool:
+    """A small file's later segments can begin in its first page too, even after a gap."""
+    if not parts or parts[-1][0].path != mapping.path:
+        return False
+    first = parts[-1][0]
+    is_whole_file = len(parts[-1]) == 1 and first.permissions.endswith("s")  # mapped to be read
+    return not is_whole_file and mapping.start < Module([first], memory, lambda _: None).end
 
 
 def _segments(memory: Memory, start: int) -> list[Segment]:
@@ -98,5 +107,5 @@ def _segments(memory: Memory, start: int) -> list[Segment]:
     if memory.read(start, 5) != b"\x7fELF\x02":
         return []
     offset, count = memory.u64(start + 32), memory.unpack("H", start + 56)[0]
-    headers = (memory.unpack("I12xQ16xQ", start + offset + 56 * i) for i in range(min(count, 64)))
+    headers = (memory.unpack("2I8xQ16xQ", start + offset + 56 * i) for i in range(min(count, 64)))
     return [Segment(*header) for header in headers]

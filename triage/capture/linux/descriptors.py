@@ -1,6 +1,7 @@
 """Which processes have a pipe, a socket or a file open."""
 
 import os
+import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +18,16 @@ class Descriptor(NamedTuple):
     @property
     def details(self) -> str:
         return procfs.text(f"{self.folder}/fdinfo/{self.number}")
+
+    @property
+    def file_id(self) -> str | None:
+        """Its device and inode, as a lock on it is listed. Linux gives the inode from 5.14."""
+        ids = dict(re.findall(r"(?m)^(mnt_id|ino):\s*(\d+)", self.details))
+        mounts = procfs.text(f"{self.folder}/mountinfo")
+        device = re.search(rf"(?m)^{ids.get('mnt_id')} \d+ (\d+):(\d+) ", mounts)
+        if not (device and "ino" in ids):
+            return None
+        return f"{int(device[1]):02x}:{int(device[2]):02x}:{ids['ino']}"
 
 
 class _Scan(NamedTuple):
@@ -40,6 +51,21 @@ class Descriptors:
 
     def on(self, target: str) -> list[Descriptor]:
         return self._scan.by_target.get(target, [])
+
+    def locking(self, file: Descriptor) -> list[Descriptor]:
+        """Those that may lock this file. It can have several paths, and a path several files."""
+        if file_id := file.file_id:
+            return self._with_locks.get(file_id, [])
+        return self.on(target_of(file.folder, file.number))
+
+    @cached_property
+    def _with_locks(self) -> dict[str, list[Descriptor]]:
+        by_file = defaultdict(list)
+        for target, descriptors in self._scan.by_target.items():
+            for each in descriptors if target.startswith("/") else ():
+                if lock := re.search(r"(?m)^lock:.* (\w+:\w+:\d+) ", each.details):
+                    by_file[lock[1]].append(each)
+        return by_file
 
     @property
     def hidden(self) -> set[int]:

@@ -63,7 +63,7 @@ def _calls(listing: str) -> dict[int, str]:
 
 # Numbers from asm/unistd_64.h and asm-generic/unistd.h. Calls that act alike share a name.
 # `input` is epoll_pwait2, accept, sigtimedwait, io_getevents, io_uring_enter, recvmmsg, msgrcv and
-# mq_timedreceive.
+# mq_timedreceive. `write` is also sendfile.
 X86_64 = Machine(
     elf=62, registers=27, sp=19, pc=16, call_number=15, call_arguments=(14, 13, 12, 7, 9, 8),
     calls=_calls(
@@ -71,7 +71,7 @@ X86_64 = Machine(
         "sleep=230 pause=34 pause=130 poll=7 select=23 select=270 ppoll=271 "
         "receive=45 receive=47 send=44 send=46 flock=73 fcntl=72 open=2 openat=257 openat=437 "
         "epoll=232 epoll=281 input=441 input=43 input=288 input=128 input=208 input=333 input=426 "
-        "input=299 input=70 input=243"
+        "input=299 input=70 input=243 write=40 splice=275 futex_waitv=449 futex_wait=455"
     ),
     pthread_tid=(720, 48),
     sigreturn=bytes.fromhex("48c7c00f0000000f05"),
@@ -89,7 +89,8 @@ AARCH64 = Machine(
         "read=63 read=65 write=64 write=66 futex=98 restart=128 wait4=260 waitid=95 sleep=101 "
         "sleep=115 pause=133 select=72 ppoll=73 receive=207 receive=212 send=206 send=211 "
         "flock=32 fcntl=25 openat=56 openat=437 epoll=22 input=441 input=202 input=242 input=137 "
-        "input=4 input=292 input=426 input=243 input=188 input=183"
+        "input=4 input=292 input=426 input=243 input=188 input=183 write=71 splice=76 "
+        "futex_waitv=449 futex_wait=455"
     ),
     pthread_tid=(208, 32),
     sigreturn=bytes.fromhex("681180d2010000d4"),

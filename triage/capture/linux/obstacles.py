@@ -20,11 +20,18 @@ def yama_restricts() -> bool:
     return yama_scope() > 0 and not may_trace_any()
 
 
-def left_running(threads: str) -> str:
-    return (
-        f"A stop might have cut short a call of {threads}, so no frames were taken there. They "
-        "can be sampled instead by root, or after: sudo sysctl kernel.perf_event_paranoid=1"
-    )
+def left_running(which: str, may_stop: bool) -> str:
+    cause = "A stop might have cut a call short" if may_stop else "Nothing was stopped"
+    if os.geteuid() == 0:
+        remedy = "A profiler sample could not be had; try again"
+    else:
+        remedy = "Root can sample them, as can you after: sudo sysctl kernel.perf_event_paranoid=1"
+    alternative = "" if may_stop else " --stop may also give them."
+    return f"{cause}, so there are no frames of {which}. {remedy}.{alternative}"
+
+
+def changed_meanwhile(pid: int) -> str:
+    return f"Process {pid} exited, or ran another program, while it was being read."
 
 
 def no_such_process(pid: int) -> str:
@@ -42,7 +49,13 @@ def denial(pid: int) -> str:
     if os.geteuid() == 0 and not may_trace_any():
         return (
             f"Reading process {pid} needs SYS_PTRACE, which this container lacks. Start it with "
-            "`docker run --cap-add SYS_PTRACE`, or run the program under `triage run`."
+            "`docker run --cap-add SYS_PTRACE`; for a pod, use `kubectl debug --profile=general "
+            "--target=CONTAINER`. Or run the program under `triage run`."
+        )
+    if owner != os.geteuid() and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return (
+            f"Process {pid} belongs to another user (uid {owner}). Run triage as that user, or as "
+            "root in `kubectl debug --profile=general --target=CONTAINER`."
         )
     if owner != os.geteuid():
         return f"Process {pid} belongs to another user (uid {owner}). Run: {again}"
@@ -60,10 +73,10 @@ def refusal_to_stop(pid: int) -> str:
     if tracer := int(procfs.status(pid).get("TracerPid", 0)):
         name = procfs.status(tracer).get("Name", "a debugger")
         return (
-            f"Process {pid} is already traced by {name} ({tracer}), so it was read as with "
-            f"--no-stop. For exact frames, detach that tracer or run: kill {tracer}"
+            f"Process {pid} is already traced by {name} ({tracer}), so it was not "
+            f"stopped. For exact frames, detach that tracer or run: kill {tracer}"
         )
     return (
-        f"ptrace was refused for process {pid}, so it was read as with --no-stop. In a container, "
+        f"ptrace was refused for process {pid}, so it was not stopped. In a container, "
         "start it with: docker run --cap-add SYS_PTRACE"
     )

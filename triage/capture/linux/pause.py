@@ -1,4 +1,4 @@
-"""Copies each thread's registers and stack, stopping it briefly where that disturbs no call."""
+"""Copies each thread's registers and stack, and on request stops it briefly for that."""
 
 import ctypes
 import os
@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from triage.capture.elf.image import Task, task_at
 from triage.capture.linux import procfs
 from triage.capture.linux.descriptors import target_of
-from triage.capture.linux.procfs import Usage
 from triage.capture.linux.sampling import stack_samples
 from triage.capture.waits.readings import LiveProcess
 from triage.capture.waits.shared_locks import waits_for_file
@@ -37,7 +36,6 @@ _RESUMED = {
     "none",
 }
 _THREAD_DEADLINE, _PROCESS_DEADLINE = 0.5, 10.0
-_USER_TICKS, _USAGE_DEADLINE = 8, 0.4  # it must compute for 80 ms, which may take longer
 _TRIES = 3  # to find it asleep
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -64,9 +62,8 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
         if (call := calls[tid]) is None or call.sp == machine.words(registers)[machine.sp]:
             copies.tasks[tid] = task_at(tid, registers, machine, memory, exact=True, top=top)
     if stop:
-        usage = _watch_usage(process.pid, [tid for tid in running if tid not in copies.tasks])
         pending = deque(tid for tid in calls if tid not in copies.tasks and tid not in restless)
-        _stop_in_turn(process, pending, usage, copies)
+        _stop_in_turn(process, pending, copies)
     for tid in [tid for tid in calls if tid not in copies.tasks]:
         if task := _unstopped(process, tid):
             copies.tasks[tid] = task
@@ -87,29 +84,7 @@ def _unstopped(process: LiveProcess, tid: int) -> Task | None:
     return task
 
 
-def _watch_usage(pid: int, tids: list[int]) -> dict[int, Usage]:
-    """Their usage at the start of a wait long enough to show if each stays in user code."""
-    before = {tid: procfs.usage(pid, tid) for tid in tids}
-    deadline = time.monotonic() + _USAGE_DEADLINE
-    while tids and time.monotonic() < deadline:
-        time.sleep(0.02)
-        now = {tid: procfs.usage(pid, tid) for tid in tids}
-        clean = (tid for tid in tids if _made_no_call(before[tid], now[tid]))
-        tids = [tid for tid in clean if not _stayed_in_user_code(before[tid], now[tid])]
-    return before
-
-
-def _made_no_call(before: Usage, now: Usage) -> bool:
-    return before == now._replace(user_time=before.user_time)
-
-
-def _stayed_in_user_code(before: Usage, now: Usage) -> bool:
-    return _made_no_call(before, now) and now.user_time - before.user_time >= _USER_TICKS
-
-
-def _stop_in_turn(
-    process: LiveProcess, pending: deque[int], usage: dict[int, Usage], copies: Copies
-) -> None:
+def _stop_in_turn(process: LiveProcess, pending: deque[int], copies: Copies) -> None:
     deadline = time.monotonic() + _PROCESS_DEADLINE
     # Ctrl-Z must not suspend us while a thread of the target is stopped.
     mask = signal.pthread_sigmask(
@@ -118,7 +93,7 @@ def _stop_in_turn(
     try:
         while pending and time.monotonic() < deadline:
             # The kernel detaches when a tracing thread ends, whatever state the tracee is in.
-            arguments = process, pending, usage, copies, deadline
+            arguments = process, pending, copies, deadline
             tracer = threading.Thread(target=_trace, args=arguments)
             tracer.start()
             tracer.join()
@@ -127,19 +102,13 @@ def _stop_in_turn(
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _trace(
-    process: LiveProcess,
-    pending: deque[int],
-    usage: dict[int, Usage],
-    copies: Copies,
-    deadline: float,
-) -> None:
+def _trace(process: LiveProcess, pending: deque[int], copies: Copies, deadline: float) -> None:
     while time.monotonic() < deadline:
         try:
             tid = pending.popleft()
         except IndexError:
             return
-        if not _is_safe_to_stop(process, tid, usage.get(tid)):
+        if _would_cut_call_short(process, tid):
             continue
         if _libc.ptrace(_SEIZE, tid, None, None) != 0:
             copies.refused |= ctypes.get_errno() == 1  # EPERM
@@ -157,16 +126,13 @@ def _trace(
             return
 
 
-def _is_safe_to_stop(process: LiveProcess, tid: int, usage: Usage | None) -> bool:
-    """The kernel also calls a thread running while that is deep in a long read or write."""
-    if usage and _stayed_in_user_code(usage, procfs.usage(process.pid, tid)):
-        return procfs.call(process.pid, tid, process.machine) is None
-    for _ in range(0 if process.wakes_often(tid) else _TRIES):
-        if call := procfs.call(process.pid, tid, process.machine):
-            read = target_of(process.folder, call.arguments[0]) if call.name == "read" else ""
-            return call.name in _RESUMED or read.startswith("pipe:") or waits_for_file(call)
-        time.sleep(0.001)
-    return False
+def _would_cut_call_short(process: LiveProcess, tid: int) -> bool:
+    """A running thread may be inside a long read or write too, but that cannot be seen."""
+    call = procfs.call(process.pid, tid, process.machine)
+    if call is None or call.name in _RESUMED or waits_for_file(call):
+        return False
+    source = target_of(process.folder, call.arguments[0]) if call.name == "read" else ""
+    return not source.startswith("pipe:")
 
 
 def _await_stop(tid: int, deadline: float) -> int | None:

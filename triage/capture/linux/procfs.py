@@ -1,8 +1,10 @@
 """What /proc says of a process. Reading it disturbs nothing."""
 
+import contextlib
 import os
 import re
 import signal
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -26,10 +28,12 @@ _SIZES = (
     "MV2_COMM_WORLD_SIZE",
     "SLURM_STEP_NUM_TASKS",
 )
+_IO_WORKER = 0x10  # PF_IO_WORKER, in linux/sched.h
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC in linux/sched.h
 # Fields of proc_pid_stat(5), counted from the one after the name.
-_SESSION, _FLAGS, _USER_TIME, _START_TIME, _PROCESSOR, _ARGUMENTS = 3, 6, 11, 19, 36, 45
+_SESSION, _FLAGS, _START_TIME, _PROCESSOR, _ARGUMENTS = 3, 6, 19, 36, 45
 _EXIT_CODE = 49
+_FREEZERS = ("do_freezer_trap", "__refrigerator")  # of cgroup v2 and v1
 _LIBC_SIGNALS = (32, 33)  # for cancelling threads, and for setuid
 _STATUS = re.compile(
     r"^(Name|State|Tgid|PPid|TracerPid|Uid|NSpid|Sig\w+|CapEff|Seccomp|\w+_ctxt_switches):\t(.*)",
@@ -46,15 +50,6 @@ class Sample(NamedTuple):
     switches: int
     blocked_signals: int
     call: Call | None
-
-
-class Usage(NamedTuple):
-    """What a thread has done so far. Times are in ticks of 10 ms."""
-
-    user_time: int
-    system_time: int
-    sleeps: str
-    transfers: str
 
 
 def text(path: str) -> str:
@@ -86,12 +81,26 @@ def sample(pid: int, tid: int, machine: Machine) -> Sample | None:
     fields = status(pid, tid)
     if not fields or fields["State"][0] in "ZX":
         return None
+    if fields["Name"].startswith("iou-") and _is_io_worker(pid, tid):
+        return None
     switches = sum(int(value) for key, value in fields.items() if key.endswith("switches"))
     inner = int(fields.get("NSpid", str(tid)).split()[-1])
     blocked = int(fields.get("SigBlk", "0"), 16)
     return Sample(
         fields["Name"], fields["State"][0], inner, switches, blocked, call(pid, tid, machine)
     )
+
+
+def _is_io_worker(pid: int, tid: int) -> bool:
+    """io_uring's kernel threads are listed with the process's, but run none of its code."""
+    return any(flags & _IO_WORKER for flags in _numbers(f"{pid}/task/{tid}", _FLAGS))
+
+
+def is_32_bit(folder: str) -> bool:
+    """Its system calls have other numbers, and its locks other layouts."""
+    with contextlib.suppress(OSError), Path(folder, "exe").open("rb") as executable:
+        return executable.read(5) == b"\x7fELF\x01"
+    return False
 
 
 def call(pid: int, tid: int, machine: Machine) -> Call | None:
@@ -109,11 +118,14 @@ def shows_calls(pid: int, tid: int) -> bool:
     return bool(text(f"/proc/{pid}/task/{tid}/syscall"))
 
 
-def usage(pid: int, tid: int) -> Usage:
-    sleeps = status(pid, tid).get("voluntary_ctxt_switches", "")
-    transfers = text(f"/proc/{pid}/task/{tid}/io")
-    user, system = _numbers(f"{pid}/task/{tid}", _USER_TIME, 2) or (0, 0)
-    return Usage(user, system, sleeps, transfers)
+def kernel_function(pid: int, tid: int) -> str:
+    """The function of the kernel in which the thread sleeps."""
+    return text(f"/proc/{pid}/task/{tid}/wchan")
+
+
+def is_frozen(pid: int, tid: int) -> bool:
+    """Whether its cgroup is frozen, as by `docker pause`. Its state does not show that."""
+    return kernel_function(pid, tid) in _FREEZERS
 
 
 def is_alive(pid: int) -> bool:
@@ -174,6 +186,12 @@ def start_time(pid: int) -> int:
     return next(iter(_numbers(pid, _START_TIME)), 0)
 
 
+def started_at(pid: int) -> float:
+    """Seconds since the epoch, rounded up to the kernel's next tick."""
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + (start_time(pid) + 1) / os.sysconf("SC_CLK_TCK")
+
+
 def is_forked(pid: int) -> bool:
     return any(flags & _FORKED_WITHOUT_EXEC for flags in _numbers(pid, _FLAGS))
 
@@ -182,11 +200,6 @@ def exit_status(pid: int) -> int | None:
     """The status of a zombie, which is negative for a signal."""
     codes = [] if is_alive(pid) else _numbers(pid, _EXIT_CODE)
     return os.waitstatus_to_exitcode(codes[0]) if codes else None
-
-
-def path_within(folder: str, file: str) -> Path:
-    """Where we can open a file by the name that the process has for it."""
-    return Path(f"{folder}/root{file}" if file.startswith("/") else f"{folder}/cwd/{file}")
 
 
 def last_processor(pid: int, tid: int) -> int | None:

@@ -1,5 +1,6 @@
 """Reads the Python of live processes, between the two readings of their waits."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
@@ -15,6 +16,7 @@ from triage.capture.waits.readings import INTERVAL, LiveProcess
 from triage.capture.waits.transfers import transfer_reading
 from triage.model.snapshot import Reading
 
+_SEMAPHORE_FILE = re.compile(r"/sem\.|/dev/shm/")  # glibc names them so; musl has no prefix
 _MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of sockets
 
 
@@ -64,11 +66,12 @@ def _surroundings(
     return Surroundings(
         live.pid,
         live.target.python_thread,
-        partial(procfs.path_within, live.folder),
+        live.sources,
         is_live=True,
         target_of=cache(partial(target_of, live.folder)),
         transfer=transfer,
         child=lambda inner_pid: children().get(inner_pid),
+        start_time=procfs.start_time,
         mappers=lambda file: tuple(pid for pid in sharing().get(file, ()) if pid != live.pid),
         family=tuple(pid for pid in family if pid != live.pid),
     )
@@ -79,7 +82,8 @@ def _shared_files() -> dict[str, list[int]]:
     mappers: dict[str, list[int]] = {}
     for pid in procfs.all_pids():
         lines = procfs.text(f"/proc/{pid}/maps").splitlines()
-        for file in {" ".join(line.split()[3:5]) for line in lines if "/sem." in line}:
+        of_semaphores = filter(_SEMAPHORE_FILE.search, lines)
+        for file in {" ".join(line.split()[3:5]) for line in of_semaphores}:
             mappers.setdefault(file, []).append(pid)
     return mappers
 

@@ -12,13 +12,14 @@ from triage.capture.python.objects.holds import holds
 from triage.capture.python.objects.object_waits import in_context
 from triage.capture.python.packages import task_waits, tasks
 from triage.capture.python.packages.futures import callbacks_of, is_pending
-from triage.capture.python.packages.loops import LOOP, Events, callbacks_in
+from triage.capture.python.packages.loops import LOOP, Events, callbacks_in, is_running
 from triage.capture.python.packages.pools import Pools
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.snapshot import ObjectUse, Task, Thread
 
 _MOST_DESCRIBED = 2000  # threads
+_RUNS_LOOP = ("run_forever", "run_until_complete")
 
 
 class PythonSample:
@@ -35,6 +36,7 @@ class PythonSample:
                 thread = self.threads.setdefault(tid, ActorSample([]))
                 thread.frames = [*state.frames, *thread.frames]
                 thread.holds_gil |= state.holds_gil
+                view.check_sources(state.frames)
 
     def read_objects(
         self, calls: Mapping[int, Call | None], earlier: "PythonSample | None"
@@ -101,10 +103,10 @@ class PythonSample:
             )
             if loop := next(runs, 0):
                 self.loops[tid] = Events(heap, loop)
-        # A loop in native code leaves no frame, but the frame that started it has it.
+        # A native or a patched loop has no such frame, but the frame that started it has the loop.
         for loop in with_tasks - {events.loop for events in self.loops.values()}:
-            is_native = heap.is_a(loop, LOOP) and not heap.get(loop, "_ready")
-            for tid, thread in self.threads.items() if is_native else ():
+            may_run = heap.is_a(loop, LOOP) and is_running(heap, loop)
+            for tid, thread in self.threads.items() if may_run else ():
                 if tid not in self.loops and self._loop_frame(thread.frames, loop) is not None:
                     self.loops[tid] = Events(heap, loop)
                     break
@@ -114,8 +116,8 @@ class PythonSample:
         heap = self._heap
         for index, frame in enumerate(frames):
             has_it = loop in (*frame.stack, frame.self, heap.get(frame.self, "_loop"))
-            starts = not frame.code.names.isdisjoint({"run_forever", "run_until_complete"})
-            if has_it and (starts or frame.code.short_name == "run_forever"):
+            starts = not frame.code.names.isdisjoint(_RUNS_LOOP)
+            if has_it and (starts or frame.code.short_name in _RUNS_LOOP):
                 return index
         return None
 
@@ -149,6 +151,7 @@ class PythonSample:
             seen = self.tasks[task.address] = ActorSample(
                 task.frames, tasks.task_name(view, task.address)
             )
+            view.check_sources(task.frames)
             task_waits.read_wait(view, task, seen, events, pools)
             key = view.key(task.address)
             seen.task = Task(key, tid, task.address == main, shown[task.address], seen.position)

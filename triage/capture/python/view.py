@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
 
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import Interpreter
+from triage.capture.source_files import SourceFiles
 from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
+from triage.sourcefile import source_line
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,12 @@ class Surroundings:
 
     pid: int
     thread_of: Callable[[int, int | None], int | None]  # from a pthread_t, or the id that it sees
-    source_path: Callable[[str], Path]
+    sources: SourceFiles
     is_live: bool = False
     target_of: Callable[[int], str] = lambda descriptor: ""
     transfer: Callable[[int, bool], Reading | None] = lambda descriptor, reads: None
     child: Callable[[int], int | None] = lambda inner_pid: None
+    start_time: Callable[[int], int] = lambda pid_or_tid: 0
     mappers: Callable[[str], tuple[int, ...]] = lambda file_id: ()
     family: tuple[int, ...] = ()  # the processes that are captured with it
 
@@ -55,6 +57,16 @@ class View:
     def __init__(self, interpreter: Interpreter, surroundings: Surroundings) -> None:
         self.interpreter, self.surroundings = interpreter, surroundings
         self.heap, self.frames = interpreter.heap, interpreter.frames
+        self._checked: set[int] = set()  # code objects
+
+    def check_sources(self, frames: Sequence[PyFrame]) -> None:
+        for code in (frame.code for frame in frames if not self.is_standard(frame)):
+            if code.address not in self._checked:
+                self._checked.add(code.address)
+                self.surroundings.sources.check_python(code.file, code.fits)
+
+    def source_line(self, frame: PyFrame, line: int) -> str | None:
+        return source_line(self.surroundings.sources.path(frame.code.file), line)
 
     def key(self, obj: int) -> str:
         """The key of an object that only this process has."""

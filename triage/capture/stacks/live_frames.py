@@ -1,14 +1,12 @@
 """Gives frames to the threads of a live process whose waits have been read."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
-from triage.capture.elf.image import Image
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
-from triage.capture.linux.pause import copy_threads
+from triage.capture.linux.pause import Copies, copy_threads
 from triage.capture.opened import OpenProcess
 from triage.capture.python.live import dead_children
 from triage.capture.python.reader import PythonProcess, PythonReader
@@ -27,29 +25,28 @@ def with_frames(
     live: LiveProcess,
     process: Process,
     reader: PythonReader | None,
-    image: Image,
-    catalogue: Catalogue,
+    unwinder: Unwinder,
     debuggers: Sequence[Debugger],
     stop: bool,
     warnings: list[str],
 ) -> tuple[Process, OpenProcess]:
+    image, catalogue = unwinder.image, unwinder.catalogue
     python = reader.result() if reader else PythonProcess()
     copies = copy_threads(live, stop)
     if copies.refused and not any(task.exact for task in copies.tasks.values()):
         warnings.append(obstacles.refusal_to_stop(live.pid))
-    unwinder = Unwinder(image, catalogue)
     unwound = unwinder.unwind(copies.tasks.values(), debuggers)
-    warnings += unwound.warnings
-    warnings += filter(None, [python.warning])
-    unread = list(filter(None, [python.unread]))
     ours = {sample.inner_tid: tid for tid, sample in live.samples.items()}
-    source_path = partial(procfs.path_within, live.folder)
-    thread_frames = ThreadFrames(image, catalogue, source_path, ours)
+    thread_frames = ThreadFrames(image, catalogue, live.sources, ours)
     threads = thread_frames.threads(process.threads, copies.tasks, unwound.frames, python)
-    if unseen := [str(t.tid) for t in threads if stop and t.reading and not (t.frames or t.task)]:
-        which = f"running thread{'s' * (len(unseen) > 1)} {listed(unseen)}"
-        warnings.append(obstacles.left_running(which))
-        unread += [f"the stack of {which}"] * any(t.is_busy for t in threads if not t.frames)
+    if live.has_memory():
+        unread, shortfalls = _lost_frames(live, threads, copies, stop)
+        unread += filter(None, [python.unread])
+        warnings += filter(None, [*unwound.warnings, python.warning, *shortfalls])
+        warnings += live.sources.warnings()
+    else:
+        unread = [f"process {live.pid} to the end"]
+        warnings.append(obstacles.changed_meanwhile(live.pid))
     framed = replace(
         process,
         unread=(*process.unread, *unread),
@@ -58,7 +55,26 @@ def with_frames(
         deaths=tuple(dead_children(live.pid)),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )
-    return framed, OpenProcess(source_path, unwinder, copies.tasks, reader)
+    return framed, OpenProcess(live.sources.path, unwinder, copies.tasks, reader)
+
+
+def _lost_frames(
+    live: LiveProcess, threads: Sequence[Thread], copies: Copies, stop: bool
+) -> tuple[list[str], list[str]]:
+    """Returns what could not be read, and the warnings that say how to get it."""
+    unread, warnings = [], []
+    frameless = [t for t in threads if t.reading and not (t.frames or t.task)]
+    # A short-lived thread has simply ended.
+    if running := [t for t in frameless if procfs.status(live.pid, t.tid)]:
+        which = f"running thread{'s' * (len(running) > 1)} {listed([str(t.tid) for t in running])}"
+        warnings.append(obstacles.left_running(which, stop))
+        if any(thread.is_busy for thread in running):
+            unread.append(f"the stack of {which}")
+    # musl has no unwind tables, so its frames are guessed with a stop too.
+    could_gain = {tid for tid, task in copies.tasks.items() if not (task.exact or live.target.musl)}
+    if not stop and any(f.guessed for t in threads if t.tid in could_gain for f in t.frames):
+        warnings.append("Some frames are guessed, as nothing was stopped. --stop may give them.")
+    return unread, warnings
 
 
 def with_polled_files(process: Process, catalogue: Catalogue, descriptors: Descriptors) -> Process:

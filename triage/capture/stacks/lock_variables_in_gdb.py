@@ -1,4 +1,4 @@
-"""Runs in gdb's own Python. variables.py asks, on standard input, and defines the answers."""
+"""Runs in gdb's own Python. lock_variables.py asks, on standard input, and defines the answers."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ from typing import Any
 
 import gdb  # type: ignore[import-untyped]
 
-_MOST_FRAMES, _DEEPEST_FIELD = 100, 6
+_MOST_FRAMES, _DEEPEST_FIELD = 1000, 6
 _GUARD = re.compile(r"(?:lock_guard|(?:unique|shared|scoped|upgrade)_lock|Lock|Locker|Guard)$")
 _REVERSED = re.compile(r"(?i)unlock|reverse|release")
 _LIBRARY = re.compile(r"(?:std|boost|absl|tbb|folly|lock_api)::|Q[A-Z]")
@@ -135,9 +135,11 @@ def _thread(asked: dict[str, list[str]]) -> Record:
         if frame is None or asked.keys() <= answers.keys():
             break
         key = f"{frame.pc()}:{frame.find_sal().line}"
-        with contextlib.suppress(*_UNREADABLE):
-            answer = _own_frame(frame, asked[key]) if key in asked else _library_frame(frame)
-            answers.setdefault(key, answer)
+        if key not in answers:
+            answers[key] = {}
+            with contextlib.suppress(*_UNREADABLE):
+                is_own = key in asked
+                answers[key] = _own_frame(frame, asked[key]) if is_own else _library_frame(frame)
         frame = frame.older()
     return answers
 

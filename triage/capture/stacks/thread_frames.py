@@ -1,12 +1,12 @@
 """Gives the threads of a process their frames, and their locks names. Shared by live and core."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from triage.capture.elf.image import AT_BASE, Image, Task
 from triage.capture.python.reader import PythonProcess, PythonThread
+from triage.capture.source_files import SourceFiles
 from triage.capture.waits.priority_mutex import with_mutex
 from triage.catalogue import Catalogue
 from triage.model.kinds import LOCKS
@@ -19,6 +19,7 @@ _NAMED_KINDS = LOCKS - {"python-lock"}
 _OF_LIBC = ("mutex", "read-lock", "write-lock", "once", "join")
 _OBJECT_REACH = 64  # a pointer this far before a lock is taken to be to the object around it
 _MOST_MENTIONED = 32
+_SAVED_WORDS = 24  # of stack: the frames of glibc's pthread_mutex_lock and its callee
 
 
 class ThreadFrames:
@@ -26,11 +27,11 @@ class ThreadFrames:
         self,
         image: Image,
         catalogue: Catalogue,
-        source_path: Callable[[str], Path],
+        sources: SourceFiles,
         tids: Mapping[int, int],  # from the ids that the process sees to ours
     ) -> None:
         self._tids = tids
-        self._image, self._catalogue, self._source_path = image, catalogue, source_path
+        self._image, self._catalogue, self._sources = image, catalogue, sources
         self._sourced: dict[Frame, Frame] = {}
         self._stacks: dict[int, tuple[Frame, ...]] = {}
 
@@ -115,7 +116,10 @@ class ThreadFrames:
         readings = {t.tid: t.reading for t in threads if t.tid and t.reading}
         for tid in [tid for tid in tasks if tid in readings and readings[tid].refused]:
             # A callee that needs the register has saved it just above the stack pointer.
-            held = (*self._image.machine.words(tasks[tid].registers), *tasks[tid].words[:12])
+            held = (
+                *self._image.machine.words(tasks[tid].registers),
+                *tasks[tid].words[:_SAVED_WORDS],
+            )
             readings[tid] = with_mutex(tid, readings, held, self._image.memory, self._tids)
         return tuple(replace(t, reading=readings.get(t.tid or 0)) for t in threads)
 
@@ -158,7 +162,10 @@ class ThreadFrames:
         if "standard-source" in self._catalogue.meaning(frame).roles:
             return replace(frame, file=None, line=None)  # the line of what was inlined into it
         if frame not in self._sourced:
-            source = source_line(self._source_path(frame.file), frame.line)
+            module = self._image.module_at(frame.address or 0)
+            if module and module.file and not frame.python:
+                self._sources.check_native(frame.file, module.file)
+            source = source_line(self._sources.path(frame.file), frame.line)
             self._sourced[frame] = replace(frame, source=source)
         return self._sourced[frame]
 

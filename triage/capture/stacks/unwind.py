@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from triage.capture.elf.builds import build_id
 from triage.capture.elf.call_frames import CallFrames
 from triage.capture.elf.debug_info import DebugInfo
 from triage.capture.elf.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
@@ -25,11 +27,15 @@ from triage.parse.frames.symbols import function_in
 _WITHOUT_ONE = "lines and inlined calls may be missing, as those in separate debug files are"
 _DEBUG_INFO_SECONDS = 4.0
 _SIGNS_OF_LINES = (".debug_info", ".zdebug_info", ".gnu_debuglink")
+_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
 _MOST_GUESSED = 64
 _SAVED_SP = 21  # words from a signal frame's return address to rsp in its ucontext_t, on x86-64
 
 # The slots of a stack that point into code, and their values.
 Pointers = tuple[tuple[int, int], ...]
+Likeness = tuple[int, bool, Pointers]  # a stack's pc, whether its registers are known, its pointers
+# By the loaded files and the stack: its frames, and the tool that named them.
+UnwoundStacks = dict[tuple[object, Likeness], tuple[tuple[Frame, ...], str | None]]
 
 
 @dataclass
@@ -40,8 +46,9 @@ class Unwound:
 
 
 class Unwinder:
-    def __init__(self, image: Image, catalogue: Catalogue) -> None:
-        self.image, self.catalogue = image, catalogue
+    def __init__(self, image: Image, catalogue: Catalogue, earlier: UnwoundStacks) -> None:
+        """`earlier` is shared by the processes of a capture, since forks have the same stacks."""
+        self.image, self.catalogue, self._earlier = image, catalogue, earlier
         self._is_code = cache(image.memory.is_code)
         self.call_frames = CallFrames(image)
         self._debug_info: dict[Module, DebugInfo] = {}
@@ -56,23 +63,39 @@ class Unwinder:
         )
 
     def unwind(self, tasks: Iterable[Task], debuggers: Sequence[Debugger]) -> Unwound:
-        alike: dict[tuple[int, bool, Pointers], list[Task]] = {}
+        alike: dict[Likeness, list[Task]] = {}
         for task in tasks:
             alike.setdefault((task.pc, task.exact, self.code_pointers(task)), []).append(task)
-        for same in alike.values():
-            same[0] = self.call_frames.with_frame_pointer(same[0])
-        distinct = {same[0]: key[2] for key, same in alike.items()}
+        loaded = tuple((module.start, module.mappings[0].file_id) for module in self.image.modules)
         result = Unwound()
-        stacks = self._ask(list(distinct), debuggers, result) if distinct and debuggers else {}
-        frames_named = (frame for stack in stacks.values() for frame in stack)
-        lined = {self.image.module_at(frame.address or 0) for frame in frames_named if frame.line}
         if not debuggers:
             result.warnings.append(f"No debugger is installed, so {_WITHOUT_ONE}. {INSTALL_HINT}")
-        for same in alike.values():
-            named = self._filled(stacks.get(same[0].tid, []), lined) or self._walked(same[0])
-            frames = self._finished(same[0], named, distinct[same[0]])
+        fresh = {
+            likeness: self.call_frames.with_frame_pointer(same[0])
+            for likeness, same in alike.items()
+            if (loaded, likeness) not in self._earlier
+        }
+        for likeness, frames in self._frames_of(fresh, debuggers, result):
+            self._earlier[loaded, likeness] = frames, result.tool
+        for likeness, same in alike.items():
+            frames, result.tool = self._earlier[loaded, likeness]
             result.frames.update(dict.fromkeys((task.tid for task in same), frames))
         return result
+
+    def _frames_of(
+        self, tasks: dict[Likeness, Task], debuggers: Sequence[Debugger], result: Unwound
+    ) -> Iterator[tuple[Likeness, tuple[Frame, ...]]]:
+        executable = self.image.module_from(AT_PHDR)
+        can_ask = tasks and executable and executable.file  # no debugger starts without it
+        stacks = self._ask(list(tasks.values()), debuggers, result) if can_ask else {}
+        lined = self._modules_with_lines(stacks)
+        for likeness, task in tasks.items():
+            named = self._filled(stacks.get(task.tid, []), lined) or self._walked(task)
+            yield likeness, self._finished(task, named, likeness[2])
+
+    def _modules_with_lines(self, stacks: Stacks) -> set[Module | None]:
+        frames = (frame for stack in stacks.values() for frame in stack)
+        return {self.image.module_at(frame.address or 0) for frame in frames if frame.line}
 
     def _filled(self, frames: list[Frame], lined: set[Module | None]) -> list[Frame]:
         """elfutils finds no lines without .debug_aranges, which clang leaves out."""
@@ -130,7 +153,9 @@ class Unwinder:
 
     def _has_own_lines(self, module: Module) -> bool:
         sizes = (section_size(module.file or "", name) for name in _SIGNS_OF_LINES)
-        return not self.catalogue.meaning(Frame(module=module.path)).runtime and any(sizes)
+        digits = build_id(module.first_page) or ""
+        has_lines = any(sizes) or (_DEBUG_FILES / digits[:2] / f"{digits[2:]}.debug").is_file()
+        return has_lines and not self.catalogue.meaning(Frame(module=module.path)).runtime
 
     def _ask(self, tasks: list[Task], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
         coarse: Stacks = {}
@@ -143,7 +168,10 @@ class Unwinder:
                 stacks, problem = {}, str(error)
             if stacks:
                 result.tool = "eu-stack" if debugger.name == "elfutils" else debugger.name
-                if debugger.name != "elfutils" or not self._hides_inlined_calls(stacks):
+                is_coarse = debugger.name == "elfutils" and (
+                    self._hides_inlined_calls(stacks) or self._hides_lines(stacks)
+                )
+                if not is_coarse:
                     return stacks
                 coarse = stacks
             elif not coarse:
@@ -152,6 +180,13 @@ class Unwinder:
                     f"{debugger.program} {problem}, so {instead}. Try another --debugger."
                 )
         return coarse
+
+    def _hides_lines(self, stacks: Stacks) -> bool:
+        """Neither eu-stack nor pyelftools reads zstd sections, or clang's split DWARF."""
+        lined = self._modules_with_lines(stacks)
+        for stack in stacks.values():
+            self._filled(stack, lined)
+        return any(each.needs_debugger for each in self._debug_info.values())
 
     def _hides_inlined_calls(self, stacks: Stacks) -> bool:
         """eu-stack misses those of Rust, and gives their lines to the function around them."""

@@ -10,6 +10,10 @@ from triage.capture.linux.memory import Memory
 _COND = 32
 # In pthread_cond_t: g_signals, which moved in glibc 2.41; and before 2.25, __futex.
 _FUTEX_IN_COND = (32, 36, 40, 44, 4)
+# musl 1.2: the GIL's mutex; a condition's `_c_head`; and `next` and `barrier` in `struct waiter`,
+# from src/thread/pthread_cond_timedwait.c.
+_MUSL_MUTEX, _MUSL_HEAD, _MUSL_NEXT, _MUSL_BARRIER = 80, 8, 8, 20
+_WALKS, _MOST_WAITERS = 3, 1000
 _TSTATE_SEARCHED = 32  # words; `thread_id` is among them in every version
 
 # PyObject's size and the offset of its `ob_type`: with the GIL, and free-threaded.
@@ -29,14 +33,38 @@ def is_loaded(memory: Memory) -> bool:
 
 def gil_around(memory: Memory, futex: int) -> int | None:
     """The GIL whose condition holds this futex word."""
-    for offset in _FUTEX_IN_COND:
-        gil = futex - offset - _COND
-        interval, holder, locked = memory.unpack("QQI", gil)
-        # A program that embeds Python may not be named for it, but seldom changes the interval.
-        plausible = 0 < interval <= 10**8 if is_loaded(memory) else interval == 5000
-        if gil % 8 == 0 and plausible and locked <= 1 and _is_thread_state(memory, holder):
-            return gil
-    return None
+    candidates = (futex - offset - _COND for offset in _FUTEX_IN_COND)
+    return next((each for each in candidates if _is_gil(memory, each)), None)
+
+
+def gil_on_musl(memory: Memory, futex: int, stack: Iterable[int]) -> int | None:
+    """A waiter sleeps on a node of its own stack, where it also has the condition or its mutex."""
+    if not is_loaded(memory):
+        return None
+    pointers = (word for word in set(stack) if word % 8 == 0 and memory.mapping_at(word))
+    candidates = {word - offset for word in pointers for offset in (0, _COND, _MUSL_MUTEX)}
+    gils = (each for each in candidates if _is_gil(memory, each))
+    return next((gil for gil in gils if _is_queued(memory, futex - _MUSL_BARRIER, gil)), None)
+
+
+def _is_queued(memory: Memory, node: int, gil: int) -> bool:
+    """The waiters take new places in the list every 5 ms, so one walk can lose its way."""
+    for _ in range(_WALKS):
+        waiter = memory.u64(gil + _COND + _MUSL_HEAD)
+        for _ in range(_MOST_WAITERS):
+            if waiter in (0, node):
+                break
+            waiter = memory.u64(waiter + _MUSL_NEXT)
+        if waiter == node:
+            return True
+    return False
+
+
+def _is_gil(memory: Memory, address: int) -> bool:
+    interval, holder, locked = memory.unpack("QQI", address)
+    # A program that embeds Python may not be named for it, but seldom changes the interval.
+    plausible = 0 < interval <= 10**8 if is_loaded(memory) else interval == 5000
+    return address % 8 == 0 and plausible and locked <= 1 and _is_thread_state(memory, holder)
 
 
 def _is_thread_state(memory: Memory, address: int) -> bool:

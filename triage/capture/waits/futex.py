@@ -21,6 +21,9 @@ _LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
 _CONTENDED_GOMP_MUTEX = 0xFFFFFFFF  # -1, in libgomp/config/linux/mutex.c
 _JOINABLE = 2  # THREAD_STATE_JOINABLE, in nptl/descr.h
 _RUST_PARKED = 0xFFFFFFFF  # also a RwLock's state with every bit set, so only frames can tell
+# nptl/pthreadP.h: the type, the ceiling protocol, sharing, and elision. A ceiling is in the word.
+_KIND_BITS, _PRIORITY_CEILING, _BELOW_CEILING = 0x3C3, 64, 0x7FFFF
+_ONCE_IN_PROGRESS = range(1, 64, 4)  # 1, and above that the count of forks; nptl/pthread_once.c
 _STACK_SEARCHED = 256  # words
 
 
@@ -40,7 +43,13 @@ class Target:
     def thread_of(self, pthread: int) -> int | None:
         if pthread % 8 or self.memory.mapping_at(pthread) is None:
             return None
-        return self.tids.get(self.memory.u32(pthread + self.machine.pthread_tid[self.musl]))
+        # In a container the ids are 1, 2 and 3, which any data may hold.
+        field = pthread + self.machine.pthread_tid[self.musl]
+        if self.musl:
+            is_thread = self.memory.u64(pthread) == pthread
+        else:
+            is_thread = libc.is_glibc_tid_field(self.memory, field)
+        return self.tids.get(self.memory.u32(field)) if is_thread else None
 
     def python_thread(self, pthread: int, own_id: int | None) -> int | None:
         """From 3.11 a thread state has the id too, for a libc whose pthread_t we cannot read."""
@@ -49,7 +58,9 @@ class Target:
     def owned(self, kind: WaitKind, address: int, owner: int) -> Reading:
         if owner in self.tids:
             return Reading(kind, address, owner=self.tids[owner])
-        return Reading(kind, address, owner=owner, owner_fate="parent" if self.forked else "exited")
+        # Ids count up, so a thread that began after the fork has a higher one than the process.
+        is_parents = self.forked and owner < min(self.tids)
+        return Reading(kind, address, owner=owner, owner_fate="parent" if is_parents else "exited")
 
 
 @dataclass(frozen=True)
@@ -62,15 +73,14 @@ class Futex:
 
     @classmethod
     def of(cls, call: Call) -> "Futex | None":
-        if call.name not in ("futex", "restart"):
+        if call.name != "futex":
             return None
         address, operation, expected, timeout = call.arguments[:4]
-        operation &= 0xFFFFFFFF
-        # After any stop, a timed wait shows as restart_syscall, with the first call's arguments.
-        waits = operation & ~(_PRIVATE | _REALTIME) in (_WAIT, _WAIT_BITSET)
-        if call.name == "restart" and not (waits and timeout and address > 0xFFFF):
-            return None
-        return cls(address, operation, expected & 0xFFFFFFFF, bool(timeout), call.sp)
+        return cls(address, operation & 0xFFFFFFFF, expected & 0xFFFFFFFF, bool(timeout), call.sp)
+
+    @property
+    def is_wait(self) -> bool:
+        return self.command in (_WAIT, _WAIT_BITSET)
 
     @property
     def shared(self) -> bool:
@@ -96,6 +106,18 @@ def futex_reading(target: Target, futex: Futex) -> Reading:
     return replace(reading, timed=futex.timed, steady=waits or reading.kind == "gil")
 
 
+def futex2_reading(call: Call, memory: Memory) -> Reading:
+    """futex_wait, from Linux 6.7; or futex_waitv, from 5.16, which is known by its first word."""
+    if call.name == "futex_wait":
+        address, _, _, flags, timeout = call.arguments[:5]
+    else:
+        _, address, flags = memory.unpack("2QI", call.arguments[0])  # struct futex_waitv
+        timeout = call.arguments[3]
+    has_others = call.name == "futex_waitv" and call.arguments[1] & 0xFFFFFFFF > 1
+    is_shared = not flags & _PRIVATE
+    return Reading("futex", address, timed=bool(timeout), external=is_shared or has_others)
+
+
 def _glibc_join(target: Target, futex: Futex) -> Reading | None:
     """It waits on the other's struct pthread: for its `tid`, or from 2.43 for its `joinstate`."""
     by_state = futex.expected == _JOINABLE and futex.command == _WAIT_BITSET
@@ -117,10 +139,11 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
     elif kind & 16:  # robust: the word is the owner's id
         if word != owner | _WAITERS:
             return None
-    elif (
-        futex.expected != 2 or kind & ~0x383 or (count and kind & 3 != 1) or not 0 < users < 0x4000
-    ):
-        return None
+    else:
+        state = futex.expected & _BELOW_CEILING if kind & _PRIORITY_CEILING else futex.expected
+        is_plausible = not kind & ~_KIND_BITS and (not count or kind & 3 == 1)  # 1 is recursive
+        if state != 2 or not is_plausible or not 0 < users < 0x4000:
+            return None
     if futex.address % 8 or not 0 < owner <= _LARGEST_TID:
         return None
     # Before saying that the owner is gone, be sure that this is a mutex and that was a thread id.
@@ -166,7 +189,7 @@ def _file_lock(target: Target, futex: Futex) -> Reading | None:
 def _musl(target: Target, futex: Futex) -> Reading | None:
     """musl 1.2. `detach_state` follows `tid` by 8 bytes, and a mutex's word follows its type."""
     pthread = futex.address - 8 - target.machine.pthread_tid[1]
-    if target.memory.u64(pthread) == pthread and (owner := target.thread_of(pthread)):
+    if owner := target.thread_of(pthread):
         return Reading("join", futex.address, owner=owner)
     kind, value = target.memory.u32(futex.address - 4), futex.expected & priority_mutex.TID_MASK
     if not futex.expected & _WAITERS or kind & ~0x8F or not 0 < value <= _LARGEST_TID:
@@ -177,20 +200,27 @@ def _musl(target: Target, futex: Futex) -> Reading | None:
 
 
 def _python(target: Target, futex: Futex) -> Reading | None:
-    if futex.timed and (gil := cpython.gil_around(target.memory, futex.address)):
-        holder = cpython.gil_holder(target.memory, gil, target.thread_of)
-        return Reading("gil", gil, owner=holder)
-    if futex.expected == 0 and cpython.is_loaded(target.memory):
-        stack = target.memory.unpack(f"{_STACK_SEARCHED}Q", futex.sp)
-        if rlock := cpython.rlock_behind(target.memory, futex.address, stack):
+    memory = target.memory
+    if futex.timed and (gil := _gil_awaited(target, futex)):
+        return Reading("gil", gil, owner=cpython.gil_holder(memory, gil, target.thread_of))
+    if futex.expected in libc.EMPTY_SEMAPHORE and cpython.is_loaded(memory):
+        stack = memory.unpack(f"{_STACK_SEARCHED}Q", futex.sp)
+        if rlock := cpython.rlock_behind(memory, futex.address, stack):
             return Reading("python-lock", rlock.address, owner=target.thread_of(rlock.owner))
     return None
+
+
+def _gil_awaited(target: Target, futex: Futex) -> int | None:
+    if not target.musl:
+        return cpython.gil_around(target.memory, futex.address)
+    stack = target.memory.unpack(f"{_STACK_SEARCHED}Q", futex.sp)
+    return cpython.gil_on_musl(target.memory, futex.address, stack)
 
 
 def _cxx(target: Target, futex: Futex) -> Reading | None:
     if futex.operation == _WAIT and futex.expected == 0x10100:  # libstdc++: pending and awaited
         return Reading("guard", futex.address)
-    if futex.expected == _WAITERS and futex.shared:
+    if futex.expected == _WAITERS and futex.shared and not target.musl:
         return Reading("future", futex.address)
     return _libcxx_guard(target, futex)
 
@@ -216,7 +246,8 @@ def _ownerless(target: Target, futex: Futex) -> Reading | None:
         return Reading("mutex", futex.address)  # Rust's, or one inside glibc
     if signature == (_PRIVATE, _CONTENDED_GOMP_MUTEX):
         return Reading("mutex", futex.address)
-    if signature == (_PRIVATE, 1) and not target.musl:
+    is_once = futex.expected == 1 or (target.forked and futex.expected in _ONCE_IN_PROGRESS)
+    if futex.operation == _PRIVATE and is_once and not target.musl:
         return Reading("once", futex.address)
     if futex.operation & ~_REALTIME == _PRIVATE | _WAIT_BITSET and futex.expected != _RUST_PARKED:
         # glibc's `readers` word, and Rust's state, when a reader queues behind a writer

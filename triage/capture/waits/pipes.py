@@ -10,11 +10,15 @@ from triage.model.snapshot import Reading
 
 def pipe_reading(pipe: str, reads: bool, descriptors: Descriptors) -> Reading:
     ends = descriptors.on(pipe)
-    same_way = os.O_RDONLY if reads else os.O_WRONLY
-    peers = tuple(sorted({end.pid for end in ends if _access(end) != same_way}))
+    peers = other_ends(ends, reads)
     external = not peers or _may_be_hidden([end.pid for end in ends], descriptors.hidden)
     inode = int(pipe.removeprefix("pipe:[").removesuffix("]"))
     return Reading("pipe-read" if reads else "pipe-write", inode, peers=peers, external=external)
+
+
+def other_ends(ends: list[Descriptor], reads: bool) -> tuple[int, ...]:
+    same_way = os.O_RDONLY if reads else os.O_WRONLY
+    return tuple(sorted({end.pid for end in ends if _access(end) != same_way}))
 
 
 def _access(descriptor: Descriptor) -> int:

@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,18 +13,20 @@ from triage.capture.linux.descriptors import Descriptor, Descriptors
 from triage.capture.linux.machine import Call, this_machine
 from triage.capture.linux.memory import Memory
 from triage.capture.linux.procfs import Sample
+from triage.capture.linux.target_files import path_within, rights_of
+from triage.capture.source_files import SourceFiles
 from triage.capture.waits import cpython
-from triage.capture.waits.fifos import fifo_reading
-from triage.capture.waits.futex import Futex, Target, futex_reading
+from triage.capture.waits.fifos import fifo_reading, full_fifo_reading
+from triage.capture.waits.futex import Futex, Target, futex2_reading, futex_reading
 from triage.capture.waits.polls import POLLS, poll_reading
+from triage.capture.waits.restarts import as_first_made
 from triage.capture.waits.shared_locks import file_lock_reading, waits_for_file, with_owners_process
-from triage.capture.waits.transfers import transfer_reading
+from triage.capture.waits.transfers import splice_reading, transfer_reading
 from triage.model.snapshot import Process, Reading, Thread
 
 INTERVAL = 0.1  # seconds between the two readings
 _RETRIES = 4
 _WAKES, _WAKES_IN_ONE_CALL = 50, 400  # a second; a thread that waits for the GIL makes 200
-_CLOCKS = 16  # MAX_CLOCKS in linux/time.h
 _TRANSFERS = ("read", "write", "receive", "send")
 _OPENS = ("open", "openat")
 _SIGN_BIT = 1 << 31  # of an int
@@ -35,24 +38,21 @@ _ENDING = {"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGPI
 def call_reading(target: Target, call: Call | None) -> Reading:
     if call is None or call.name == "none":
         return RUNNING
+    call = as_first_made(call, target.memory)
     if futex := Futex.of(call):
         return futex_reading(target, futex)
+    if call.name in ("futex_wait", "futex_waitv"):
+        return futex2_reading(call, target.memory)
     if call.name in ("wait4", "waitid"):
         return Reading("child", external=True)
     if waits_for_file(call):
         return Reading("file-lock", external=True)
-    if call.name in ("other", "fcntl", *_OPENS):
-        return Reading("system-call")
-    sleeps = call.name in ("sleep", "pause") or _is_restarted_sleep(target, call)
+    if call.name in ("other", "fcntl", "splice", *_OPENS):
+        return Reading("system-call", external=True)  # as semop, it may need another process
+    sleeps = call.name in ("sleep", "pause")
     # With no descriptors: time.sleep up to Python 3.10.
     sleeps |= call.name == "select" and not call.arguments[0] and not _has_no_timeout(call)
     return Reading("sleep" if sleeps else "io", timed=not _has_no_timeout(call))
-
-
-def _is_restarted_sleep(target: Target, call: Call) -> bool:
-    """clock_nanosleep has a clock's id and a pointer where poll has its array and a number."""
-    has_clock = call.name == "restart" and call.arguments[0] < _CLOCKS
-    return has_clock and target.memory.mapping_at(call.arguments[2]) is not None
 
 
 def _has_no_timeout(call: Call) -> bool:
@@ -78,9 +78,12 @@ class LiveProcess:
         self.folder = f"/proc/{self.any_tid}"
         descriptor = self._descriptor = os.open(f"{self.folder}/mem", os.O_RDONLY)
         self.shows_calls = any(procfs.shows_calls(pid, tid) for tid in self._first)
+        self.shows_calls &= not procfs.is_32_bit(self.folder)
         self.memory = Memory(
             procfs.mappings(self.folder), lambda at, size: os.pread(descriptor, size, at)
         )
+        in_its_root = partial(path_within, self.folder, rights_of(self.folder))
+        self.sources = SourceFiles(in_its_root, procfs.started_at(pid))
         self.target = Target(self.machine, self.memory, _tids(self._first), procfs.is_forked(pid))
         self._decoded = {tid: call_reading(self.target, s.call) for tid, s in self._first.items()}
         gils = {r.address for r in self._decoded.values() if r.kind == "gil" and r.address}
@@ -97,6 +100,10 @@ class LiveProcess:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+    def has_memory(self) -> bool:
+        """What we opened reads as empty once the process has exited or called exec."""
+        return any(self.memory.read(mapping.start, 1) for mapping in self.memory.mappings)
 
     def have_run(self, tids: Collection[int | None]) -> bool:
         """Whether each of these threads that is ours has run since the first reading."""
@@ -132,7 +139,8 @@ class LiveProcess:
         for tid, sample in self.samples.items():
             reading = self._compared(tid, sample, bool(handlers))
             if sample.call and reading.steady:
-                reading = self._with_peers(tid, reading, sample.call, descriptors)
+                call = as_first_made(sample.call, self.memory)
+                reading = self._with_peers(tid, reading, call, descriptors)
             threads.append(
                 Thread(tid, name=sample.name, reading=reading if self.shows_calls else None)
             )
@@ -150,11 +158,15 @@ class LiveProcess:
             parent=int(procfs.status(self.pid).get("PPid", 0)) or None,
             complete=True,
             forked=self.target.forked,
-            stopped=any(sample.state in "Tt" for sample in self.samples.values()),
+            stopped=self._is_stopped(),
             handlers=handlers,
             caught=caught,
             unread=() if self.shows_calls else (f"the system calls of process {self.pid}",),
         )
+
+    def _is_stopped(self) -> bool:
+        by_signal = any(sample.state in "Tt" for sample in self.samples.values())
+        return by_signal or procfs.is_frozen(self.pid, self.any_tid)
 
     def _samples(self) -> dict[int, Sample]:
         tids = procfs.thread_ids(self.pid)
@@ -207,9 +219,13 @@ class LiveProcess:
             return fifo_reading(self.pid, tid, call, self.memory) or reading
         if call.name in POLLS and reading.kind == "io" and not reading.timed:
             return poll_reading(reading, call, self.folder, self.memory, descriptors)
+        if call.name == "splice":
+            return splice_reading(call, self.folder, descriptors) or reading
         if call.name not in _TRANSFERS:
             return reading
         reads = call.name in ("read", "receive")
+        if not reads and (fifo := full_fifo_reading(self.pid, tid, call, descriptors)):
+            return fifo
         return transfer_reading(reading, self.folder, call.arguments[0], reads, descriptors)
 
     def _awaited_children(self, call: Call) -> tuple[int, ...]:

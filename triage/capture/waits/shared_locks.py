@@ -39,7 +39,7 @@ def file_lock_reading(
     path, wanted = target_of(asker.folder, asker.number), _wanted(asker, call, memory)
     holders = {
         other.pid
-        for other in descriptors.on(path)
+        for other in descriptors.locking(asker)
         for held in _locks_of(other)
         if wanted and _conflict(wanted, held) and not _is_own(asker, wanted, other, held)
     }
@@ -54,14 +54,14 @@ def file_lock_reading(
 
 def polled_file_reading(reading: Reading, pid: int, descriptors: Descriptors) -> Reading:
     """A thread that sleeps between tries names no file, so it is the one that is write-locked."""
-    paths = {target_of(each.folder, each.number) for each in open_by(pid)}
+    files = {target_of(each.folder, each.number): each for each in open_by(pid)}
     holders = {
         path: {
             other.pid
-            for other in descriptors.on(path)
+            for other in descriptors.locking(file)
             if any(h.exclusive for h in _locks_of(other))
         }
-        for path in paths
+        for path, file in files.items()
         if path.startswith("/")
     }
     locked = [path for path in holders if holders[path]]
@@ -115,7 +115,8 @@ def with_owners_process(reading: Reading, folder: str, memory: Memory) -> Readin
         return replace(reading, owner=None)
     if not (leader := procfs.status(reading.owner).get("Tgid")) or not procfs.is_alive(int(leader)):
         # Memory with a name may also be mapped in another container, whose ids mean nothing here.
-        has_name = not shared.path.endswith(" (deleted)")
+        # A System V segment shows as deleted, but has its key.
+        has_name = shared.path.startswith("/SYSV") or not shared.path.endswith(" (deleted)")
         return replace(reading, owner_fate="exited", external=has_name)
     if procfs.maps_file(reading.owner, shared.file_id):
         return replace(reading, peers=(int(leader),), external=False)

@@ -1,8 +1,11 @@
 """A wait to read or write a descriptor, with the processes at its other end."""
 
+import os
+
 from msgspec.structs import replace
 
 from triage.capture.linux.descriptors import Descriptors, target_of
+from triage.capture.linux.machine import Call
 from triage.capture.waits.endpoints import endpoint, inode_of
 from triage.capture.waits.pipes import pipe_reading
 from triage.model.snapshot import Reading
@@ -28,3 +31,12 @@ def transfer_reading(
         return facing
     kind = "socket-read" if reads else "socket-write"
     return replace(facing, kind=kind, address=inode_of(target), timed=False)
+
+
+def splice_reading(call: Call, folder: str, descriptors: Descriptors) -> Reading | None:
+    """A plain file never holds it up. Between two pipes or sockets, either end could."""
+    source, sink = (number & 0xFFFFFFFF for number in (call.arguments[0], call.arguments[2]))
+    for stream, other, reads in ((source, sink, True), (sink, source, False)):
+        if os.path.isfile(f"{folder}/fd/{other}"):  # noqa: PTH113 - it never raises
+            return transfer_reading(Reading("io"), folder, stream, reads, descriptors)
+    return None

@@ -9,7 +9,7 @@ from triage.parse.dump import Section, Stack
 # For the marker of frames that their tool indents: they do not carry on a line's own words.
 NOT_IN_SENTENCE = r"(?<!\w )(?<![=/-])"
 
-_PROSE = re.compile(r"[^<(]*[ =]")
+_PROSE = re.compile(r"[^<(]*(?:[ =]|://|@[\w-]+\.[a-z])")  # also a URL or an email address
 
 
 def take_out_lookalikes(sections: Sequence[Section]) -> list[Frame]:

@@ -39,7 +39,7 @@ def holds(view: View, frames: Sequence[PyFrame], guess: Guess | None = None) -> 
             key = primitives.key_of(view, lock)
             if key and lock not in given_up and primitives.is_locked(heap, lock):
                 role = "doubted" if role == "holds" and may_release else role
-                source = source_line(view.surroundings.source_path(frame.code.file), line)
+                source = view.source_line(frame, line)
                 found.append(ObjectUse(key, role, "release", index, line, source))
     return [*found[::-1], *_connections(view, frames)]
 
@@ -56,7 +56,7 @@ def _connections(view: View, frames: Sequence[PyFrame]) -> Iterator[ObjectUse]:
         )
         for obj in dict.fromkeys([*lines, *frame.variables.values(), *named]):
             if heap.is_a(obj, "sqlite3.Connection"):
-                line, path = lines.get(obj), view.surroundings.source_path(frame.code.file)
+                line, path = lines.get(obj), view.surroundings.sources.path(frame.code.file)
                 source = source_line(path, line) if line else None
                 yield ObjectUse(DATABASE + view.key(obj), "doubted", None, index, line, source)
 

@@ -12,7 +12,6 @@ from triage.capture.python.vm.frames import PyFrame
 from triage.model.kinds import WaitKind
 from triage.model.snapshot import Action, Awaited
 from triage.names import is_in_package
-from triage.sourcefile import source_line
 
 _MOST_PARTS = 200
 
@@ -71,7 +70,7 @@ def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
     if not own:
         return awaited
     heap, site = view.heap, own[0]
-    line = source_line(view.surroundings.source_path(site.code.file), site.line) or ""
+    line = view.source_line(site, site.line) or ""
     # The program may know the lock by the object around it.
     wrappers = [frame.self for frame in view.library_call(seen.frames)]
     around = [each for each in wrappers if primitives.primitive_of(heap, each)]

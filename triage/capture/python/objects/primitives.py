@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 from zlib import crc32
 
+from triage.capture.elf.libc import EMPTY_SEMAPHORE
 from triage.capture.python.view import View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.heap import Heap
@@ -172,7 +173,7 @@ def is_locked(heap: Heap, lock: int) -> bool:
         return True
     if _is_mutex(heap, lock):
         return bool(heap.field(lock) & 1)
-    return heap.memory.u32(heap.field(lock)) == 0  # a sem_t begins with its value
+    return heap.memory.u32(heap.field(lock)) in EMPTY_SEMAPHORE
 
 
 def sleeps_on(heap: Heap, futex: int, obj: int) -> bool:

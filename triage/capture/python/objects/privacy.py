@@ -21,8 +21,9 @@ def is_private_to_thread(heap: Heap, lock: int, frames: Sequence[PyFrame]) -> bo
         for callee, frame in zip([None, *frames], frames, strict=False)
         for each in (*_certain_slots(frame), *_self_of_call(frame, callee))
     ]
-    on_stack = frames[0].tagged_slots[len(frames[0].code.variables) :]
-    roots += [lock] * (lock in on_stack)  # as the `self` of acquire
+    # The `self` of acquire. From 3.14 it may be borrowed, and a stale slot would pass for it.
+    if heap.version < 14 and lock in frames[0].tagged_slots[len(frames[0].code.variables) :]:
+        roots.append(lock)
     return _is_private(heap, lock, roots)
 
 

@@ -10,9 +10,15 @@ _NATIVE = "_asyncio.Future"
 _MOST_CALLBACKS = 64
 
 
+def native_layout(heap: Heap, future: int) -> layouts.Objects | None:
+    """Up to 3.10.5 a future was laid out as in 3.9, which its type shows."""
+    is_as_in_3_9 = heap.type_of(future).weak_list == heap.header + layouts.FUTURE_WEAK_LIST_3_9
+    return layouts.LAYOUTS[9 if heap.version == 10 and is_as_in_3_9 else heap.version].objects
+
+
 def is_pending(heap: Heap, future: int) -> bool:
-    if heap.is_a(future, _NATIVE) and heap.layout.objects:
-        return heap.memory.u32(future + heap.header + heap.layout.objects.future_state) == 0
+    if heap.is_a(future, _NATIVE) and (layout := native_layout(heap, future)):
+        return heap.memory.u32(future + heap.header + layout.future_state) == 0
     return heap.text(heap.get(future, "_state")) in (None, "PENDING", "RUNNING")
 
 

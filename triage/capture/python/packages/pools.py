@@ -69,19 +69,23 @@ class Pools:
         heap = self._heap
         workers = heap.items(heap.get(pool, "_pool"))
         key = self._view.key(heap.get(pool, "_cache"))
-        handler = heap.integer(heap.get(pool, "_result_handler._ident")) or 0
-        handles = self._view.surroundings.thread_of(handler, None) in self._threads
-        if not handles and heap.get(pool, "_result_handler"):
+        ident = heap.integer(heap.get(pool, "_result_handler._ident")) or 0
+        handler = self._view.surroundings.thread_of(ident, None)
+        if handler not in self._threads and heap.get(pool, "_result_handler"):
             died = "the pool's result thread has died, as when a result cannot be unpickled"
             return Completer(self._view.key(pool), loss=died)
         if heap.is_a(pool, "multiprocessing.pool.ThreadPool"):
             return Completer(key, helpers=self._view.key(heap.get(pool, "_inqueue")))
+        completer = self._of_processes(key, list(workers))
+        # A pool starts its threads after its first workers, and numbers those without a gap.
+        start_time = self._view.surroundings.start_time
+        is_younger = any(start_time(pid) > start_time(handler or 0) for pid in completer.workers)
         identities = [heap.items(heap.get(worker, "_identity")) for worker in workers]
         numbers = [heap.integer(identity[-1]) or 0 for identity in identities if identity]
         has_gap = numbers and max(numbers) - min(numbers) >= len(numbers)
-        retires = heap.get(pool, "_maxtasksperchild")
-        loss = "the pool has replaced a worker that died" if has_gap and not retires else None
-        return self._of_processes(key, list(workers))._replace(loss=loss)
+        if (has_gap or (handler and is_younger)) and not heap.get(pool, "_maxtasksperchild"):
+            return completer._replace(loss="the pool has replaced a worker that died")
+        return completer
 
     def _of_processes(self, key: str, workers: list[int]) -> Completer:
         inner = (self._heap.integer(self._heap.get(worker, "_popen.pid")) for worker in workers)

@@ -82,7 +82,8 @@ def _for_tasks(view: View, future: int, library: list[PyFrame], pools: Pools) ->
     pending = [child for child in children if is_pending(heap, child)]
     if not pending:
         return None
-    failures = ((child, failure_of(heap, child)) for child in children if child not in set(pending))
+    still_pending = set(pending)
+    failures = ((each, failure_of(heap, each)) for each in children if each not in still_pending)
     deaths = (f"{coroutine_name(view, c) or 'a task'} has raised {e}" for c, e in failures if e)
     awaited = Awaited("task", view.key(future), label, "resolve", loss=next(deaths, None))
     return assigned(awaited, [pools.completer_of(child) for child in pending], needs_all)

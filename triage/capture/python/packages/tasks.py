@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.packages.futures import is_pending, loop_of
+from triage.capture.python.packages.futures import is_pending, loop_of, native_layout
 from triage.capture.python.view import View
 from triage.capture.python.vm.frames import PyFrame
 
 MOST_SHOWN, MOST_LISTED = 200, 20_000
-_OF_EACH_STACK = 4
+_OF_EACH_STACK, _MOST_NESTED = 4, 1000
 
 
 class TaskObject(NamedTuple):
@@ -69,11 +69,12 @@ def chosen(
         alike[tuple((frame.code.address, frame.unit) for frame in task.frames)].append(task)
     groups = sorted(alike.values(), key=len)
     firsts = [group[n] for n in range(_OF_EACH_STACK) for group in groups if n < len(group)]
-    # One that waits for a lock while it is inside a block may be part of a cycle.
-    nested = (task for group in groups if _holds_and_wants(view, group[0]) for task in group)
-    pending = [*firsts, *nested][: MOST_SHOWN // 2][::-1]
+    # One that waits for a lock while it holds another may be part of a cycle, of any length.
+    nested = [task for group in groups if _holds_and_wants(view, group[0]) for task in group]
+    pending = [*firsts[: MOST_SHOWN // 2], *nested[:_MOST_NESTED]][::-1]
+    room = MOST_SHOWN + min(len(nested), _MOST_NESTED)
     by_address, shown = {task.address: task for task in tasks}, dict[int, int]()
-    while pending and len(shown) < MOST_SHOWN:
+    while pending and len(shown) < room:
         if (task := pending.pop()).address not in shown:
             shown[task.address] = 0
             pending += (by_address[each] for each in needs(task) if each in by_address)
@@ -90,11 +91,12 @@ def chosen(
 
 def _holds_and_wants(view: View, task: TaskObject) -> bool:
     wants = any(view.is_in(frame, "asyncio/locks.py", "acquire") for frame in task.frames[:2])
-    return wants and any(frame.entered for frame in task.frames)
+    managers = (entered.manager for frame in task.frames for entered in frame.entered)
+    return wants and any(primitives.lock_behind(view.heap, each) for each in managers)
 
 
 def _fields(view: View, task: int) -> tuple[int, ...]:
-    heap, objects = view.heap, view.heap.layout.objects
+    heap, objects = view.heap, native_layout(view.heap, task)
     if objects and heap.is_a(task, primitives.TASKS[0]):
         return heap.memory.unpack("3Q", task + heap.header + objects.task_waiter)
     return tuple(heap.get(task, name) for name in ("_fut_waiter", "_coro", "_name"))

@@ -2,8 +2,10 @@
 
 import re
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from triage.capture.python.vm import layouts
@@ -24,6 +26,11 @@ class Block(NamedTuple):
     line: int
 
 
+class _Handler(NamedTuple):
+    start: int
+    depth: int
+
+
 class Code:
     """Instructions are counted in units of two bytes."""
 
@@ -35,7 +42,6 @@ class Code:
         self.first_line = heap.member(address, "co_firstlineno")
         self.stack_size = min(max(heap.member(address, "co_stacksize"), 0), _MOST_SLOTS)
         self.start = address + heap.type_of(address).size  # from 3.11, of its bytecode
-        self._lines: dict[int, int] = {}
         self._blocks: dict[int, list[Block]] = {}
 
     @cached_property
@@ -69,10 +75,21 @@ class Code:
         return [each for each in constants if self._heap.type_of(each).name == "code"]
 
     def line(self, unit: int) -> int:
-        if unit not in self._lines:
-            find = self._line_by_entries if self._heap.version >= 11 else self._line_by_pairs
-            self._lines[unit] = find(unit)
-        return self._lines[unit]
+        index = bisect_right(self._spans, unit, key=itemgetter(0))
+        return self._spans[min(index, len(self._spans) - 1)][1]
+
+    def fits(self, source: list[str]) -> bool:
+        """Whether these can be the lines that it was compiled from."""
+        numbers = {self.first_line, *(line for _, line in self._spans if line > 0)}
+        if max(numbers) > len(source):
+            return False
+        is_function = self.short_name.isidentifier()
+        # A module's first line may be a comment, and has no code of its own.
+        with_code = (source[n - 1].lstrip() for n in numbers if is_function or n > self.first_line)
+        if any(not line or line.startswith("#") for line in with_code):
+            return False
+        heading = source[self.first_line - 1].lstrip()
+        return not is_function or heading.startswith("@") or self.short_name in heading
 
     def blocks_around(self, unit: int) -> list[Block]:
         """Returns the innermost first. From 3.11 they are found in the exception table."""
@@ -93,15 +110,21 @@ class Code:
         return lines
 
     def _handling(self, unit: int) -> Iterator[Block]:
-        objects = self._heap.layout.objects
+        """Only a `with` has a handler whose own handler is two deeper. Tracing hides opcodes."""
+        handler = self._handler_of(unit)
         for _ in range(3 * _DEEPEST):
-            entry = next((e for e in self._handlers if e[0] <= unit < e[0] + e[1]), None)
-            if entry is None or objects is None:
+            if handler is None:
                 return
-            _, _, unit, depth_and_flag = entry
-            second = self._heap.memory.unpack("B", self.start + 2 * unit + 2)[0]
-            if second == objects.with_handler:
-                yield Block(depth_and_flag >> 1, self.line(unit + 1))
+            outer = self._handler_of(handler.start)
+            if outer and outer.depth == handler.depth + 2:
+                yield Block(handler.depth, self.line(handler.start + 1))
+            handler = outer
+
+    def _handler_of(self, unit: int) -> _Handler | None:
+        for first, length, start, depth_and_flag in self._handlers:
+            if first <= unit < first + length:
+                return _Handler(start, depth_and_flag >> 1)
+        return None
 
     @cached_property
     def _handlers(self) -> list[tuple[int, ...]]:
@@ -122,19 +145,26 @@ class Code:
         name = "co_linetable" if heap.version == 10 else "co_lnotab"
         return heap.data(heap.member(self.address, name))
 
-    def _line_by_pairs(self, unit: int) -> int:
+    @cached_property
+    def _spans(self) -> list[tuple[int, int]]:
+        """For each run of instructions, the unit at which it ends and its line."""
+        spans = self._spans_by_entries() if self._heap.version >= 11 else self._spans_by_pairs()
+        return list(spans) or [(0, self.first_line)]
+
+    def _spans_by_pairs(self) -> Iterator[tuple[int, int]]:
         """A pair's delta belongs after its bytes up to 3.9, and to them in 3.10."""
         line, end, table = self.first_line, 0, self._line_table
+        is_old = self._heap.version < 10
         for size, delta in struct.iter_unpack("Bb", table[: len(table) & ~1]):
             end += size
-            if self._heap.version < 10 and end > 2 * unit:
-                break
-            line += 0 if self._heap.version == 10 and delta == _NO_LINE else delta
-            if end > 2 * unit:
-                break
-        return line
+            before = line
+            line += delta if is_old or delta != _NO_LINE else 0
+            if size:
+                yield (end + 1) // 2, before if is_old else line
+        if is_old:
+            yield end, line
 
-    def _line_by_entries(self, unit: int) -> int:
+    def _spans_by_entries(self) -> Iterator[tuple[int, int]]:
         line, end = self.first_line, 0
         for found in _LINE_ENTRY.finditer(self._line_table):
             first, form = found[0][0], found[0][0] >> 3 & 15
@@ -142,9 +172,8 @@ class Code:
                 line += _signed_varint(found[0][1:7])
             elif _ONE_LINE <= form < _NO_COLUMNS:
                 line += form - _ONE_LINE
-            if (end := end + (first & 7) + 1) > unit:
-                break
-        return line
+            end += (first & 7) + 1
+            yield end, line
 
     def _beside_file(self, distance: int) -> int:
         members = self._heap.type_of(self.address).members

@@ -160,7 +160,7 @@ class Heap:
 
     def pairs(self, obj: int, most: int = MOST_ITEMS) -> list[tuple[int, int]]:
         """The keys and values of a dict."""
-        if not self.is_a(obj, "dict"):
+        if not self.is_a(obj, "dict", "frozendict"):
             return []
         return self._entries(self.field(obj, 16), self.field(obj, 24), most)
 

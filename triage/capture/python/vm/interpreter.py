@@ -1,6 +1,7 @@
 """Finds CPython in a process, and lists its threads."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -37,6 +38,7 @@ class Interpreter:
         self.heap = Heap(image.memory, version, free_threaded)
         self.frames = FrameReader(self.heap)
         self._any_globals = 0
+        self._standard_modules: dict[str, bool] = {}
 
     def threads(self) -> list[ThreadState]:
         heap, layout = self.heap, self.heap.layout.threads
@@ -63,9 +65,20 @@ class Interpreter:
 
     def is_standard(self, file: str) -> bool:
         """Whether this source file is the standard library's."""
-        inside = file.removeprefix(self._standard_folder)
-        is_installed = inside.startswith(("site-packages/", "dist-packages/"))
-        return file.startswith("<frozen ") or (inside != file and not is_installed)
+        return file.startswith("<frozen ") or _is_in_library(self._standard_folder, file)
+
+    def is_standard_module(self, name: str) -> bool:
+        """Its file tells, since the standard library's names differ from version to version."""
+        if name not in self._standard_modules:
+            file = self.heap.text(self.heap.get(self.module(name), "__file__"))
+            if file:
+                is_standard = (
+                    _is_in_library(self._installed_folder, file) or "/lib-dynload/" in file
+                )
+            else:  # built in, or made by the program
+                is_standard = name in sys.stdlib_module_names
+            self._standard_modules[name] = is_standard
+        return self._standard_modules[name]
 
     def listed_tasks(self) -> Iterator[int]:
         """From 3.14, the tasks that are written in C are on lists of their threads."""
@@ -109,6 +122,12 @@ class Interpreter:
                 return folder
         return "\0"
 
+    @cached_property
+    def _installed_folder(self) -> str:
+        """Where the standard library lies now."""
+        file = self.heap.text(self.heap.get(self.module("encodings"), "__file__")) or ""
+        return file.rpartition("encodings/")[0] or "\0"
+
     def _offset(self, entry: int) -> int:
         return self.heap.word(self._runtime + entry) if self.heap.version >= 13 else entry
 
@@ -141,6 +160,11 @@ class Interpreter:
             if 0 < interval <= 10**8 and holder in known and locked & 0xFFFFFFFF <= 1:
                 return holder if locked & 1 else None
         return None
+
+
+def _is_in_library(folder: str, file: str) -> bool:
+    inside = file.removeprefix(folder)
+    return inside != file and not inside.startswith(("site-packages/", "dist-packages/"))
 
 
 def interpreter_in(image: Image) -> Interpreter | None:

@@ -33,7 +33,6 @@ class Frames(NamedTuple):
 class Objects(NamedTuple):
     in_generator: int  # gi_frame or gi_iframe
     cached_keys: int  # PyHeapTypeObject.ht_cached_keys; unused before 3.11
-    with_handler: int  # the opcode WITH_EXCEPT_START; unused before 3.11
     future_state: int  # FutureObj.fut_state, in Modules/_asynciomodule.c
     task_waiter: int  # TaskObj.task_fut_waiter; its coroutine and its name follow
 
@@ -51,29 +50,29 @@ _FROM_3_14 = Frames(0, 8, 24, 56, 64, 80)
 LAYOUTS = {
     7: Layout(Threads(24, 0, 8, 24, None, 176, None), _BEFORE_3_10, None),
     8: Layout(Threads(32, 0, 8, 24, None, 176, None), _BEFORE_3_10, None),
-    9: Layout(Threads(32, 0, 8, 24, None, 176, None), _BEFORE_3_10, Objects(0, 0, 0, 64, 128)),
+    9: Layout(Threads(32, 0, 8, 24, None, 176, None), _BEFORE_3_10, Objects(0, 0, 64, 128)),
     10: Layout(
         Threads(32, 0, 8, 24, None, 176, None),
         Frames(32, 24, 48, 96, 80, 352),
-        Objects(0, 0, 0, 72, 136),
+        Objects(0, 0, 72, 136),
     ),
     11: Layout(
         Threads(40, 0, 16, 56, 8, 152, None),
         Frames(32, 48, 8, 56, 64, 72),
-        Objects(64, 856, 49, 72, 112),
+        Objects(64, 856, 72, 112),
     ),
     12: Layout(
         Threads(40, 0, 72, 56, 0, 136, 24),
         Frames(0, 8, 24, 56, 64, 72),
-        Objects(56, 864, 49, 72, 112),
+        Objects(56, 864, 72, 112),
     ),
     13: Layout(
         Threads(40, 64, 72, 72, None, 152, 32),
         Frames(0, 8, 24, 56, 64, 72),
-        Objects(56, 864, 44, 80, 96),
+        Objects(56, 864, 80, 96),
     ),
-    14: Layout(Threads(40, 64, 72, 72, None, 152, 32), _FROM_3_14, Objects(56, 864, 43, 88, 104)),
-    15: Layout(Threads(40, 64, 72, 72, None, 176, 32), _FROM_3_14, Objects(56, 872, 41, 88, 104)),
+    14: Layout(Threads(40, 64, 72, 72, None, 152, 32), _FROM_3_14, Objects(56, 864, 88, 104)),
+    15: Layout(Threads(40, 64, 72, 72, None, 176, 32), _FROM_3_14, Objects(56, 872, 88, 104)),
 }
 
 # The rest is the same in every version that has it.
@@ -98,6 +97,7 @@ IS_STR, IS_TYPE = 1 << 28, 1 << 31
 MEMBER_SIZE, MEMBER_INT, MEMBER_OBJECTS = 40, 1, (6, 16)  # PyMemberDef, and its T_* codes
 # FutureObj: fut_loop, fut_callback0, fut_callbacks and fut_exception
 FUTURE_LOOP, FUTURE_CALLBACK, FUTURE_CALLBACKS, FUTURE_EXCEPTION = 0, 8, 24, 32
+FUTURE_WEAK_LIST_3_9 = 88  # fut_weakreflist; 3.10.6 added a field before it
 # Words of the section .AsyncioDebug, from 3.14: where a task, an interpreter and a thread have
 # their link in the lists of tasks. They move between patch releases.
 TASK_NODE, INTERPRETER_TASKS, THREAD_TASKS = 6, 8, 12
