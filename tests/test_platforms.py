@@ -93,7 +93,8 @@ def test_a_lock_is_proven_only_where_frames_confirm_it(flags, confidence):
 
 @pytest.mark.parametrize(("arguments", "rule"), [([], "lock-order"), (["self"], "mutex-reentry")])
 def test_priority_inheritance(arguments, rule):
-    assert first(attached([program("inheriting.c"), *arguments])) == (rule, "proven")
+    assert first(attached([program("inheriting.c"), *arguments], "--stop")) == (rule, "proven")
+    assert attached([program("inheriting.c"), *arguments])["verdict"] == "deadlock"
     assert triage("run", "--kill-on-deadlock", program("inheriting.c"), *arguments).stderr.count(
         "has deadlocked"
     )

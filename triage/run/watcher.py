@@ -130,7 +130,13 @@ def _is_stuck(pid: int, graph: Graph) -> bool:
 
 def _proven_knots(analysis: Analysis) -> set[Knot]:
     deadlocks = (outcome for outcome in analysis.outcomes if outcome.severity == "deadlock")
-    return {_knot(outcome) for outcome in deadlocks if outcome.confidence == "proven"}
+    return {_knot(each) for each in deadlocks if each.confidence == "proven" or _was_refused(each)}
+
+
+def _was_refused(outcome: Outcome) -> bool:
+    """Whether the kernel itself found the cycle. Only a stop would show all of its locks."""
+    readings = (actor.thread.reading for actor in outcome.actors)
+    return outcome.confidence == "likely" and any(each and each.refused for each in readings)
 
 
 def _knot(outcome: Outcome) -> Knot:

@@ -74,6 +74,8 @@ def _lost_frames(
     could_gain = {tid for tid, task in copies.tasks.items() if not (task.exact or live.target.musl)}
     if not stop and any(f.guessed for t in threads if t.tid in could_gain for f in t.frames):
         warnings.append("Some frames are guessed, as nothing was stopped. --stop may give them.")
+    if not stop and any(t.reading and t.reading.refused and not t.reading.owner for t in threads):
+        warnings.append("Only a thread's registers say which mutex it wants. --stop reads them.")
     return unread, warnings
 
 
