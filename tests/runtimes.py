@@ -16,16 +16,24 @@ GLIBCS += filter(None, os.environ.get("TEST_GLIBCS", "").split(":"))
 PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
 
-def _fetched(name, command):
+def made_once(name, make):
+    """`make` fills the folder that it is given."""
     folder = cache_folder() / "runtimes" / name
     folder.parent.mkdir(exist_ok=True)
-    with (folder.parent / "lock").open("w") as lock:
+    with (folder.parent / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            subprocess.run(command(str(folder)), check=True, stdout=subprocess.DEVNULL)
+            make(folder)
             (folder / "complete").touch()
     return folder
+
+
+def _fetched(name, command):
+    def fetch(folder):
+        subprocess.run(command(str(folder)), check=True, stdout=subprocess.DEVNULL)
+
+    return made_once(name, fetch)
 
 
 def _conda(package):

@@ -26,7 +26,7 @@ LAYERS = [
     {"parse"},
     {"catalogue"},
     {"names", "sourcefile", "cache"},
-    {"masking"},
+    {"masking", "bindings"},
     {"model", "errors", "version"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

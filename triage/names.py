@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from triage.bindings import name_as_written
 from triage.model.diagnosis import ThreadRef
 from triage.model.snapshot import Frame, Process, Thread
 
@@ -17,7 +18,7 @@ _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 _BARE = re.compile(r"(?!GI_|libc_)[A-Za-z]\w*+(?>(?:::(?!_|lts_|debian)\w++)*)", re.ASCII)
 _MOST_NAMES = 1 << 13  # more would only fall out of the processor's cache
 _PROSE = re.compile(
-    r"(?:threads?|tasks?|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
+    r"(?:threads?|tasks?|code|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # `f()::{lambda()#1}::operator()`, `main::$_0::operator()`, `f::{closure#0}`, `f.<locals>.<lambda>`
@@ -25,6 +26,7 @@ _ANONYMOUS = re.compile(
     r"(?:\([^()]*\)(?: const)?)?(?:::|^)(?:\{(?:lambda|\{?closure|async_block)|\$_\d|'lambda)"
     r"|^operator ?\(\)|(?:\.<locals>\.|^)<(?:lambda|genexpr|listcomp|dictcomp|setcomp)>"
 )
+_WHEEL_TAGS = re.compile(r"-[0-9a-f]{8}(?=\.)|\.(?:cpython-[\w-]+|abi3)(?=\.so)")
 _SIGN_OF_LAMBDA = re.compile(r"[{$'(<]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -102,9 +104,15 @@ def base_name(path: str) -> str:
 def short_function(frame: Frame, limit: int = 70) -> str:
     if frame.signal:
         return "<signal handler called>"
+    if frame.binding:
+        return shorten(frame.binding, limit)
+    if frame.function is None and frame.offset is not None:
+        return f"{shorten(module_name(frame.module or ''), limit // 2)}+{frame.offset:#x}"
     if frame.function is None:
         return "??" if frame.address is None else f"{frame.address:#x}"
     name = frame.function
+    if "__py" in name and (written := name_as_written(name, module_name(frame.module or ""))):
+        return _short_python(written, limit)
     if frame.python:
         return _short_python(name, limit)
     if len(name) <= limit and _BARE.fullmatch(name):
@@ -140,9 +148,19 @@ def shorten(name: str, limit: int) -> str:
 
 
 def place(frame: Frame) -> str:
-    if frame.file:
-        return shorten(base_name(frame.file), 60) + (f":{frame.line}" if frame.line else "")
-    return shorten(base_name(frame.module or ""), 60)
+    if frame.offset is not None and not (frame.file or frame.binding):
+        return ""  # its name has the module already
+    if not frame.file:
+        return shorten(module_name(frame.module or ""), 60)
+    file = base_name(frame.file)
+    if frame.python and (installed := installed_at(frame.file)) and f"{installed[1]}.py" != file:
+        file = f"{installed[1]}/{file}"
+    return shorten(file, 60) + (f":{frame.line}" if frame.line else "")
+
+
+def module_name(path: str) -> str:
+    """`libx-1a4d2ab8.so.6` -> `libx.so.6`, and `x.cpython-311-x86_64-linux-gnu.so` -> `x.so`."""
+    return _WHEEL_TAGS.sub("", base_name(path))
 
 
 def process_label(processes: Sequence[Process], index: int) -> str:
@@ -192,7 +210,8 @@ def actors_counted(threads: Iterable[Thread], adjective: str = "") -> str:
     return listed([counted(count, adjective + noun) for noun, count in counts.items() if count])
 
 
-def listed(items: Sequence[str], most: int = 4) -> str:
+def listed(things: Iterable[object], most: int = 4) -> str:
+    items = list(map(str, things))
     if len(items) > most:
         return f"{', '.join(items[: most - 1])} and {len(items) - most + 1:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
@@ -206,6 +225,13 @@ def capitalised(text: str) -> str:
 def printable(text: str) -> str:
     """Untrusted text with nothing in it that a terminal would act on."""
     return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def installed_at(path: str | None) -> tuple[str, str] | None:
+    """The site-packages folder that a file is in, and the top-level name of its package."""
+    before, marker, inside = (path or "").rpartition("-packages/")
+    top_level = inside.partition("/")[0].partition(".")[0]  # also of `av.libs` and `six.py`
+    return (before + marker.rstrip("/"), top_level) if marker and top_level else None
 
 
 def is_in_package(file: str | None) -> bool:

@@ -11,11 +11,13 @@ _LONGEST_LINE = 300
 
 
 def source_line(path: Path, line: int) -> str | None:
-    """The line as a report may show it."""
     lines = source_lines(path)
-    if not 0 < line <= len(lines):
-        return None
-    return masked(lines[line - 1].strip()[: 10 * _LONGEST_LINE])[:_LONGEST_LINE] or None
+    return shown(lines[line - 1]) if 0 < line <= len(lines) else None
+
+
+def shown(line: str) -> str | None:
+    """The line as a report may show it."""
+    return masked(line.strip()[: 10 * _LONGEST_LINE])[:_LONGEST_LINE] or None
 
 
 @lru_cache(maxsize=256)

@@ -94,6 +94,8 @@ def _reason_to_wait_for(resource: Resource, actor: Actor, graph: Graph) -> Reaso
         return Reason.AWAITS_ACTOR if _target_may_end(resource, actor, graph) else None
     if resource.kind == "parked":  # a daemon thread that the interpreter has stopped for good
         return Reason.AWAITS_SHUTDOWN
+    if any(clue.absence in ("parent", "exited", "never") for clue in graph.best[resource]):
+        return None  # whoever would end the wait is gone
     polls_a_flag = resource.kind == "spin" and not actor.mid_task
     if actor.idle or polls_a_flag:
         return Reason.AWAITS_WORK if _work_can_come(resource, actor, graph) else None

@@ -136,6 +136,17 @@ class Stack:
         return self.in_destructor or self.signal_frame is not None or self.has(*_STAGES)
 
     @cached_property
+    def closer(self) -> int | None:
+        """The outermost frame named for a close, if no loop runs between it and the wait."""
+        found = None
+        for index in self.own if self.has("named-stop") else ():
+            if self.is_a(index, "named-loop") or self.find("event-loop", end=index) is not None:
+                break
+            if self.is_a(index, "named-stop"):
+                found = index
+        return found
+
+    @cached_property
     def in_idle_pool(self) -> bool:
         """Whether it is a library's worker that has none of the program's code to run."""
         index = self.find("idle", "helper", end=self.site)

@@ -16,6 +16,8 @@ class Standing(Enum):
 
 def standing_of(thread: Thread, stack: Stack, kind: Kind) -> Standing:
     """Goes by the frames and the system call."""
+    if stack.closer is not None and kind in ("io", "condition", "semaphore", "futex", "receive"):
+        return Standing.MID_TASK
     is_unknown_call = thread.reading is not None and thread.reading.kind == "system-call"
     if _is_idle(stack, kind) and (stack.in_idle_pool or not is_unknown_call):
         return Standing.IDLE

@@ -231,6 +231,7 @@ def _capture(
         tools=tuple(filter(None, [unwound.tool])),
         command=core.command,
         complete=True,
+        python_version=python.version,
         unread=tuple(filter(None, [python.unread])),
     )
     snapshot = Snapshot((process,), warnings=(*unwound.warnings, *sources.warnings()))

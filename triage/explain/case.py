@@ -1,18 +1,18 @@
 """An outcome as a rule sees it: what to ask of it, and words for its parts."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 from triage.analysis import Analysis
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Relation
 from triage.analysis.outcomes.outcome import Outcome
 from triage.catalogue import Role
-from triage.explain import phrases
+from triage.explain import parts, phrases
+from triage.explain.places import Place, place_at
+from triage.hints.python_line import gives_timeout, statement
 from triage.model.kinds import JOINS, LOCKS, Kind
 from triage.names import actors_counted, listed
-
-Language = Literal["C++", "C", "Rust", "Python", "a shell"]
 
 _MOST_NAMED = 50
 _BASE_FORMS = {
@@ -39,6 +39,11 @@ class Case:
     def objects(self) -> list[Actor]:
         """The actors that wait on a Python object other than a task."""
         return [actor for actor in self.actors if actor.awaited and actor.kind != "task"]
+
+    @cached_property
+    def at_free_lock(self) -> Actor | None:
+        """An actor that waits for a lock or a permit that nobody has."""
+        return next((a for a in self.objects if a.awaited and a.awaited.is_free), None)
 
     @cached_property
     def signalled(self) -> Actor | None:
@@ -106,8 +111,18 @@ class Case:
     def wanted(self, actor: Actor | None = None) -> str:
         return phrases.name_of(self.graph, self.graph.waits[actor or self.first])
 
-    def site(self, actor: Actor | None = None) -> str:
-        return phrases.function(actor or self.first)
+    def place(self, actor: Actor, index: int | None) -> Place:
+        return place_at(self.graph, actor, index)
+
+    def site(self, actor: Actor | None = None) -> Place:
+        """The function in which it waits."""
+        actor = actor or self.first
+        return self.place(actor, parts.site(self.graph, actor))
+
+    def located(self, actor: Actor | None = None) -> str:
+        """`transfer (bank.cpp:10)`"""
+        actor = actor or self.first
+        return phrases.located(actor, parts.site(self.graph, actor))
 
     def at(self, actor: Actor | None = None) -> str:
         """`thread 2 waits for a in f`"""
@@ -126,8 +141,8 @@ class Case:
     def threads(self) -> str:
         return listed([self.who(actor) for actor in self.actors])
 
-    def sites(self) -> str:
-        return listed(list(dict.fromkeys(map(self.site, self.actors[:_MOST_NAMED]))))
+    def sites(self) -> list[Place]:
+        return list(dict.fromkeys(map(self.site, self.actors[:_MOST_NAMED])))
 
     def wait(self, actor: Actor) -> str:
         """`3 threads wait for an item from the empty Queue in f`"""
@@ -143,21 +158,68 @@ class Case:
             )
         return ", ".join(parts[:-1]) + (", and " if len(parts) > 1 else "") + parts[-1]
 
-    def taker(self, hold: Clue) -> str:
+    def taker(self, hold: Clue) -> Place:
         """The function that took the resource, as far as the frames show it."""
-        actor = hold.actor or self.first
-        if hold.frame is not None and hold.frame in actor.stack.own:
-            return phrases.function(actor, hold.frame)
+        actor, frame = hold.actor or self.first, hold.frame
+        if frame is not None and (frame in actor.stack.own or actor.frames[frame].python):
+            return self.place(actor, frame)
         waits_for_it = self.graph.waits.get(actor) is hold.resource
         callers = [index for index in actor.stack.work[1:] if actor.frames[index].function]
         if waits_for_it and callers:
-            return actor.name_at(callers[0]) + " or a caller of it" * (len(callers) > 1)
+            caller = self.place(actor, callers[0])
+            return replace(caller, words=f"{caller} or a caller of it") if callers[1:] else caller
         return self.site(actor)
 
-    def callee(self, hold: Clue) -> str | None:
-        """The program's function that the taker went on to call, with the lock held."""
-        inner = [i for i in hold.actor.stack.work if i < (hold.frame or 0)] if hold.actor else []
-        return phrases.function(hold.actor, inner[-1]) if hold.actor and inner else None
+    def takers(self) -> list[Place]:
+        return list(dict.fromkeys(map(self.taker, self.clues[:_MOST_NAMED])))
+
+    def callee(self, hold: Clue) -> Place | None:
+        """The function that the taker went on to call, with the lock held."""
+        if hold.actor is None or hold.frame is None:
+            return None
+        index = parts.callee(hold.actor, hold.frame)
+        called = None if index is None else self.place(hold.actor, index)
+        return called if called and called.function else None
+
+    def callback_under(self, hold: Clue) -> Place | None:
+        """The user's function that a library has called with its own lock held."""
+        if hold.actor is None or hold.frame is None or self.taker(hold).library is None:
+            return None
+        inside = [i for i in parts.users_frames(self.graph, hold.actor) if i < hold.frame]
+        return self.place(hold.actor, inside[-1]) if inside else None
+
+    def binding(self, actor: Actor) -> Place:
+        """The native function that Python called, which is where the GIL is to be released."""
+        index = parts.border(actor)
+        return self.site(actor) if index is None else self.place(actor, index)
+
+    def users_call(self, actor: Actor | None = None) -> Place:
+        """The user's own function nearest to the wait, or else the one that waits."""
+        index = parts.users_call(self.graph, actor or self.first)
+        return self.site(actor) if index is None else self.place(actor or self.first, index)
+
+    def has_timeout(self, actor: Actor) -> bool:
+        """Whether its wait has one, or a line that a report shows of it gives one."""
+        shown = (actor.stack.place, parts.users_call(self.graph, actor))
+        lines = (actor.frames[index].source or "" for index in shown if index is not None)
+        is_long = actor.awaited is not None and actor.awaited.timeout is not None
+        return actor.timed or is_long or any(map(gives_timeout, lines))
+
+    def lock_as_written(self, actor: Actor | None) -> str:
+        """How the source spells a lock of this case; empty if that is not known."""
+        clues = sorted(self.clues[:_MOST_NAMED], key=lambda clue: clue.actor is not actor)
+        for clue in (each for each in clues if each.resource.kind in LOCKS):
+            use = clue.use
+            written = use and (
+                use.expression or statement((use.source or "").removeprefix("async ")).lock
+            )
+            if (
+                written := written
+                or clue.resource.first.stack.statement.lock
+                or clue.resource.symbol
+            ):
+                return written
+        return ""
 
 
 def path_back_in(hold: Clue) -> str:
@@ -169,17 +231,3 @@ def path_back_in(hold: Clue) -> str:
     names = list(dict.fromkeys(name.rpartition("::")[2] if "~" in name else name for name in names))
     shown = names if len(names) <= 3 else [names[0], "…", names[-1]]
     return " through " + " → ".join(shown) if shown else ""
-
-
-def language_of(actor: Actor) -> Language:
-    """That of the function where it waits."""
-    stack = actor.stack
-    frame = None if stack.place is None else actor.frames[stack.place]
-    if frame.python if frame else stack.interpreted:
-        return "Python"
-    file = frame.file or "" if frame else ""
-    if file.endswith(".rs") or stack.has("rust"):
-        return "Rust"
-    if file:
-        return "C" if file.endswith(".c") else "C++"
-    return "C++" if any("::" in (each.function or "") for each in actor.frames) else "C"

@@ -4,43 +4,48 @@ from triage.explain.rule import Examples
 
 UNLOCK_ON_EVERY_PATH: Examples = {
     "C++": """
-        std::lock_guard lock(mutex);   // released by every return and exception
+        std::lock_guard lock(${lock:mutex});   // released by every return and exception
         if (sessions.empty()) return;
     """,
     "C": """
-        pthread_mutex_lock(&mutex);
+        pthread_mutex_lock(&${lock:mutex});
         int status = update_locked();   // every early return is inside this
-        pthread_mutex_unlock(&mutex);
+        pthread_mutex_unlock(&${lock:mutex});
     """,
     "Rust": """
-        let guard = state.lock().unwrap();
+        let guard = ${lock:state}.lock().unwrap();
         update(&guard);
         drop(guard);   // never forgotten, leaked or stored
     """,
     "Python": """
-        with lock:   # released by every return and exception
+        with ${lock:lock}:   # released by every return and exception
             update()
     """,
 }
 
 WAIT_OUTSIDE_THE_LOCK: Examples = {
     "C++": """
-        { std::lock_guard lock(mutex); update(); }
-        wait_for_worker();   // outside the lock
+        { std::lock_guard lock(${lock:mutex}); update(); }
+        ${call:wait_for_worker}(...);   // outside the lock
     """,
     "C": """
-        pthread_mutex_unlock(&mutex);
-        wait_for_worker();   // outside the lock
+        pthread_mutex_unlock(&${lock:mutex});
+        ${call:wait_for_worker}(...);   // outside the lock
     """,
     "Rust": """
         drop(guard);
-        wait_for_worker();   // outside the lock
+        ${call:wait_for_worker}(...);   // outside the lock
     """,
     "Python": """
-        with lock:
+        with ${lock:lock}:
             update()
-        wait_for_worker()   # outside the lock
+        ${call:wait_for_worker}(...)   # outside the lock
     """,
+}
+
+CALL_OUTSIDE_THE_LOCK: Examples = {
+    language: example.replace("wait_for_worker", "notify")
+    for language, example in WAIT_OUTSIDE_THE_LOCK.items()
 }
 
 RELEASE_THE_GIL: Examples = {
@@ -56,7 +61,7 @@ RELEASE_THE_GIL: Examples = {
         Py_END_ALLOW_THREADS
     """,
     "Rust": """
-        py.allow_threads(|| wait_for_worker());   // `detach` from PyO3 0.26
+        py.detach(|| wait_for_worker());   // `allow_threads` before PyO3 0.26
     """,
 }
 

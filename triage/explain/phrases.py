@@ -38,7 +38,7 @@ def who(graph: Graph, actor: Actor) -> str:
 def function(actor: Actor, index: int | None = None) -> str:
     """The program's function at that frame or, by default, where it waits."""
     index = actor.stack.place if index is None else index
-    if index is not None and not actor.stack.is_a(index, "glue"):
+    if index is not None and (actor.frames[index].binding or not actor.stack.is_a(index, "glue")):
         return actor.name_at(index)
     if index is not None:
         return "a lambda"
@@ -49,11 +49,11 @@ def function(actor: Actor, index: int | None = None) -> str:
     return "library code" if actor.frames else "an unknown function"
 
 
-def located(actor: Actor) -> str:
+def located(actor: Actor, index: int | None = None) -> str:
     """`transfer (bank.cpp:10)`"""
-    index = actor.stack.place
+    index = actor.stack.place if index is None else index
     location = "" if index is None else place(actor.frames[index])
-    return function(actor) + (f" ({location})" if location else "")
+    return function(actor, index) + (f" ({location})" if location else "")
 
 
 def noun(actor: Actor) -> str:

@@ -1,16 +1,18 @@
 """Tells each thread's part in an outcome as steps, in the order that they happened."""
 
+from itertools import groupby
+
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue
 from triage.analysis.grading import Basis
 from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
-from triage.explain import phrases
+from triage.explain import parts, phrases
 from triage.explain.case import Case
 from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import LockUse
-from triage.names import is_anonymous, is_in_package, listed
+from triage.names import is_anonymous, listed, short_function
 
 _MOST_COLUMNS, _MOST_CONTEXT, _MOST_CALLS = 12, 3, 3
 _MOST_QUEUED = 200
@@ -110,12 +112,12 @@ def _column(case: Case, actor: Actor) -> Column:
     holds = [clue for clue in case.clues if clue.actor is actor and _is_held(clue)]
     beyond = len(actor.frames)
     placed = [(beyond if h.frame is None else h.frame + 0.5, _hold_step(case, h)) for h in holds]
-    placed += _context(actor)
+    placed += _context(actor, parts.site(case.graph, actor))
     if case.outcome.crash:
         return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
     steps = _in_time(placed)
-    shown = {index for step in steps for index in step.frames}
-    return Column(actor.ref, (*steps, _last_step(case, actor, holds, shown)))
+    steps.append(_last_step(case, actor, holds, steps))
+    return Column(actor.ref, (*_way_in(case, actor, steps), *steps))
 
 
 def _in_time(placed: list[tuple[float, Step]]) -> list[Step]:
@@ -155,6 +157,8 @@ def _hold_step(case: Case, hold: Clue) -> Step:
     verb = {"guard": "initialises", "once": "runs the callback of"}.get(resource.kind, "holds")
     if resource.kind == "gil":
         frame = next((index for index in actor.stack.own if actor.frames[index].python), None)
+    elif frame is None and resource.kind == "mutex":
+        frame = parts.border_beneath_callback(actor)
     if not _is_certain(case, hold):
         verb = "may hold"
     text = f"{verb} {phrases.name_of(case.graph, resource)}"
@@ -167,20 +171,21 @@ def _hold_step(case: Case, hold: Clue) -> Step:
         basis = edge_basis(hold.basis)
         return Step(text + " to read" * use.shared, (use.frame,), basis, use.line, use.source)
     # The next step shows the frame where it waits.
-    frames = () if frame is None or frame == actor.stack.place else (frame,)
+    frames = () if frame is None or frame == parts.site(case.graph, actor) else (frame,)
     return Step(text, frames, edge_basis(hold.basis))
 
 
-def _context(actor: Actor) -> list[tuple[float, Step]]:
-    """Stages that the catalogue has words for, each with the program's function that it ran."""
+def _context(actor: Actor, site: int | None) -> list[tuple[float, Step]]:
+    """Stages that the catalogue has words for, each with the function that it ran."""
     stack = actor.stack
     labelled = {m.label: i for i, m in reversed(list(enumerate(stack.meanings))) if m.label}
     if stack.signal_frame is not None:
         labelled["handles a signal"] = stack.signal_frame
     steps = []
-    shown = {stack.place, None}
+    shown = {site, None}
     for label, index in sorted(labelled.items(), key=lambda pair: pair[1])[:_MOST_CONTEXT]:
-        is_own = index in stack.own and not stack.is_a(index, "static-init")
+        is_finaliser = actor.frames[index].python and stack.is_a(index, "callback")
+        is_own = (index in stack.own or is_finaliser) and not stack.is_a(index, "static-init")
         inside = index if is_own else stack.own_inside(index)
         fresh = inside not in shown and not stack.is_a(index, "loading")
         steps.append((float(index), Step(label, (inside or 0,) if fresh else ())))
@@ -188,30 +193,59 @@ def _context(actor: Actor) -> list[tuple[float, Step]]:
     return steps
 
 
-def _last_step(case: Case, actor: Actor, holds: list[Clue], shown: set[int]) -> Step:
-    stack, resource = actor.stack, case.graph.waits.get(actor)
-    own = [i for i in stack.work if actor.frames[i].function and not stack.is_a(i, "glue")]
-    own = [index for index in own if not _repeats_caller(actor, index)]
-    retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
-    path = [index for index in own if index < retaken_from] or own[:_MOST_CALLS]
-    shown = shown - {stack.place}
-    path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
-    python = [index for index in own if actor.frames[index].python]
-    path += [
-        *python[:1],
-        *[i for i in python if not is_in_package(actor.frames[i].file)][:1],
-    ]
+def _way_in(case: Case, actor: Actor, steps: list[Step]) -> list[Step]:
+    """The user's own call comes first, if the story so far is all in libraries."""
+    shown = {index for step in steps for index in step.frames}
+    users = list(parts.users_frames(case.graph, actor))
+    outer = [index for index in users if index > max(shown, default=0)]
+    return [Step("in your code", (outer[0],))] if outer and shown.isdisjoint(users) else []
+
+
+def _last_step(case: Case, actor: Actor, holds: list[Clue], earlier: list[Step]) -> Step:
+    resource = case.graph.waits.get(actor)
+    site = parts.site(case.graph, actor)
+    shown = {index for step in earlier for index in step.frames} - {site}
+    path = _path_to_wait(case, actor, holds, site)
     # Frames further out than the last step's would break the order of events.
-    frames = {index for index in path if index == own[0] or index < min(shown, default=index + 1)}
-    basis = edge_basis(resource.basis) if resource else None
+    bound = min(shown, default=len(actor.frames))
+    frames = {index for index in path if index == site or index < bound}
     text, duration = case.doing(actor), phrases.duration(actor)
-    if frames and stack.own[0] not in stack.work and actor.frames[stack.own[0]].python:
-        frames.add(stack.own[0])  # a wrapper's line still shows what is waited on
     if actor.awaited and actor.awaited.state not in (None, "full", "empty"):
         text += f" ({actor.awaited.state})"
     if duration and text.startswith("waits "):
         text = f"has waited {duration} {text.removeprefix('waits ')}"
-    return Step(text, _outermost_first(frames or _library_frames(actor), actor), basis)
+    if site is None:
+        frames |= _library_frames(actor)
+    ordered = _outermost_first(frames, actor)
+    basis = edge_basis(resource.basis) if resource else None
+    return Step(text, _without_repeats(actor, ordered), basis)
+
+
+def _path_to_wait(case: Case, actor: Actor, holds: list[Clue], site: int | None) -> set[int]:
+    """The frame that asks, the border with Python, the user's call, and what leads between."""
+    stack, frames, resource = actor.stack, actor.frames, case.graph.waits.get(actor)
+    named = [i for i in stack.work if parts.has_name(actor, i) and not _repeats_caller(actor, i)]
+    retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
+    path = [index for index in named if index < retaken_from] or named[:_MOST_CALLS]
+    path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
+    border = parts.border(actor)
+    is_retaken = any(hold.resource is resource for hold in holds)
+    if border is not None and case.place(actor, border).library and not is_retaken:
+        # A library's inner frames say little to whoever called it.
+        path = [index for index in path if index >= border]
+    python = [index for index in named if frames[index].python]
+    chosen = {*path, *python[:1], site, border, parts.users_call(case.graph, actor), stack.closer}
+    if site is not None and site < (stack.place or len(frames)):  # the story is in a library
+        chosen |= {parts.callee(actor, hold.frame) for hold in holds if hold.frame}
+    if named and stack.own[0] not in stack.work and frames[stack.own[0]].python:
+        chosen.add(stack.own[0])  # a wrapper's line still shows what is waited on
+    return {index for index in chosen if index is not None}
+
+
+def _without_repeats(actor: Actor, frames: tuple[int, ...]) -> tuple[int, ...]:
+    """Of frames in a row that have one name, as in a recursion, the innermost stays."""
+    runs = groupby(frames, key=lambda i: (short_function(actor.frames[i]), actor.frames[i].file))
+    return tuple(min(run) for _, run in runs)
 
 
 def _repeats_caller(actor: Actor, index: int) -> bool:
@@ -223,10 +257,7 @@ def _repeats_caller(actor: Actor, index: int) -> bool:
 
 def _library_frames(actor: Actor) -> set[int]:
     """A stack with none of the program's code shows the call that waits, and its caller."""
-    stack = actor.stack
-    if stack.place is not None:
-        return {stack.place}
-    named = [i for i, f in enumerate(actor.frames) if f.function and i >= stack.call.last]
+    named = [i for i, f in enumerate(actor.frames) if f.function and i >= actor.stack.call.last]
     python = [index for index in named if actor.frames[index].python]
     return set((python or named)[:2] or [0])
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 _TAKES_LOCK = re.compile(r"with ([\w.]+):|.*?([\w.]+)\.acquire\(")
 _WAITS = re.compile(r"([\w.]*)\.(?:get|join|wait|wait_for)\(")
+_TIMEOUT = re.compile(r"timeout ?= ?(?!None)")
 
 
 class Statement(NamedTuple):
@@ -22,3 +23,7 @@ def statement(source: str | None) -> Statement:
         return Statement("sleep")
     found = _WAITS.search(text)
     return Statement("wait", found[1]) if found else Statement("other")
+
+
+def gives_timeout(source: str) -> bool:
+    return _TIMEOUT.search(source) is not None

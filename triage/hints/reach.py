@@ -115,6 +115,8 @@ class _Walk:
         implied = {"self", *(list(frame.variables)[:1] if "super" in usage.names else ())}
         for name, value in frame.variables.items():
             is_named = usage.variables is None or name in usage.variables or name in implied
+            if self._heap.is_a(value, LOOP):  # it may have handed work to that loop already
+                self._pools.add(value)
             if is_named or self._has_method(value, "__del__"):
                 self.meet(value, name, False)
         operands = filter(self._may_be_operand, frame.stack)
@@ -200,6 +202,7 @@ class _Walk:
         elif kind.flags & layouts.IS_TYPE:
             self._visit_class(heap.as_type(obj), in_library, is_called=True)
         elif heap.is_a(obj, LOOP):
+            self._pools.add(obj)
             for callback in () if is_running(heap, obj) else callbacks_in(heap, obj):
                 self.meet(callback, None, True)
         elif heap.is_a(obj, *_POOLS):

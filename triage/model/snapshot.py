@@ -22,6 +22,8 @@ LockState = Literal[
     "leaks",  # in the frame's file, this line leaves a function with that lock still held
 ]
 
+BindingTool = Literal["cython", "pybind11", "nanobind", "pyo3"]
+
 # What must be done to a Python object to end a wait on it. A pipe is written by `put`.
 Action = Literal[
     "release", "set", "notify", "put", "get", "task_done", "resolve", "arrive", "cancel", "end"
@@ -66,6 +68,9 @@ class Frame(Struct, frozen=True, gc=False):
     retries: bool = False  # a hint: its line is in a loop that tries a lock until it gets it
     number: int | None = None  # as the dump printed it; a gap shows that frames were left out
     polls: bool = False  # a hint: its line is in a loop that only sleeps until something changes
+    binding: str | None = None  # what Python code calls it, where its own name does not say
+    bound_by: BindingTool | None = None  # with that name: the tool that its module was made with
+    offset: int | None = None  # of a frame with no name: its address as the module was linked
 
 
 class RepeatedFrames(Sequence[Frame]):
@@ -137,6 +142,10 @@ class Reading(Struct, frozen=True, gc=False):
         return f"pipe:[{self.address}]" if self.kind in ("pipe-read", "pipe-write") else None
 
     @property
+    def is_at_full_fifo(self) -> bool:
+        return self.kind == "pipe-write" and self.address is None and self.endpoint is not None
+
+    @property
     def has_settled(self) -> bool:
         """It may have hung between two captures, so movement then does not outweigh this."""
         return self.steady and (self.owner is not None or (self.since or 0) >= LONG_WAIT)
@@ -179,6 +188,7 @@ class Awaited(Struct, frozen=True, gc=False):
     interruptible: bool = False  # the function that waits handles KeyboardInterrupt
     in_package: bool = False  # that function is an installed package's
     loss: str | None = None  # what is known to have become of whoever should end the wait
+    is_free: bool = False  # of a lock or a semaphore: its own fields say that it could be taken
 
     @property
     def is_polled(self) -> bool:
@@ -264,6 +274,14 @@ class PrintedOwner(Struct, frozen=True):
     selected: int | None = None  # the id of the debugger's current thread, whose frame gave it
 
 
+class Package(Struct, frozen=True):
+    """An installed distribution, as its metadata gives it."""
+
+    top_level: str  # the folder or the module that it has in site-packages
+    name: str
+    version: str
+
+
 class Process(Struct, frozen=True):
     pid: int | None = None
     threads: tuple[Thread, ...] = ()
@@ -286,6 +304,10 @@ class Process(Struct, frozen=True):
     deaths: tuple[str, ...] = ()  # its threads, tasks and children that have ended, in words
     handler_uses: tuple[ObjectUse, ...] | None = None  # a hint: what its signal handlers reach
     task_raised: bool = False  # one of the `deaths` is of a task or a future that raised
+    python_version: str | None = None
+    packages: tuple[
+        Package, ...
+    ] = ()  # those on its stacks; read only if there is a finding or lead
 
 
 class Snapshot(Struct, frozen=True):

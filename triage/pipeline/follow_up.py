@@ -3,12 +3,15 @@
 import os
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from triage.analysis import Analysis, analyse
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.graph import Graph
 from triage.analysis.reasons import has_progressed
 from triage.capture.live import Watch
 from triage.capture.opened import Capture
+from triage.capture.packages import with_packages
 from triage.catalogue import Catalogue
 from triage.hints.hinter import Hinter
 from triage.model.kinds import LOCKS, SOCKETS, TRAITS
@@ -27,7 +30,18 @@ def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
     if _is_about_a_lock(analysis):
         snapshot = hinter.with_lock_sites(analysis.graph.snapshot, _lock_threads(analysis))
         analysis = analyse(snapshot, catalogue)
-    return analysis
+    is_reported = any(outcome.severity for outcome in analysis.outcomes)
+    return _with_packages(analysis, capture) if is_reported else analysis
+
+
+def _with_packages(analysis: Analysis, capture: Capture) -> Analysis:
+    """A report says whose code is at fault."""
+    snapshot = analysis.graph.snapshot
+    pairs = zip(snapshot.processes, capture.processes, strict=True)
+    processes = tuple(with_packages(process, opened.source_path) for process, opened in pairs)
+    if not any(process.packages for process in processes):
+        return analysis
+    return analyse(replace(snapshot, processes=processes), analysis.graph.catalogue)
 
 
 def _has_held_up_python(graph: Graph) -> bool:
@@ -77,8 +91,9 @@ def undecided(analysis: Analysis) -> list[Actor]:
 
 def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
     """Lasts until each has waited for LONG_WAIT, or until all have been woken."""
-    # A task has no time of its own, and a poller's only tells of its latest sleep.
-    timeable = [a for a in actors if a.motion is Motion.STILL and not (a.timed or a.thread.task)]
+    # A task has no time of its own. A poller's only tells of its latest sleep, as at the GIL.
+    untimed = (a for a in actors if not (a.timed or a.thread.task or a.kind == "gil"))
+    timeable = [actor for actor in untimed if actor.motion is Motion.STILL]
     if len(timeable) < len(actors):
         return Watch(frozenset({None}), LONG_WAIT - elapsed)
     youngest = min((actor.since or 0 for actor in actors), default=LONG_WAIT)

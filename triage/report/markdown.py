@@ -58,8 +58,8 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
     lines = [t for c in finding.columns for t, _ in (*column_lines(diagnosis, c, 100), ("", ""))]
     return [
         *([_code(lines[:-1])] if lines else []),
-        f"**{wording.fix_label(finding)}** {_text(finding.fix)} For example:",
-        _code(finding.example.splitlines()),
+        f"**{wording.fix_label(finding)}** {_text(finding.fix)}",
+        *(["For example:", _code(finding.example.splitlines())] if finding.example else []),
         *_items("How we know", list(finding.evidence)),
     ]
 

@@ -1,15 +1,17 @@
 """The report for a terminal: the cause and its fix come on the first screen."""
 
+import re
 import textwrap
 from itertools import zip_longest
 
 from triage.model.diagnosis import Column, Diagnosis, Finding
+from triage.model.snapshot import Frame
 from triage.names import counted, place, printable, short_function, shorten
 from triage.report import wording
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}
 _COLOURS = {"deadlock": "red", "crash": "red", "no-deadlock": "green"}
-_NARROWEST_COLUMN = 36
+_NARROWEST_COLUMN, _LONGEST_NAME = 36, 70
 _MOST_FINDINGS, _MOST_LEADS = 8, 4
 
 Line = tuple[str, str]  # text and style
@@ -55,13 +57,25 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
     for step in column.steps:
         lines += [(part, "") for part in textwrap.wrap(step.text, width)]
         for frame in (diagnosis.frame_in(column, step, index) for index in step.frames):
-            location = _tail(place(frame), width * 3 // 5) + " (guessed)" * frame.guessed
-            name = short_function(frame, max(12, width - len(location) - 4))
-            lines.append((f"  {name}  {location}".rstrip(), "cyan"))
+            lines += [(line, "cyan") for line in _frame_lines(frame, width)]
             if source := frame.source:
                 source = source.strip().expandtabs(1)
                 lines.append((f"    {source[: width - 5]}{'…' * (len(source) > width - 5)}", "dim"))
     return lines
+
+
+def _frame_lines(frame: Frame, width: int) -> list[str]:
+    """Scopes give way to the location, but that moves to a line of its own before a name is cut."""
+    location = _tail(place(frame), width - 4) + " (guessed)" * frame.guessed
+    name = short_function(frame, max(12, width - len(location) - 4))
+    whole = short_function(frame, 1000)
+    own_name = re.split(r"::|\.", whole)[-1]
+    if name.endswith(own_name) and len(name) + len(location) + 4 <= width:
+        return [f"  {name}  {location}".rstrip()]
+    if not (name := short_function(frame, width - 2)).endswith(own_name):
+        name = short_function(frame, _LONGEST_NAME)
+    wrapped = textwrap.wrap(name, width, initial_indent="  ", subsequent_indent="    ")
+    return [*wrapped, *([f"    {location}"] if location else [])]
 
 
 def _tail(text: str, limit: int) -> str:

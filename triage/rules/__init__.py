@@ -3,14 +3,15 @@
 import importlib
 from collections.abc import Mapping
 from functools import cache
-from inspect import cleandoc
 from typing import NamedTuple
 
 from triage.analysis import Analysis
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
 from triage.explain import story
-from triage.explain.case import Case, language_of
+from triage.explain.case import Case
+from triage.explain.fix import filled_in
+from triage.explain.places import Language, language_of
 from triage.explain.rule import Claim, Rule
 from triage.model.diagnosis import Finding
 from triage.names import capitalised
@@ -64,9 +65,9 @@ def named(outcome: Outcome, analysis: Analysis) -> Named:
 def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
     case, rule, claim = found
     outcome = case.outcome
-    examples = claim.examples or rule.examples
-    editing = claim.editing or next(iter(outcome.actors), None)
-    example = examples.get(language_of(editing)) if editing else None
+    fix = claim.fix.in_words(outcome.is_sure and outcome.severity != "stall")
+    if unknown := claim.fix.unknown_place:
+        fix = f"{rule.general_fix} {unknown.to_find_it}"
     return Finding(
         rule=rule.name,
         severity=outcome.severity or "stall",
@@ -77,7 +78,24 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         resources=tuple(numbers[resource] for resource in found.resources),
         columns=story.columns(case),
         evidence=(*story.evidence(case), *claim.evidence),
-        fix=claim.fix,
-        example=cleandoc(example or next(iter(examples.values()))),
+        fix=fix,
+        example=_example(found),
         count=outcome.count,
     )
+
+
+def _example(found: Named) -> str:
+    """There is none unless one is written in the language of the code to change."""
+    case, rule, claim = found
+    examples = rule.examples if claim.examples is None else claim.examples
+    if claim.fix.unknown_place:  # the general fix is given, so the general example goes with it
+        examples = rule.examples
+    if not isinstance(examples, str):
+        editing = claim.editing or next(iter(case.actors), None)
+        language = language_of(editing) if editing else next(iter(examples))
+        examples = next(filter(None, map(examples.get, _usable_in(language))), "")
+    return filled_in(examples, {**claim.fix.names, "lock": case.lock_as_written(claim.editing)})
+
+
+def _usable_in(language: Language) -> tuple[Language, ...]:
+    return (language, "C", "a shell") if language == "C++" else (language, "a shell")

@@ -6,8 +6,8 @@ computation look the same, so by itself this does not stand in the way of `no-de
 Check that the loop can end.
 """
 
-from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -38,20 +38,26 @@ def explain(case: Case) -> Claim:
     steady = actor.thread.steady_frames
     edge = len(actor.frames) - steady - 1 if steady and not actor.stack.python else 0
     loop = next((index for index in actor.stack.work if index >= edge), actor.stack.place)
-    site = phrases.function(actor, loop)
+    site = case.place(actor, loop)
     if actor.stack.has("regex"):
         return Claim(
-            f"{case.who()} uses a core in a regular expression in {phrases.located(actor)}, and "
+            f"{case.who()} uses a core in a regular expression in {case.located(actor)}, and "
             "has not left it. One that backtracks can take years on a short text.",
-            f"rewrite the pattern in {case.site()} so that no text matches it in two ways, as it "
-            "can under a repeat within a repeat.",
+            Fix(
+                "rewrite the pattern in {site} so that no text matches it in two ways, as it "
+                "can under a repeat within a repeat.",
+                site=case.site(),
+            ),
             ONE_WAY,
         )
     beneath = "" if site == case.site() else f", beneath {site}"
     return Claim(
-        f"{case.who()} uses a core in {phrases.located(actor)}{beneath}, and has not left it. "
+        f"{case.who()} uses a core in {case.located(actor)}{beneath}, and has not left it. "
         "That may be an endless loop; a long computation looks the same.",
-        f"check that the loop in {site} can end, and put a bound on it.",
+        Fix(
+            "check that the loop in {site} stops at the end of its input and on every error.",
+            site=site,
+        ),
     )
 
 

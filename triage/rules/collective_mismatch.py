@@ -9,6 +9,7 @@ Make the same calls on every rank, and branch only on the work between them.
 
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -39,8 +40,12 @@ def explain(case: Case) -> Claim:
     who = phrases.ranks(graph, odd.leaders)
     return Claim(
         f"{summary}; look at {who}, in {phrases.place_of_ranks(odd)}.",
-        f"make every rank call the same collectives in the same order; {who} took another path to "
-        f"{odd.collective}.",
+        Fix(
+            "make every rank call the same collectives in the same order; {who} took "
+            "another path to {collective}.",
+            who=who,
+            collective=odd.collective or "its collective",
+        ),
         evidence=phrases.ranks_seen(graph, case.job),
     )
 

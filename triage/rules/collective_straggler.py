@@ -8,6 +8,7 @@ Fix what blocks the straggler.
 
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.names import ranges
 
@@ -27,14 +28,17 @@ def explain(case: Case) -> Claim:
     if late.status == "collective":
         return Claim(
             f"{start} for good: rank {ranges(job.missing)} is not among those captured.",
-            f"capture rank {ranges(job.missing)}, or look in its log for why it ended.",
+            Fix(
+                "capture rank {missing}, or look in its log for why it ended.",
+                missing=ranges(job.missing),
+            ),
             evidence=phrases.ranks_seen(graph, job),
         )
     who, where = phrases.ranks(graph, late.leaders), phrases.place_of_ranks(late)
     return Claim(
         f"{start} for {who}, which {'is' if case.first.kind == 'unknown' else case.doing()} in "
         f"{where}.",
-        f"find what blocks {who} in {where}; the other ranks only wait for it.",
+        Fix("find what blocks {who}; the other ranks only wait for it.", who=who),
         evidence=phrases.ranks_seen(graph, job),
     )
 

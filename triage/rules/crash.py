@@ -7,6 +7,7 @@ Start from the crashing frame. A sanitizer finds memory errors where they happen
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.names import is_anonymous
 
@@ -29,10 +30,11 @@ def explain(case: Case) -> Claim | None:
         return None
     own = [i for i in actor.stack.own if i >= crash.frame and actor.frames[i].function]
     outside_lambdas = [i for i in own if not is_anonymous(actor.frames[i])] or own
-    site = actor.name_at(outside_lambdas[0]) if own else "code that the dump does not name"
+    site = case.place(actor, next(iter(outside_lambdas), None))
+    where = site if own else "code that the dump does not name"
     return Claim(
-        f"{case.who()} {case.may('died')} of {crash.cause} in {site}.",
-        f"debug the crash in {site}; a checked run will show where it begins.",
+        f"{case.who()} {case.may('died')} of {crash.cause} in {where}.",
+        Fix("debug the crash in {site}; a checked run will show where it begins.", site=site),
     )
 
 

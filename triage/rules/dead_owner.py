@@ -8,6 +8,7 @@ Unlock on every path, with a guard object or a cleanup handler.
 
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -20,7 +21,7 @@ ASK_TO_STOP: Examples = {
 
 
 def explain(case: Case) -> Claim | None:
-    if not case.kinds <= LOCKS:
+    if not case.kinds <= LOCKS or case.at_free_lock:
         return None
     fate = "whose owner exited without unlocking it"
     if case.absence != "exited":
@@ -30,14 +31,21 @@ def explain(case: Case) -> Claim | None:
     if awaited and awaited.is_multiprocessing:
         return Claim(
             f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
-            f"ask a process that may hold {case.wanted()} to stop, and join it, in place of "
-            "terminate() or kill(). Where it can crash, use fcntl.flock, which ends with it.",
+            Fix(
+                "ask a process that may hold {lock} to stop, and join it, in place of "
+                "terminate() or kill(). Where it can crash, use fcntl.flock, which ends with "
+                "it.",
+                lock=case.wanted(),
+            ),
             ASK_TO_STOP,
         )
     return Claim(
         f"{case.crowd('wait')} in {case.site()} for {case.wanted()}, {fate}.",
-        f"find each place that locks {case.wanted()}, and unlock it on every way out, also an "
-        "early return, a thread's exit and cancellation.",
+        Fix(
+            "find each place that locks {lock}, and unlock it on every way out, also an "
+            "early return, a thread's exit and cancellation.",
+            lock=case.wanted(),
+        ),
     )
 
 

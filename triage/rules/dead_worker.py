@@ -10,6 +10,8 @@ Answer on every path, and pass a failure on to whoever waits.
 from triage.analysis.actors import Actor
 from triage.explain.case import Case
 from triage.explain.examples import CLOSE_OURS
+from triage.explain.fix import Fix
+from triage.explain.places import Place
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import TRAITS
 from triage.model.snapshot import Awaited
@@ -83,10 +85,11 @@ EXECUTOR = _python("""
 """)
 
 
-def _use_an_executor(site: str) -> str:
-    return (
-        f"in {site}, use concurrent.futures.ProcessPoolExecutor, which raises when "
-        "a worker dies or a result cannot be read; then mend what failed."
+def _use_an_executor(site: Place) -> Fix:
+    return Fix(
+        "in {site}, use concurrent.futures.ProcessPoolExecutor, which raises when a "
+        "worker dies or a result cannot be read; then mend what failed.",
+        site=site,
     )
 
 
@@ -103,28 +106,36 @@ def _of_object(case: Case, waiter: Actor, awaited: Awaited) -> Claim | None:
     if awaited.kind in ("item", "pipe-read") and case.joining_feeder:
         return None  # the feeder lives, and has sent too few end markers
     site = case.site(waiter)
-    signallers = [name for name in awaited.signallers or () if name != site.rpartition(".")[2]]
+    signallers = [name for name in awaited.signallers or () if name != str(site).rpartition(".")[2]]
     worker = " or ".join(signallers[:3]) or "the worker"
     fate = (
         case.deaths[0] if case.deaths else f"{worker} {case.may('has')} died, left or never started"
     )
     summary = f"{case.wait(waiter)}, and nobody {case.may('is')} left to end that wait: {fate}."
     if waiter.kind == "worker":
-        return Claim(summary, _use_an_executor(site), EXECUTOR, waiter)
+        return Claim(summary, _use_an_executor(case.users_call(waiter)), EXECUTOR, waiter)
     if waiter.kind == "barrier":
-        fix = f"have a party that fails or leaves {site} early call abort() on the barrier."
+        fix = Fix(
+            "have a party that fails or leaves {site} early call abort() on the barrier.", site=site
+        )
         return Claim(summary, fix, BARRIER, waiter)
     if awaited.type == "multiprocessing.Pipe":
-        fix = f"in {site}, close this process's copy of the child's end once it has started."
+        fix = Fix(
+            "in {site}, close this process's copy of the child's end once it has started.",
+            site=site,
+        )
         return Claim(summary, fix, CLOSE_OURS, waiter)
     if awaited.ended_by in ("get", "task_done"):
-        fix = f"keep {worker} going after an item fails, and call task_done for each one."
+        fix = Fix(
+            "keep {worker} going after an item fails, and call task_done for each one.",
+            worker=worker,
+        )
         return Claim(summary, fix, KEEP_DRAINING, waiter)
     verb, example = {
         "put": ("put a result, an error or an end marker", SENTINEL),
         "set": ("set it", SET_ALWAYS),
     }.get(awaited.ended_by, ("answer", EXAMPLES))
-    fix = f"have {worker} {verb} on every path, also when it fails."
+    fix = Fix("have {worker} {verb} on every path, also when it fails.", worker=worker, verb=verb)
     return Claim(summary, fix, example, waiter)
 
 
@@ -140,7 +151,7 @@ def explain(case: Case) -> Claim | None:
         summary = (
             f"{case.at()}, but every worker is idle: one {case.may('has')} died with its task."
         )
-        return Claim(summary, _use_an_executor(case.site()), EXECUTOR)
+        return Claim(summary, _use_an_executor(case.users_call()), EXECUTOR)
     unanswered = case.outcome.shape == "orphan" and all(TRAITS[kind].owed for kind in case.kinds)
     if not (last_writer or unanswered):
         return None
@@ -149,14 +160,20 @@ def explain(case: Case) -> Claim | None:
         return Claim(
             f"{case.crowd('wait')} at a barrier in {site}, and a thread that should arrive {gone} "
             "died or left.",
-            f"keep every thread of {site} arriving at the barrier in every round, also after it "
-            "fails; or have it drop out or abort, where the barrier allows that.",
+            Fix(
+                "keep every thread of {site} arriving at the barrier in every round, also "
+                "after it fails; or have it drop out or abort, where the barrier allows that.",
+                site=site,
+            ),
             BARRIER,
         )
     return Claim(
         f"{case.crowd('wait')} in {site} for a result, and the thread that would give it {gone} "
         "died, left or never started.",
-        f"have the worker that {site} waits for answer on every path, also when it fails.",
+        Fix(
+            "have the worker that {site} waits for answer on every path, also when it fails.",
+            site=site,
+        ),
     )
 
 

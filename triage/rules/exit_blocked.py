@@ -8,6 +8,7 @@ Tell the worker to stop, wake it, and then join it.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -49,15 +50,21 @@ def explain(case: Case) -> Claim | None:
         return Claim(
             f"exit {case.may('waits')} for {case.who(worker)}, which is not a daemon and "
             f"{case.doing(worker)} in {case.site(worker)}.",
-            f"tell {case.site(worker)} to stop before the main program ends, or start it with "
-            "daemon=True. An atexit handler is too late: those run after this wait.",
+            Fix(
+                "tell {worker} to stop before the main program ends, or start it with "
+                "daemon=True. An atexit handler is too late: those run after this wait.",
+                worker=case.site(worker),
+            ),
             editing=worker,
         )
     return Claim(
         f"{stage} {case.may('waits')}{where} for {case.who(worker)}, which {case.doing(worker)} in "
         f"{case.site(worker)} and has not been woken to stop.",
-        f"tell {case.site(worker)} to stop, and wake it, before "
-        f"{case.site(leaver) if where else 'the program'} {'waits for it' if where else 'exits'}.",
+        Fix(
+            "tell {worker} to stop, and wake it, before {leaver} waits for it.",
+            worker=case.site(worker),
+            leaver=case.site(leaver) if where else "the program's exit",
+        ),
         editing=worker,
     )
 

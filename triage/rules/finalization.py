@@ -11,8 +11,9 @@ outlive it.
 
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
-from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
+from triage.explain.places import Place
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -56,9 +57,9 @@ SCOPE: Examples = {
 }
 
 
-_JOIN_EARLY = (
-    "keep the handles of the threads that call into Python, and stop and join them from an atexit "
-    "callback, with the GIL released."
+_JOIN_EARLY = Fix(
+    "keep the handles of the threads that call into Python, and stop and join "
+    "them from an atexit callback, with the GIL released."
 )
 
 
@@ -119,31 +120,34 @@ def _crash(case: Case) -> Claim | None:
     takes_gil = next((i for i, m in enumerate(stack.meanings) if m.waits == "gil"), None)
     state = stack.find("thread-state", start=crash.frame)
     if stack.has("forced-exit") and stack.interpreted:
-        site = _caller(actor, stack.find("forced-exit"))
+        site = _caller(case, stack.find("forced-exit"))
         summary = (
             f"{who} asked for the GIL during shutdown and was made to exit through {site}, which "
             "aborts."
         )
         return Claim(summary, _JOIN_EARLY)
     if closing and takes_gil is not None:
-        site = _caller(actor, takes_gil)
+        site = _caller(case, takes_gil)
         summary = (
             f"{who} takes the GIL in {site} with a thread state that interpreter shutdown has "
             "freed."
         )
         return Claim(summary, _leak_it(site), LEAK)
     if state is not None and not any(crash.frame <= index < state for index in stack.own):
-        site = _caller(actor, state)
+        site = _caller(case, state)
         summary = f"{who} dies in {site} on a Python thread state that was already deleted."
         if closing:
             return Claim(summary, _leak_it(site), LEAK)
         return Claim(
             summary,
-            f"end the GIL's scope in {site} before anything else deletes its thread state.",
+            Fix(
+                "end the GIL's scope in {site} before anything else deletes its thread state.",
+                site=site,
+            ),
             SCOPE,
         )
     if stack.has("exiting") and stack.is_a(crash.frame, "interpreter"):
-        site = _caller(actor, crash.frame)
+        site = _caller(case, crash.frame)
         return Claim(
             f"{who} calls into Python from {site} after the interpreter has shut down.",
             _leak_it(site),
@@ -160,14 +164,16 @@ def _is_shutting_down(case: Case, actor: Actor) -> bool:
     return actor.stack.has("exiting") and any(other.stack.interpreted for other in others)
 
 
-def _leak_it(site: str) -> str:
-    return f"in {site}, check Py_IsInitialized() first, and leak the object if Python is gone."
-
-
-def _caller(actor: Actor, index: int | None) -> str:
-    return phrases.function(
-        actor, next((own for own in actor.stack.own if own > (index or 0)), None)
+def _leak_it(site: Place) -> Fix:
+    return Fix(
+        "in {site}, check Py_IsInitialized() first, and leak the object if Python is gone.",
+        site=site,
     )
+
+
+def _caller(case: Case, index: int | None) -> Place:
+    callers = (own for own in case.first.stack.own if own > (index or 0))
+    return case.place(case.first, next(callers, None))
 
 
 RULE = Rule("finalization", __doc__, EXAMPLES, explain, (*KNOTS, "crash"))

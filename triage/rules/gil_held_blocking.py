@@ -9,6 +9,8 @@ Release the GIL around the call.
 
 from triage.explain.case import Case
 from triage.explain.examples import RELEASE_THE_GIL
+from triage.explain.fix import Fix
+from triage.explain.gil import in_binding, releasing_the_gil
 from triage.explain.rule import Claim, Rule
 from triage.names import counted
 
@@ -17,17 +19,15 @@ def explain(case: Case) -> Claim:
     if not case.actors:
         return Claim(
             "the log reports a blocking operation that was started with the GIL held.",
-            "release the GIL before the call that raised this assertion.",
+            Fix("release the GIL before the call that raised this assertion."),
             evidence=[f"Read: the log says “{case.messages('gil-assertion')[0]}”"],
         )
     hits = case.first.thread.hits
     subject = "native code" if hits else case.who()
     held = "with the GIL held" if case.sure else "and may hold the GIL"
-    return Claim(
-        f"{subject} {case.doing()} in {case.site()} {held}"
-        + (f" ({counted(hits, 'time')})." if hits else "."),
-        f"release the GIL around that call in {case.site()}.",
-    )
+    times = f" ({counted(hits, 'time')})" if hits else ""
+    summary = f"{subject} {case.doing()} in {in_binding(case, case.first)} {held}{times}."
+    return releasing_the_gil(case, case.first, summary, "around that call")
 
 
 RULE = Rule("gil-held-blocking", __doc__, RELEASE_THE_GIL, explain, ("gil-held",))

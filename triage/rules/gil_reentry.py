@@ -8,6 +8,7 @@ Use `PyGILState_Ensure`, which nests, or skip the call when the GIL is held.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -24,8 +25,11 @@ def explain(case: Case) -> Claim | None:
         return None
     return Claim(
         f"{case.who()} asks for the GIL in {case.site()} while it {case.may('holds')} it already.",
-        f"in {case.site()}, take the GIL with PyGILState_Ensure, or not at all when Python is the "
-        "caller.",
+        Fix(
+            "in {site}, take the GIL with PyGILState_Ensure, or not at all when Python is "
+            "the caller.",
+            site=case.site(),
+        ),
     )
 
 

@@ -7,7 +7,9 @@ Let one owner, outside the ring, join them all.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
+from triage.names import listed
 
 EXAMPLES: Examples = {
     "C++": """
@@ -34,8 +36,11 @@ def explain(case: Case) -> Claim | None:
     if case.self_held:
         what = f"{case.who()} {case.may('joins')} itself"
     return Claim(
-        f"{what}, in {case.sites()}.",
-        f"take the joins out of {case.sites()}, and have one owner join these threads.",
+        f"{what}, in {listed(case.sites())}.",
+        Fix(
+            "take the joins out of {sites}, and have one owner join these threads.",
+            sites=case.sites(),
+        ),
     )
 
 

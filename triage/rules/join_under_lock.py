@@ -8,6 +8,7 @@ Unlock before waiting.
 
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.lock_fixes import for_wait_under_lock
 from triage.explain.rule import Claim, Rule
 from triage.model.kinds import LOCKS
 
@@ -33,13 +34,12 @@ def explain(case: Case) -> Claim | None:
         holder = case.holder_for(waiter)
         if waiter.kind in LOCKS and holder.kind in _WAITS_FOR_A_THREAD:
             lock = case.wanted(waiter)
-            return Claim(
+            summary = (
                 f"{case.who(holder)} {case.may('holds')} {lock} while it {case.doing(holder)} in "
                 f"{case.site(holder)}, and {case.who(waiter)} needs that lock in "
-                f"{case.site(waiter)}.",
-                f"in {case.taker(case.hold_on(waiter))}, release {lock} before the wait.",
-                editing=holder,
+                f"{case.site(waiter)}."
             )
+            return for_wait_under_lock(case, waiter, summary, WAIT_OUTSIDE_THE_LOCK)
     return None
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from triage.analysis.lock_uses import leak_of
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.fix import Fix
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed, place
@@ -27,22 +28,35 @@ CLOSE_GENERATOR: Examples = {
 def _unheld(case: Case) -> Claim | None:
     """A Python lock that is locked, though no thread or task is inside code that holds it."""
     awaited = case.first.awaited
-    if not awaited or case.kinds != {"python-lock"} or awaited.is_multiprocessing or case.deaths:
+    if (
+        not awaited
+        or case.at_free_lock
+        or case.kinds != {"python-lock"}
+        or awaited.is_multiprocessing
+        or case.deaths
+    ):
         return None
     if awaited.signallers == ():  # no code calls `release`
         return Claim(
             f"{case.wait(case.first)}, which is locked although no thread or task is in code that "
             "holds it: a generator that was left suspended inside `with` may have it, or a call of "
             "acquire that nothing releases.",
-            f"close each generator that takes {case.wanted()} when its loop ends early, or have it "
-            "yield outside the lock; and pair each acquire with a release.",
+            Fix(
+                "close each generator that takes {lock} when its loop ends early, or have it "
+                "yield outside the lock; and pair each acquire with a release.",
+                lock=case.wanted(),
+            ),
             CLOSE_GENERATOR,
         )
     takers = listed(awaited.signallers or ()) or "each function that takes it"
     return Claim(
         f"{case.wait(case.first)}, which is locked although no thread or task is in code that "
         f"holds it: an early return or an exception {case.may('has')} skipped its release.",
-        f"in {takers}, take {case.wanted()} by `with`, so that every path releases it.",
+        Fix(
+            "in {takers}, take {lock} by `with`, so that every path releases it.",
+            takers=takers,
+            lock=case.wanted(),
+        ),
     )
 
 
@@ -56,12 +70,21 @@ def explain(case: Case) -> Claim | None:
         return None
     owner, waiter = hold.actor, hold.resource.first
     lock = case.wanted(waiter)
-    culprit = f"code that {case.site(owner)} runs" if owner.stack.own else "pool's tasks"
-    fix = f"unlock {lock} on every path in the {culprit}, before it waits again."
+    fix = Fix("unlock {lock} on every path in the pool's tasks.", lock=lock)
+    if owner.stack.own:
+        fix = Fix(
+            "unlock {lock} on every path in the code that {owner} runs, before it waits again.",
+            lock=lock,
+            owner=case.site(owner),
+        )
     evidence = []
     if leak := leak_of(waiter):
         line = place(replace(waiter.frames[leak.frame], line=leak.line))
-        fix = f"unlock {lock} before the exit at {line}, or hold it with a guard."
+        fix = Fix(
+            "unlock {lock} before the exit at {line}, or hold it with a guard.",
+            lock=lock,
+            line=line,
+        )
         evidence = [f"Inferred: {line} leaves with it locked: `{leak.source}`"]
     return Claim(
         f"{case.crowd('wait', waiter)} in {case.site(waiter)} for {lock}. Its owner, "

@@ -8,6 +8,7 @@ Do not wait for threads or take shared locks in such code. Export an init functi
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -33,12 +34,24 @@ def explain(case: Case) -> Claim | None:
     elif len(case.actors) > 1:
         other = case.holder_for(holder)
         need = f"{case.who(other)} may need in {case.site(other)}"
-    return Claim(
-        f"{case.at(holder)} while it {case.may('holds')} {lock}, which {need}.",
-        f"move the wait in {case.site(holder)} out of the library's constructor, destructor or "
-        "callback.",
-        editing=holder,
+    summary = f"{case.at(holder)} while it {case.may('holds')} {lock}, which {need}."
+    site = case.site(holder)
+    if holder.kind == "gil" and not holder.stack.has("loading"):
+        fix = Fix(
+            "in {site}, give the loader no callback that needs the GIL: collect the results in "
+            "native code, or read /proc/self/maps.",
+            site=site,
+        )
+        meanwhile = Fix(
+            "make the call in {user} before other threads import anything.",
+            user=case.users_call(holder),
+        )
+        return Claim(summary, fix.blaming(site, meanwhile), "")
+    fix = Fix(
+        "move the wait in {site} out of the library's constructor, destructor or callback.",
+        site=site,
     )
+    return Claim(summary, fix, editing=holder)
 
 
 RULE = Rule("loader-lock", __doc__, EXAMPLES, explain, KNOTS)

@@ -6,6 +6,7 @@ Give the locks one order, or take them together.
 """
 
 from triage.explain.case import Case
+from triage.explain.lock_fixes import for_lock_order
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed
@@ -33,17 +34,11 @@ def explain(case: Case) -> Claim | None:
     is_one_lock = len(case.outcome.resources) == 1 and case.outcome.resources[0].address
     if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS:
         return None
-    takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:50]))))
-    summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants."
-    calls = [case.callee(hold) for hold in case.clues[:50]]
-    if takers == case.sites() or not all(calls):
-        return Claim(summary, f"take these locks in one order in {takers}, or take them together.")
-    return Claim(
-        f"{summary.removesuffix('.')}, taken in {takers}.",
-        f"in {case.taker(case.clues[0])}, release the lock before calling {calls[0]}, or take "
-        "both locks together.",
-        editing=case.clues[0].actor,
-    )
+    summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants"
+    takers = case.takers()
+    if set(takers) != set(case.sites()) and all(taker.is_known for taker in takers):
+        summary += f", taken in {listed(takers)}"
+    return for_lock_order(case, f"{summary}.", EXAMPLES)
 
 
 RULE = Rule("lock-order", __doc__, EXAMPLES, explain)

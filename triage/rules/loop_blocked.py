@@ -9,6 +9,7 @@ Never block in a callback: await the result, or go on in another callback.
 
 from triage.analysis.actors import Actor
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -31,8 +32,8 @@ EXAMPLES: Examples = {
 
 ASYNC_LOCK: Examples = {
     "Python": """
-        lock = asyncio.Lock()   # in place of threading.Lock
-        async with lock:
+        ${lock:lock} = asyncio.Lock()   # in place of threading.Lock
+        async with ${lock:lock}:
             await refresh()
     """,
 }
@@ -60,16 +61,27 @@ def _of_asyncio(case: Case, loop: Actor) -> Claim:
         return Claim(
             f"{blocks} on {lock}, which {case.who(holder)} {case.may('holds')} over an await in "
             f"{taker}.",
-            f"make {lock} an asyncio.Lock, or release it in {taker} before the await.",
+            Fix(
+                "make {lock} a lock that is awaited, such as asyncio.Lock; or release it in "
+                "{taker} before the await.",
+                lock=lock,
+                taker=taker,
+            ).blaming(taker, Fix("let one task get through that call before the others start.")),
             ASYNC_LOCK,
         )
     need = f"{case.who(others[0])} in {case.site(others[0])}" if others else "that loop"
     summary = f"{blocks}: it {case.doing(loop)}, which {case.may('needs')} {need} to run."
     if loop.awaited and loop.awaited.type == "Future":
-        return Claim(summary, f"in {site}, await the result, and make its callers await too.")
+        return Claim(
+            summary, Fix("in {site}, await the result, and make its callers await too.", site=site)
+        )
     if loop.stack.call.kind == "sleep":
-        return Claim(summary, f"in {site}, await asyncio.sleep in place of time.sleep.", POLL)
-    fix = f"run the blocking call in {site} with asyncio.to_thread, or await an async one."
+        return Claim(
+            summary, Fix("in {site}, await asyncio.sleep in place of time.sleep.", site=site), POLL
+        )
+    fix = Fix(
+        "run the blocking call in {site} with asyncio.to_thread, or await an async one.", site=site
+    )
     return Claim(summary, fix, IN_A_THREAD)
 
 
@@ -99,7 +111,10 @@ def explain(case: Case) -> Claim | None:
         return None
     return Claim(
         summary,
-        f"do not block in {case.site(loop)}: return to the loop, and go on when the answer comes.",
+        Fix(
+            "do not block in {loop}: return to the loop, and go on when the answer comes.",
+            loop=case.site(loop),
+        ),
         editing=loop,
     )
 

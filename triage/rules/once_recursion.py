@@ -6,6 +6,7 @@ Have the callback use inner functions that skip the once.
 """
 
 from triage.explain.case import Case, path_back_in
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -36,7 +37,7 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.site()} {case.may('is')} re-entered{path_back_in(hold)} from its own once "
         "callback, and waits for it to finish.",
-        f"have the callback use a version of {case.site()} that skips the once.",
+        Fix("have the callback use a version of {site} that skips the once.", site=case.site()),
     )
 
 

@@ -8,6 +8,7 @@ Drain every pipe before waiting, and close the ends that you do not use.
 
 from triage.explain.case import Case
 from triage.explain.examples import CLOSE_OURS, READ_BOTH
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -63,35 +64,56 @@ def explain(case: Case) -> Claim | None:
     if feeder and (joiner := case.waiter_of("child")):
         return Claim(
             f"{case.at(joiner)}, which cannot end until its full pipe has been read.",
-            f"in {case.site(joiner)}, get everything that the child sends before joining it.",
+            Fix(
+                "in {joiner}, get everything that the child sends before joining it.",
+                joiner=case.site(joiner),
+            ),
             DRAIN_FIRST,
             joiner,
         )
     if case.self_held and case.first.awaited and case.first.awaited.type == "multiprocessing.Pipe":
         return Claim(
             f"{case.at()}, and only its own process {case.may('has')} the other end open.",
-            f"close this process's copy of the child's end before {case.site()} reads.",
+            Fix(
+                "close this process's copy of the child's end before {site} reads.",
+                site=case.site(),
+            ),
             CLOSE_OURS,
         )
     are_queues = all(a.awaited and a.awaited.is_queue for a in queues)
     if queues and not feeder and (are_queues or case.signalled):
         return None  # nothing is wrong with the pipe, but with who feeds it
     summary = f"the ends of a pipe {case.may('wait')} for each other: {case.cycle()}."
+    if case.waiter_of("pipe-write") and (reader := case.waiter_of(*LOCKS)):
+        taker = case.taker(case.hold_on(reader))
+        fix = Fix(
+            "have {reader} drain the pipe without {lock}; or in {taker}, write after releasing it.",
+            reader=case.site(reader),
+            lock=case.wanted(reader),
+            taker=taker,
+        )
+        return Claim(summary, fix.blaming(taker) if case.site(reader).library else fix, "")
     if writer := case.waiter_of("pipe-write"):
         peers = (clue.actor for clue in case.graph.best[case.graph.waits[writer]] if clue.actor)
         other = max(peers, key=lambda actor: bool(actor.stack.work), default=writer)
         if other.kind == "child" and other.stack.python:  # asyncio's watcher also waits for it
             summary = f"{case.at(other)}, which cannot end until its full pipe has been read."
-        fix = (
-            f"read the pipe to its end before {case.site(other)} blocks, or read it on another "
-            "thread."
+        fix = Fix(
+            "read the pipe to its end before {other} blocks, or read it on another thread.",
+            other=case.site(other),
         )
         return Claim(summary, fix, IN_A_LOOP if other.thread.task else None, other)
     if sum(actor.kind == "pipe-read" for actor in case.actors) > 1:
-        fix = f"have one side write and flush before it reads, or close its end, in {case.sites()}."
+        fix = Fix(
+            "have one side write and flush before it reads, or close its end, in {sites}.",
+            sites=case.sites(),
+        )
         return Claim(summary, fix, WRITE_FIRST)
     if (reader := case.waiter_of("pipe-read")) and case.kinds.isdisjoint(LOCKS):
-        fix = f"flush and close every write end of the pipe before {case.site(reader)} reads it."
+        fix = Fix(
+            "flush and close every write end of the pipe before {reader} reads it.",
+            reader=case.site(reader),
+        )
         return Claim(summary, fix, CLOSE, reader)
     return None
 

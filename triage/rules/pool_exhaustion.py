@@ -8,8 +8,8 @@ Take one and pass it down, and give it back on every path.
 """
 
 from triage.analysis.actors import Actor
-from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -47,20 +47,26 @@ def _of_object(case: Case, waiter: Actor) -> Claim:
         return Claim(
             f"{case.wait(waiter)}, and all of them {case.may('are')} held in {taker}, which waits "
             "for that.",
-            f"take one for the whole of {taker} and pass it down, or give it back before the wait.",
+            Fix(
+                "take one for the whole of {taker} and pass it down, or give it back before "
+                "the wait.",
+                taker=taker,
+            ),
         )
     return Claim(
         f"{case.wait(waiter)}, and all of them {case.may('are')} leaked, or held by a caller that "
         "wants a second.",
-        f"give back each one that {case.site(waiter)} takes, on every path, and hold only one at "
-        "a time.",
-        GIVE_BACK,
+        Fix(
+            "give back each one that {waiter} takes, on every path, and hold only one at a time.",
+            waiter=case.site(waiter),
+        ),
+        "" if waiter.stack.statement.action == "with" else GIVE_BACK,
     )
 
 
 def explain(case: Case) -> Claim | None:
     if (waiter := case.signalled) and waiter.kind in ("permit", "semaphore"):
-        return _of_object(case, waiter)
+        return None if case.at_free_lock else _of_object(case, waiter)
     if case.outcome.shape == "orphan":
         return None
     if not case.with_relation("permit") or not case.kinds <= {"permit", "semaphore"}:
@@ -69,8 +75,11 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.crowd('wait')} in {case.site()} for a permit, and every permit {case.may('is')} "
         "leaked, or held by a thread that waits for another.",
-        f"take one permit for the whole of {phrases.function(case.first, caller)} and pass it "
-        "down, and give it back on every path.",
+        Fix(
+            "take one permit for the whole of {caller} and pass it down, and give it back "
+            "on every path.",
+            caller=case.place(case.first, caller or case.first.stack.place),
+        ),
     )
 
 

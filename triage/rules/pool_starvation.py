@@ -7,6 +7,7 @@ Do not wait inside a task: chain the work, run it inline, or give it a pool of i
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import TRAITS
 from triage.names import counted
@@ -24,7 +25,7 @@ EXAMPLES: Examples = {
         let page = fetch(url).await;   // not spawned and then waited for by blocking
     """,
     "Python": """
-        def parent():
+        def ${site:parent}():
             return [child(x) for x in items]   # inline, not pool.submit(child, x).result()
     """,
 }
@@ -34,14 +35,18 @@ def explain(case: Case) -> Claim | None:
     workers = list(dict.fromkeys(w for c in case.with_relation("pool") for w in c.resource.waiters))
     if case.objects:  # the pool was read, so its workers are known
         workers = list(dict.fromkeys(c.actor for c in case.with_relation("pool") if c.actor))
-    if not workers or not all(TRAITS[kind].signalled for kind in case.kinds):
+    if not workers or not all(TRAITS[kind].signalled or kind == "task" for kind in case.kinds):
         return None
     site = case.site(workers[0])
     return Claim(
         f"the pool's {counted(len(workers), 'worker')} {'all wait' if workers[1:] else 'waits'} "
         f"in {site} for work that "
         f"{'only this pool can run' if case.sure else 'may be queued on this same pool'}.",
-        f"do not wait in {site}: run the subtask inline, or on another pool.",
+        Fix(
+            "in {site}, do not wait for work on the same pool: have the waiting thread run that "
+            "work itself, or use another pool.",
+            site=site,
+        ),
         editing=workers[0],
     )
 

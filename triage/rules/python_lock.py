@@ -10,14 +10,14 @@ see half-updated state.
 """
 
 from triage.analysis.clues.clue import Clue
-from triage.explain import phrases
+from triage.explain import parts
 from triage.explain.case import Case, path_back_in
-from triage.explain.examples import UNLOCK_ON_EVERY_PATH, WAIT_OUTSIDE_THE_LOCK
+from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.fix import Fix
+from triage.explain.lock_fixes import for_lock_order, for_reentry, for_wait_under_lock
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
-from triage.names import listed
 
-_MOST_TAKERS = 50
 EXAMPLES: Examples = {
     "Python": """
         with seats_lock, payments_lock:   # this order everywhere
@@ -26,20 +26,25 @@ EXAMPLES: Examples = {
 }
 INNER: Examples = {
     "Python": """
-        with self.lock:
-            self._count_locked()   # the body of count(), without its lock
+        with ${lock:self.lock}:
+            ${site:count}_locked(...)   # the body of ${site:count}(), without its lock
+    """,
+}
+REENTRANT: Examples = {
+    "Python": """
+        ${lock:self.lock} = threading.RLock()   # in place of threading.Lock()
     """,
 }
 QUEUE: Examples = {
     "Python": """
-        def __del__(self):
+        def ${finaliser:__del__}(self):
             released.put(self.key)   # a queue.SimpleQueue, which is safe to re-enter
     """,
 }
 
 
 def explain(case: Case) -> Claim | None:
-    if "python-lock" not in case.kinds:
+    if "python-lock" not in case.kinds or case.at_free_lock:
         return None
     if case.self_held:
         return _retaken(case, case.self_held)
@@ -48,31 +53,41 @@ def explain(case: Case) -> Claim | None:
     if joins or (across_processes and case.kinds <= LOCKS):
         return None  # join-under-lock and lock-order say more
     summary = f"{case.cycle()}: each {case.may('holds')} what another needs."
-    if blocked := next((actor for actor in case.actors if actor.kind not in LOCKS), None):
-        fix = f"release the lock before the wait in {case.site(blocked)}."
-        return Claim(summary, fix, WAIT_OUTSIDE_THE_LOCK, blocked)
-    takers = listed(list(dict.fromkeys(map(case.taker, case.clues[:_MOST_TAKERS]))))
-    return Claim(summary, f"take the locks in one order in {takers or case.sites()}.")
+    for waiter in (actor for actor in case.actors if actor.kind in LOCKS):
+        if case.holder_for(waiter).kind not in LOCKS:
+            return for_wait_under_lock(case, waiter, summary, WAIT_OUTSIDE_THE_LOCK)
+    return for_lock_order(case, summary, EXAMPLES)
 
 
 def _retaken(case: Case, hold: Clue) -> Claim:
-    actor, site = case.first, case.site()
-    summary = (
-        f"{case.who()} waits in {phrases.located(actor)}{path_back_in(hold)} for {case.wanted()}, "
-        f"which it {case.may('holds')} already."
-    )
-    if actor.stack.find("callback", end=hold.frame) is not None:
-        return Claim(
-            summary, f"take no lock in a finaliser or callback: have {site} queue its work.", QUEUE
+    actor, taker, lock = case.first, case.taker(hold), case.wanted()
+    callback = actor.stack.find("callback", end=hold.frame)
+    finaliser = None if callback is None else parts.called_by(actor, callback)
+    if finaliser is None:
+        summary = (
+            f"{case.who()} waits in {case.located()}{path_back_in(hold)} for {lock}, which it "
+            f"{case.may('holds')} already."
         )
-    if case.taker(hold) == site:
-        fix = f"release {case.wanted()} on every path before {site} takes it again."
-        return Claim(summary, fix, UNLOCK_ON_EVERY_PATH)
-    return Claim(
-        summary,
-        f"in {case.taker(hold)}, call a version of {site} that does not lock, or release it first.",
-        INNER,
+        return for_reentry(case, hold, summary, INNER)
+    place = case.place(actor, finaliser)
+    through = "" if place == case.site() else f" in {case.site()}"
+    summary = (
+        f"the finaliser {place} waits{through} for {lock}, which its own thread {case.may('holds')}"
     )
+    summary += "." if hold.frame is None else f" in {taker}."
+    fix = Fix(
+        "make {lock} an RLock, since a finaliser can run between any two bytecodes; or have "
+        "{finaliser} only queue its work.",
+        lock=lock,
+        finaliser=place,
+    )
+    if place.library is None:  # the lock may not be the user's to change
+        queueing = Fix("have {finaliser} take no lock, and only queue its work.", finaliser=place)
+        return Claim(summary, queueing if taker.library else fix, QUEUE)
+    meanwhile = Fix(
+        "close such objects yourself, so that {finaliser} has nothing left to do.", finaliser=place
+    )
+    return Claim(summary, fix.blaming(place, meanwhile), REENTRANT)
 
 
 RULE = Rule("python-lock", __doc__, EXAMPLES, explain)

@@ -8,6 +8,7 @@ Leave one queue of the ring unbounded, or have one stage keep what does not fit.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import JOINS
 
@@ -46,14 +47,17 @@ def _of_objects(case: Case) -> Claim | None:
         return Claim(
             f"{case.cycle()}: each {served.format(case.may('is'))} only by a stage that is itself "
             "blocked.",
-            f"make the put in {case.site(case.waiter_of('room'))} never block: leave that queue "
-            "unbounded, or drain it while the items are fed in.",
+            Fix(
+                "make the put in {site} never block: leave that queue unbounded, or drain it "
+                "while the items are fed in.",
+                site=case.site(case.waiter_of("room")),
+            ),
         )
     if needed.count("put") < 2 or case.signalled:
         return None
     return Claim(
         f"{case.cycle()}: each empty queue {case.may('is')} fed only by a stage that waits too.",
-        f"have one of {case.sites()} put before it gets, on every path.",
+        Fix("have one of {sites} put before it gets, on every path.", sites=case.sites()),
         ONE_SIDE,
     )
 
@@ -66,8 +70,11 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.cycle()}: each queue {case.may('is')} drained only by a stage that is itself "
         "blocked.",
-        f"make one of the puts in {case.sites()} never block: leave that queue unbounded, or keep "
-        "what does not fit.",
+        Fix(
+            "make one of the puts in {sites} never block: leave that queue unbounded, or "
+            "keep what does not fit.",
+            sites=case.sites(),
+        ),
     )
 
 

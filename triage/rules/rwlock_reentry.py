@@ -6,7 +6,10 @@ preferred, it queues behind a writer that waits for the first.
 Release the read lock before taking the write lock, then check the condition again.
 """
 
+from dataclasses import replace
+
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -40,11 +43,14 @@ def explain(case: Case) -> Claim | None:
     if not case.kinds <= _SIDES or not (case.self_held or _may_be_one_rwlock(case)):
         return None
     actor = case.waiter_of("read-lock") or case.first
-    outer = case.taker(case.self_held) if case.self_held else f"a caller of {case.site(actor)}"
+    site = case.site(actor)
+    outer = (
+        case.taker(case.self_held) if case.self_held else replace(site, words=f"a caller of {site}")
+    )
     return Claim(
         f"{case.who(actor)} asks in {case.site(actor)} to {actor.kind} {case.wanted(actor)}, "
         f"which it {case.may('holds')} from {outer}.",
-        f"release it in {outer} before {case.site(actor)} takes it.",
+        Fix("release it in {outer} before {actor} takes it.", outer=outer, actor=case.site(actor)),
         editing=actor,
     )
 

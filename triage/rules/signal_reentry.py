@@ -10,6 +10,7 @@ elsewhere.
 
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -32,14 +33,17 @@ def explain(case: Case) -> Claim | None:
         return None
     if hold.frame is not None and hold.frame < signal:
         return None  # the handler took the lock itself
-    handler = phrases.function(actor, actor.stack.own_inside(signal))
+    handler = case.place(actor, actor.stack.own_inside(signal))
     beneath = [index for index in actor.stack.own if index > signal]
     taken = hold.frame if hold.frame in beneath else next(iter(beneath), None)
     interrupted = "" if taken is None else f" in {phrases.function(actor, taken)}"
     return Claim(
         f"the signal handler {handler} waits for {case.wanted()}, which {case.who()} "
         f"{case.may('held')}{interrupted} when the signal came.",
-        f"make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock.",
+        Fix(
+            "make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock.",
+            handler=handler,
+        ),
     )
 
 

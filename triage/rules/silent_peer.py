@@ -9,6 +9,7 @@ Look at the peer, and give the call a timeout.
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import READ_BOTH
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -37,32 +38,43 @@ def explain(case: Case) -> Claim:
     peer = reading.endpoint if reading else None
     if actor.kind == "fifo-open":
         return Claim(
-            f"{case.crowd('wait')} in {phrases.located(actor)} to open {peer or 'a FIFO'}, whose "
+            f"{case.crowd('wait')} in {case.located(actor)} to open {peer or 'a FIFO'}, whose "
             "other end nobody has opened.",
-            f"have the other side open that FIFO; if {case.site()} opens two, both sides must "
-            "open them in one order.",
+            Fix(
+                "have the other side open that FIFO; if {site} opens two, both sides must "
+                "open them in one order.",
+                site=case.site(),
+            ),
             ONE_ORDER,
         )
     if reading and reading.peers:
         process = "process " + " or ".join(str(pid) for pid in reading.peers[:3])
         peer = f"{peer}, in {process}," if peer else process
-    summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {phrases.located(actor)}"
+    summary = f"{case.crowd('wait')} for {phrases.noun(actor)} in {case.located(actor)}"
     if reading and not reading.accepted:
         summary += ", on a connection that was not accepted"
     if actor.kind == "pipe-write":
         reader = peer or "the other end"
         return Claim(
             f"{summary}; {reader} is not reading it.",
-            f"have {reader} read this pipe while it waits for anything else, such as another "
-            "pipe or this process's end.",
+            Fix(
+                "have {reader} read this pipe while it waits for anything else, such as "
+                "another pipe or this process's end.",
+                reader=reader,
+            ),
             READ_BOTH,
         )
     silence = f"has been silent for {duration}" if duration else "may have stopped answering"
-    return Claim(
-        f"{summary}; {peer or 'the other end'} {silence}.",
-        f"find out why {peer or 'the other end'} does not answer, and give the call in "
-        f"{case.site()} a timeout.",
+    peer = peer or "the other end"
+    summary = f"{summary}; {peer} {silence}."
+    if case.has_timeout(actor):
+        return Claim(summary, Fix("find out why {peer} does not answer.", peer=peer), "")
+    fix = Fix(
+        "find out why {peer} does not answer, and give the call in {site} a timeout.",
+        peer=peer,
+        site=case.users_call(),
     )
+    return Claim(summary, fix)
 
 
 RULE = Rule("silent-peer", __doc__, EXAMPLES, explain, ("silence",))

@@ -8,6 +8,7 @@ Agree on who speaks first, read while you write, and call your own code directly
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS, SOCKETS
 
@@ -66,18 +67,23 @@ def explain(case: Case) -> Claim | None:
         return Claim(
             f"{case.crowd('wait', waiter)} in {case.site(waiter)} for {end}, a server that "
             f"{case.may('is')} too busy with this very call to accept it.",
-            f"in {case.site(waiter)}, call the server's code directly, or serve on more threads.",
+            Fix(
+                "in {waiter}, call the server's code directly, or serve on more threads.",
+                waiter=case.site(waiter),
+            ),
             DIRECTLY,
             waiter,
         )
     summary = f"the ends of {end} {case.may('wait')} for each other: {case.cycle()}."
     if case.waiter_of("socket-write"):
-        fix = (
-            f"read on another thread during the writes in {case.sites()}, or send in smaller turns."
+        fix = Fix(
+            "read on another thread during the writes in {sites}, or send in smaller turns.",
+            sites=case.sites(),
         )
         return Claim(summary, fix, READ_MEANWHILE)
-    fix = (
-        f"have exactly one end send its whole message before it gets to the read in {case.sites()}."
+    fix = Fix(
+        "have exactly one end send its whole message before it gets to the read in {sites}.",
+        sites=case.sites(),
     )
     return Claim(summary, fix)
 

@@ -9,6 +9,7 @@ reference out of one.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -48,13 +49,22 @@ def explain(case: Case) -> Claim | None:
         f"{case.doing(builder)}."
     )
     if "gil" in case.kinds:
-        fix = f"in {site}, release the GIL before the guard, as gil_safe_call_once_and_store does."
+        fix = Fix(
+            "in {site}, release the GIL before the guard, as gil_safe_call_once_and_store does.",
+            site=site,
+        )
         return Claim(summary, fix, WITH_GIL)
     if case.kinds <= {"guard", "once"}:  # on one thread, the same calls would recurse
         other = case.site(builder)
-        fix = f"keep the initialiser of {site} from calling {other}, and link them afterwards."
+        fix = Fix(
+            "keep the initialiser of {site} from calling {other}, and link them afterwards.",
+            site=site,
+            other=other,
+        )
         return Claim(summary, fix, editing=waiter)
-    fix = f"call {site} once before threads start, or keep its initialiser from waiting."
+    fix = Fix(
+        "call {site} once before threads start, or keep its initialiser from waiting.", site=site
+    )
     return Claim(summary, fix, EARLY, waiter)
 
 

@@ -10,6 +10,8 @@ Give the initialiser the half-built object, or move its work to a second step.
 
 from triage.analysis.outcomes.crashes import Crash
 from triage.explain.case import Case, path_back_in
+from triage.explain.fix import Fix
+from triage.explain.places import Place
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -42,7 +44,7 @@ def explain(case: Case) -> Claim | None:
 def _abort(case: Case, crash: Crash) -> Claim | None:
     if crash.reentered_static is None:
         return None
-    name, said = case.first.name_at(crash.reentered_static), case.messages("recursive-init")
+    name, said = case.place(case.first, crash.reentered_static), case.messages("recursive-init")
     return Claim(
         f"{name} was re-entered while it initialised its static, and the C++ runtime aborted.",
         _fix(name),
@@ -50,10 +52,11 @@ def _abort(case: Case, crash: Crash) -> Claim | None:
     )
 
 
-def _fix(site: str) -> str:
-    return (
-        f"do not call {site} from its own initialiser: pass the object down, or do that work in a "
-        "second step after it is built."
+def _fix(site: Place) -> Fix:
+    return Fix(
+        "do not call {site} from its own initialiser: pass the object down, or do "
+        "that work in a second step after it is built.",
+        site=site,
     )
 
 

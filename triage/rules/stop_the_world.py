@@ -8,6 +8,7 @@ Detach around blocking calls, just as you would release the GIL, or use `PyMutex
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
@@ -29,8 +30,12 @@ def explain(case: Case) -> Claim | None:
     return Claim(
         f"{case.who(stopper)} stops the world, but {case.at(blocked)} and "
         f"{'has not' if case.sure else 'may not have'} detached, so it never pauses.",
-        f"detach around the blocking call in {case.site(blocked)}, once on every path: if some "
-        "path detaches there already, make that unconditional, since detaching twice crashes.",
+        Fix(
+            "detach around the blocking call in {blocked}, once on every path: if some "
+            "path detaches there already, make that unconditional, since detaching twice "
+            "crashes.",
+            blocked=case.site(blocked),
+        ),
         editing=blocked,
     )
 

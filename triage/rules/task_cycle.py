@@ -9,6 +9,8 @@ compute the shared part first and pass it to both.
 """
 
 from triage.explain.case import Case, path_back_in
+from triage.explain.fix import Fix
+from triage.explain.lock_fixes import for_lock_order, for_reentry, for_wait_under_lock
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 
@@ -33,13 +35,13 @@ IN_ORDER: Examples = {
 }
 INNER: Examples = {
     "Python": """
-        async with self.lock:
-            await self._count_locked()   # the body of count(), without its lock
+        async with ${lock:self.lock}:
+            await ${site:count}_locked(...)   # the body of ${site:count}(), without its lock
     """,
 }
 OUTSIDE: Examples = {
     "Python": """
-        async with lock:
+        async with ${lock:lock}:
             update()
         await other_task   # outside the lock
     """,
@@ -51,28 +53,36 @@ def explain(case: Case) -> Claim | None:
     of_futures = case.kinds == {"future"} and all(clue.is_fact for clue in case.clues)
     joins_queue = any(a.awaited and a.awaited.ended_by == "task_done" for a in case.objects)
     is_one_signal = case.signalled and not of_futures
-    if not (has_tasks or of_futures) or is_one_signal or (joins_queue and not case.kinds & LOCKS):
+    if (
+        case.at_free_lock
+        or not (has_tasks or of_futures)
+        or is_one_signal
+        or (joins_queue and not case.kinds & LOCKS)
+    ):
         return None
     if (hold := case.self_held) and case.kinds <= LOCKS:
-        return Claim(
-            f"{case.who()} waits in {case.site()}{path_back_in(hold)} for {case.wanted()}, which "
-            f"it {case.may('holds')} already.",
-            f"in {case.taker(hold)}, await a version of {case.site()} that does not lock, or "
-            "leave the block first.",
-            INNER,
+        taken = (
+            ""
+            if hold.frame is None or case.taker(hold) == case.site()
+            else f", from {case.taker(hold)}"
         )
-    summary = f"{case.cycle()}: none {case.may('gets')} to finish."
+        summary = (
+            f"{case.who()} waits in {case.site()}{path_back_in(hold)} for {case.wanted()}, which "
+            f"it {case.may('holds')} already{taken}."
+        )
+        return for_reentry(case, hold, summary, INNER)
     if case.kinds <= LOCKS:
-        takers = " and ".join(dict.fromkeys(map(case.taker, case.clues[:3])))
         summary = f"{case.cycle()}: each {case.may('holds')} a lock that another wants."
-        return Claim(summary, f"take these locks in one order in {takers}.", IN_ORDER)
+        return for_lock_order(case, summary, IN_ORDER)
+    summary = f"{case.cycle()}: none {case.may('gets')} to finish."
     if waiter := case.waiter_of(*LOCKS):
-        hold = case.hold_on(waiter)
-        fix = f"in {case.taker(hold)}, release {case.wanted(waiter)} before the await."
-        return Claim(summary, fix, OUTSIDE)
+        return for_wait_under_lock(case, waiter, summary, OUTSIDE)
     return Claim(
         summary,
-        f"take out a wait in {case.sites()}: do what both need first, and pass it to them.",
+        Fix(
+            "take out a wait in {sites}: do what both need first, and pass it to them.",
+            sites=case.sites(),
+        ),
         EXAMPLES if has_tasks else OF_THREADS,
     )
 

@@ -11,6 +11,7 @@ from triage.analysis.actors import Actor
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.examples import UNLOCK_ON_EVERY_PATH
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
 from triage.names import listed
@@ -60,23 +61,54 @@ def explain(case: Case) -> Claim:
     if actor.kind in LOCKS or actor.kind == "gil":
         return _no_holder(case, seen)
     if actor.kind in ("unknown", "system-call", "collective", "child", "worker", "join"):
-        fix = f"capture every thread and process, to see what {case.site()} waits for."
+        fix = Fix("capture every thread and process, to see what that call waits for.")
         return Claim(f"{seen}; nothing here shows what would end that wait.", fix, CAPTURE)
-    if (awaited_actor := _likeliest_to_answer(case)) is not None:
-        who, site = case.who(awaited_actor), case.site(awaited_actor)
-        return Claim(
-            f"{seen}; {who} may be the one to end that wait, and {case.doing(awaited_actor)} in "
-            f"{phrases.located(awaited_actor)}.",
-            f"find out what keeps {site} from answering, and give the wait in {case.site()} a "
-            "timeout.",
+    if actor.stack.closer is not None and not actor.awaited:
+        return _closing(case, seen)
+    is_bounded = case.has_timeout(actor)
+    if (answerer := _likeliest_to_answer(case)) is not None:
+        summary = (
+            f"{seen}; {case.who(answerer)} may be the one to end that wait, and "
+            f"{case.doing(answerer)} in {case.located(answerer)}."
         )
-    if actor.sleeps:
-        fix = f"make sure that every path answers {case.site()}, and have it give up in the end."
-        return Claim(f"{seen}; if it then waits again, nothing is seen that would answer.", fix)
+        if is_bounded:
+            return Claim(
+                summary,
+                Fix("find out what keeps {answerer} from answering.", answerer=case.site(answerer)),
+                "",
+            )
+        fix = Fix(
+            "find out what keeps {answerer} from answering, and give the wait in {site} a timeout.",
+            answerer=case.site(answerer),
+            site=case.site(),
+        )
+        return Claim(summary, fix)
+    if actor.sleeps or is_bounded:
+        fix = Fix(
+            "make sure that every path answers {site}, and have it give up in the end.",
+            site=case.site(),
+        )
+        return Claim(f"{seen}; if it then waits again, nothing is seen that would answer.", fix, "")
+    fix = Fix(
+        "make sure that every path answers {site}, and give its wait a timeout so that a miss "
+        "shows.",
+        site=case.site(),
+    )
+    return Claim(f"{seen}; nothing is seen that would end that wait.", fix)
+
+
+def _closing(case: Case, seen: str) -> Claim:
+    closer = case.place(case.first, case.first.stack.closer)
+    fix = Fix(
+        "close or stop whatever {site} waits for before {closer} is reached, also when an error "
+        "leads there; or have {closer} do that itself.",
+        closer=closer,
+        site=case.site(),
+    )
     return Claim(
-        f"{seen}; nothing is seen that would end that wait.",
-        f"make sure that every path answers {case.site()}, and give its wait a timeout so that a "
-        "miss shows.",
+        f"{seen}, under {closer}. A close waits like this for what is still open or in use.",
+        fix,
+        "",
     )
 
 
@@ -87,7 +119,7 @@ def _likeliest_to_answer(case: Case) -> Actor | None:
 
 
 def _what_was_seen(case: Case) -> str:
-    actor, place = case.first, phrases.located(case.first)
+    actor, place = case.first, case.located(case.first)
     if actor.kind == "collective":
         what = f"in {phrases.noun(actor)}, from {place}"
     elif actor.kind == "system-call":
@@ -105,35 +137,46 @@ def _what_was_seen(case: Case) -> str:
 def _never_ends(case: Case) -> Claim:
     joiner = case.outcome.resources[0].first
     return Claim(
-        f"{case.at(joiner)}; {case.who()} {case.doing()} in {phrases.located(case.first)}, and "
+        f"{case.at(joiner)}; {case.who()} {case.doing()} in {case.located(case.first)}, and "
         "nothing is seen that would make it end.",
-        f"tell {case.site()} to stop, and wake it, before {case.site(joiner)} waits for it.",
+        Fix(
+            "tell {site} to stop, and wake it, before {joiner} waits for it.",
+            site=case.site(),
+            joiner=case.site(joiner),
+        ),
         STOPPING,
     )
 
 
 def _overlooked(case: Case) -> Claim:
     return Claim(
-        f"{case.who()} is ready to go on in {phrases.located(case.first)}, but its event loop "
+        f"{case.who()} is ready to go on in {case.located(case.first)}, but its event loop "
         "sleeps: another thread has signalled it without waking the loop.",
-        f"signal {case.site()} from other threads through loop.call_soon_threadsafe.",
+        Fix(
+            "signal {site} from other threads through loop.call_soon_threadsafe.", site=case.site()
+        ),
         FROM_A_THREAD,
     )
 
 
 def _asleep_in_stage(case: Case) -> Claim:
     actor = case.first
-    sleeps = f"{case.who()} sleeps in {phrases.located(actor)}"
+    sleeps = f"{case.who()} sleeps in {case.located(actor)}"
     if (handler := actor.stack.signal_frame) is None:
         return Claim(
             f"{sleeps}, in the middle of something that others expect it to finish.",
-            f"find what {case.site()} is polling for, and have it give up in the end.",
+            Fix(
+                "find what {site} is polling for, and have it give up in the end.", site=case.site()
+            ),
         )
     interrupted = next((index for index in actor.stack.own if index > handler), None)
     where = "" if interrupted is None else f", which interrupted {actor.name_at(interrupted)}"
     return Claim(
         f"{sleeps}, in a signal handler{where}. If the signal was a fault, it has crashed there.",
-        f"have {case.site()} return or end the process; if it handles a fault, debug that.",
+        Fix(
+            "have {site} return or end the process; if it handles a fault, debug that.",
+            site=case.site(),
+        ),
         DIE_OF_IT,
     )
 
@@ -148,9 +191,11 @@ def _no_holder(case: Case, seen: str) -> Claim:
     else:
         lack = f"{holder} is not in this dump"
     if actor.kind == "gil":
-        fix = "capture every thread, to see which one keeps the GIL."
+        fix = Fix("capture every thread, to see which one keeps the GIL.")
         return Claim(f"{seen}; {lack}.", fix, CAPTURE)
-    fix = f"find where else {case.wanted()} is taken, and release it there on every path."
+    fix = Fix(
+        "find where else {lock} is taken, and release it there on every path.", lock=case.wanted()
+    )
     return Claim(f"{seen}; {lack}.", fix, UNLOCK_ON_EVERY_PATH)
 
 

@@ -7,13 +7,14 @@ Break any one link: release what is held before waiting, or give the wait a time
 
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Rule
 
 
 def explain(case: Case) -> Claim:
     return Claim(
         f"threads {case.may('wait')} for each other: {case.cycle()}.",
-        f"break one link: hold nothing while waiting in {case.sites()}.",
+        Fix("break one link: hold nothing while waiting in {sites}.", sites=case.sites()),
     )
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from triage.model.diagnosis import SCHEMA, Confidence, EdgeBasis, Severity, State, Verdict
 from triage.model.kinds import WaitKind
-from triage.model.snapshot import Action, LockState, ObjectRole
+from triage.model.snapshot import Action, BindingTool, LockState, ObjectRole
 
 REVISION = 2  # of the schema; it goes up when old files need a step in migrations.py
 
@@ -36,6 +36,9 @@ class Frame(Record, frozen=True):
     retries: bool = False
     number: int | None = None
     polls: bool = False
+    binding: str | None = None
+    bound_by: BindingTool | None = None
+    offset: int | None = None
 
 
 class Reading(Record, frozen=True):
@@ -93,6 +96,7 @@ class Awaited(Record, frozen=True):
     interruptible: bool = False
     in_package: bool = False
     loss: str | None = None
+    is_free: bool = False
 
 
 class ObjectUse(Record, frozen=True):
@@ -144,6 +148,12 @@ class PrintedOwner(Record, frozen=True):
     selected: int | None = None
 
 
+class Package(Record, frozen=True):
+    top_level: str
+    name: str
+    version: str
+
+
 class Process(Record, frozen=True):
     pid: int | None = None
     threads: tuple[Thread, ...] = ()
@@ -166,6 +176,8 @@ class Process(Record, frozen=True):
     deaths: tuple[str, ...] = ()
     handler_uses: tuple[ObjectUse, ...] | None = None
     task_raised: bool = False
+    python_version: str | None = None
+    packages: tuple[Package, ...] = ()
 
 
 class ThreadRef(Record, frozen=True):

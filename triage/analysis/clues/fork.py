@@ -6,7 +6,7 @@ from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, TRAITS
 from triage.model.snapshot import EXECUTOR, SHARED, local_part
-from triage.names import base_name
+from triage.names import base_name, installed_at
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
@@ -15,7 +15,7 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if reading and reading.owner_fate == "parent":
         return  # the lock's memory has said so
     if left := _left_in_parent(resource, process):
-        reason = f"this process was forked, and in its parent {left.place} uses that object"
+        reason = f"this process was forked, and thread {left.thread.tid} of its parent serves or has that object"
         yield Clue(resource, None, Strength.BUSY, reason, absence="parent")
     if library := _library_left_behind(resource, process):
         reason = f"this process was forked, and {library} has threads in its parent but none here"
@@ -35,7 +35,8 @@ def _left_in_parent(resource: Resource, process: IndexedProcess) -> Actor | None
     if not (awaited and process.facts.forked and parent):
         return None
     pools = (use.key for use in resource.first.thread.uses if use.key.startswith(EXECUTOR))
-    keys = [awaited.key, *(pools if awaited.type == "Future" else ())]
+    is_alone = len(process.actors) == 1 and resource.kind not in LOCKS
+    keys = [awaited.key, *(pools if awaited.type == "Future" or is_alone else ())]
     copies = (f"{parent.facts.pid}:{local_part(key)}" for key in keys)
     users = (pair for copy in copies for pair in parent.object_uses.get(copy, ()))
     is_lock = resource.kind in LOCKS
@@ -45,9 +46,14 @@ def _left_in_parent(resource: Resource, process: IndexedProcess) -> Actor | None
 def _library_left_behind(resource: Resource, process: IndexedProcess) -> str | None:
     """The library that it waits in, if that library's own threads run only in the parent."""
     waiter, parent = resource.first, process.parent
-    is_wake_up = TRAITS[resource.kind].signalled and not (resource.awaited or resource.shared)
+    is_shared = resource.shared or (resource.awaited and resource.awaited.is_multiprocessing)
+    is_wake_up = TRAITS[resource.kind].signalled and not is_shared
     if not (process.facts.forked and parent and waiter.main and is_wake_up):
         return None
+    if resource.awaited:
+        package = _package_at(waiter, waiter.stack.site)
+        stayed = _packages_with_threads(parent) - _packages_with_threads(process)
+        return package if package in stayed else None
     stack = waiter.stack
     outside = (i for i in range(len(waiter.frames)) if not stack.is_a(i, "libc", "interpreter"))
     library = next((waiter.frames[i].module for i in outside), None)
@@ -55,6 +61,16 @@ def _library_left_behind(resource: Resource, process: IndexedProcess) -> str | N
     if library is None or ".so" not in library or library in _thread_starters(process):
         return None
     return base_name(library) if library in _thread_starters(parent) else None
+
+
+def _packages_with_threads(process: IndexedProcess) -> set[str | None]:
+    threads = (actor for actor in process.actors if not (actor.main or actor.thread.task))
+    return {_package_at(actor, max(actor.stack.own, default=None)) for actor in threads}
+
+
+def _package_at(actor: Actor, index: int | None) -> str | None:
+    installed = None if index is None else installed_at(actor.frames[index].file)
+    return installed[1] if installed else None
 
 
 def _thread_starters(process: IndexedProcess) -> set[str | None]:

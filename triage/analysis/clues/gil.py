@@ -5,6 +5,7 @@ from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
 from triage.analysis.grading import Basis
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
+from triage.model.kinds import TRAITS
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
@@ -16,6 +17,17 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
             yield Clue(resource, actor, Strength.HOLDS, reason, actor.stack.call.last, Basis.SHOWN)
     elif resource.kind == "gil-handoff" and any(each.kind == "gil" for each in process.relevant):
         yield unseen(resource, "another thread is about to take the GIL", Basis.SHOWN)
+    elif TRAITS[resource.kind].signalled and resource.first.stack.left_interpreter:
+        yield from _kept_from_answering(resource, process)
+
+
+def _kept_from_answering(resource: Resource, process: IndexedProcess) -> Clues:
+    """If the waiter has the GIL, a native thread that calls into Python is its likeliest helper."""
+    for actor in (each for each in process.weighed if each.kind == "gil" and each.stack.own):
+        reading, began_natively = actor.thread.reading, actor.stack.own[-1] in actor.stack.native
+        if reading and reading.owner == resource.first.thread.tid and began_natively:
+            reason = "it is a native thread in the middle of a call into Python"
+            yield Clue(resource, actor, Strength.PAST_THE_CALL, reason)
 
 
 def _holders(resource: Resource, process: IndexedProcess) -> Clues:

@@ -42,7 +42,7 @@ def _past_guard(waiter: Actor, actor: Actor, index: int) -> tuple[Strength, str]
     this = arguments(actor.thread, index).get("this")
     if this and this.symbol and this.symbol.startswith(f"{site.function}("):
         return Strength.HOLDS, f"{actor.name_at(index)} is building a static of {name}"
-    if not function_id(site) and 0 < distance <= _CALL_REACH:
+    if not (function_id(site) or frame.function) and 0 < distance <= _CALL_REACH:
         return Strength.RELATED, f"{actor.name_at(index)} is a few instructions past the guard"
     return None
 

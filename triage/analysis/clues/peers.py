@@ -24,9 +24,12 @@ def _named_peers(resource: Resource, process: IndexedProcess) -> Clues:
     """The kernel names the processes, and any thread of theirs could end the wait."""
     reading, peers = resource.first.thread.reading, process.peers_of(resource)
     are_weighed = all(peer and 0 < len(peer.relevant) == len(peer.weighed) for peer in peers)
-    if not (peers and are_weighed) or (reading and reading.external):
+    is_fifo = reading is not None and reading.is_at_full_fifo
+    if not (peers and are_weighed) or (reading and reading.external and not is_fifo):
         yield unseen(resource, "a process that was not captured can end it", Basis.READ)
         return
+    if is_fifo:
+        yield unseen(resource, "any process may open that FIFO", Basis.READ, Strength.UNLIKELY)
     reason = "its process " + ("is the child" if resource.kind == "child" else "has the other end")
     for peer in filter(None, peers):
         for actor, strength in _strengths(peer, resource, process).items():

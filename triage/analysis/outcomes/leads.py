@@ -25,6 +25,7 @@ _MOST_TELLING_FIRST: list[Shape] = [
     "cycle",
     "orphan",
     "leak",
+    "gil-spin",
     "contention",
     "overlooked",
     "unanswered",
@@ -84,7 +85,8 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
     if TRAITS[resource.kind].across and resource.kind not in ("child", "worker"):
         return Outcome("silence", "stall", (actor,), (resource,))
     could_answer = any(clue.actor or clue.is_out_of_sight for clue in graph.supported(resource))
-    if actor.timed and actor.awaited and not could_answer:  # it polls in vain
+    is_forked_off = any(clue.absence == "parent" for clue in graph.best[resource])
+    if actor.timed and actor.awaited and (is_forked_off or not could_answer):  # it polls in vain
         return Outcome("orphan", "deadlock", (actor,), (resource,), tuple(graph.best[resource]))
     if worker := next((each for each in graph.releasers(resource) if each.computes), None):
         return Outcome("computation", "stall", (worker,), (resource,))
@@ -110,8 +112,22 @@ def _lead_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Outcome:
         return Outcome("unanswered", "stall", (waiter,), (lock,))
     if len(clues) == 1 and _has_leaked(clues[0], holder, waiter):
         return Outcome("leak", "deadlock", (holder, waiter), (lock,), clues)
+    if worker := _worker_kept_from_gil(lock, holder):
+        return Outcome("gil-spin", "deadlock", (holder, worker), (lock,), clues)
     evidence = Evidence((clues[0].basis if len(clues) == 1 else Basis.GUESSED,))
     return Outcome("contention", "stall", (holder,), (lock,), clues, evidence=evidence)
+
+
+def _worker_kept_from_gil(gil: Resource, holder: Actor) -> Actor | None:
+    """A thread of the library in which the GIL's holder spins. It is likely what that waits for."""
+    if gil.kind != "gil" or not (holder.computes and holder.stack.left_interpreter):
+        return None
+    libraries = {holder.frames[index].module for index in holder.stack.native}
+    for waiter in (each for each in gil.waiters if each.is_held_up and each.stack.own):
+        start = waiter.frames[waiter.stack.own[-1]]
+        if not start.python and start.module in libraries:
+            return waiter
+    return None
 
 
 def _may_be_holder(clue: Clue, graph: Graph) -> bool:

@@ -14,6 +14,7 @@ Shape = Literal[
     "cycle",  # each waits for the next
     "orphan",  # nobody is left to release it
     "leak",  # its holder has gone back to idling
+    "gil-spin",  # the GIL's holder spins in a library whose own threads wait for the GIL
     "mismatch",  # ranks wait in different collectives
     "straggler",  # ranks wait for one that is blocked elsewhere, or missing
     "crash",

@@ -15,6 +15,7 @@ from triage.parse.frames.symbols import demangled
 _OBJECT, _FUNCTION = 1, 2
 _STRINGS = {".symtab": ".strtab", ".dynsym": ".dynstr"}
 _SECTION = struct.Struct("<I12xQQQ24x")  # Elf64_Shdr
+_LARGEST_SEARCHED = 64 << 20
 _UNREADABLE = (OSError, OverflowError, struct.error)
 
 
@@ -70,6 +71,13 @@ def exported_address(path: str, name: str) -> int | None:
 
 def section_address(path: str, name: str) -> int | None:
     return section.address if (section := _sections(path).get(name)) else None
+
+
+def section_data(path: str, name: str) -> bytes:
+    with suppress(KeyError, *_UNREADABLE), Path(path).open("rb") as file:
+        section = _sections(path)[name]
+        return _data(file, section._replace(size=min(section.size, _LARGEST_SEARCHED)))
+    return b""
 
 
 def section_size(path: str, name: str) -> int:

@@ -38,7 +38,7 @@ def rights_of(folder: str) -> Rights:
 
 
 class TargetPath(PosixPath):
-    """Only `is_file` and `open` may be used to get at the file."""
+    """Only `is_file`, `open` and `iterdir` may be used to get at the file."""
 
     folder: str  # the process's, in /proc
     rights: Rights
@@ -49,6 +49,14 @@ class TargetPath(PosixPath):
 
     def open(self, *arguments: Any, **options: Any) -> Any:
         return os.fdopen(_opened(self.folder, self.rights, self.in_root), *arguments, **options)
+
+    def iterdir(self) -> Any:
+        descriptor = _opened(self.folder, self.rights, self.in_root, stat.S_IFDIR)
+        try:
+            names = os.listdir(descriptor)  # noqa: PTH208 - a descriptor has no Path
+        finally:
+            os.close(descriptor)
+        return (path_within(self.folder, self.rights, f"{self.in_root}/{name}") for name in names)
 
 
 def path_within(folder: str, rights: Rights, file: str) -> Path:
@@ -66,14 +74,14 @@ def _working_folder(folder: str) -> str:
     return ""
 
 
-def _opened(folder: str, rights: Rights, file: str) -> int:
+def _opened(folder: str, rights: Rights, file: str, kind: int = stat.S_IFREG) -> int:
     with contextlib.ExitStack() as opened:
         root = os.open(f"{folder}/root", os.O_PATH)
         opened.callback(os.close, root)
         with _acting_as(rights):
             found = _resolved(root, file, opened)
-            if not stat.S_ISREG(os.fstat(found).st_mode):  # opening a device can act on it
-                raise OSError(errno.EINVAL, "not a plain file")
+            if stat.S_IFMT(os.fstat(found).st_mode) != kind:  # opening a device can act on it
+                raise OSError(errno.EINVAL, "another kind of file")
             return os.open(f"/proc/self/fd/{found}", os.O_RDONLY)
 
 

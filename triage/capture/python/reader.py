@@ -1,6 +1,6 @@
 """Two samples of a Python process -> its frames, and what held still between them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -19,12 +19,14 @@ class PythonThread:
     runs: list[list[Frame]]  # innermost first; each run belongs to one native evaluator frame
     facts: Thread  # all but its frames; those in its uses count Python frames only
     has_moved: bool = False
+    frames: Sequence[PyFrame] = ()  # those of the runs, to read more of on demand
 
 
 @dataclass
 class PythonProcess:
     threads: dict[int, PythonThread] = field(default_factory=dict)
     tasks: list[PythonThread] = field(default_factory=list)
+    version: str | None = None
     unread: str | None = None  # in words
     warning: str | None = None
 
@@ -71,6 +73,7 @@ class PythonReader:
     def result(self) -> PythonProcess:
         if self._samples:
             first, last = self._samples[0], self._samples[-1]
+            self._result.version = last.view.interpreter.full_version()
             self._result.threads = {
                 tid: agreed(first.threads.get(tid), seen) for tid, seen in last.threads.items()
             }
@@ -106,7 +109,7 @@ def agreed(first: ActorSample | None, last: ActorSample) -> PythonThread:
         awaits=awaited,
         uses=tuple(dict.fromkeys([*lasting, *doubted])),
     )
-    return PythonThread(_runs(last.frames), facts, first is not None and not is_same)
+    return PythonThread(_runs(last.frames), facts, first is not None and not is_same, last.frames)
 
 
 def _wait_of(task: ActorSample) -> object:

@@ -110,6 +110,11 @@ class PythonSample:
                 if tid not in self.loops and self._loop_frame(thread.frames, loop) is not None:
                     self.loops[tid] = Events(heap, loop)
                     break
+            # Inside a greenlet, a thread shows none of the frames of its loop.
+            ident = heap.integer(heap.get(loop, "_thread_id")) or 0
+            runner = view.surroundings.thread_of(ident, None)
+            if runner in self.threads and view.interpreter.module("greenlet"):
+                self.loops.setdefault(runner or 0, Events(heap, loop))
 
     def _loop_frame(self, frames: list[PyFrame], loop: int) -> int | None:
         """The innermost frame that waits for the loop to stop."""
@@ -186,6 +191,8 @@ class PythonSample:
         wait = seen.awaited
         is_local = wait and wait.key == self.view.key(seen.subject) and not wait.timed
         if not (wait and is_local and seen.sleeps_on) or set(wait.parts) - {wait.key}:
+            return False
+        if any(frame.in_greenlet for frame in seen.frames):  # the depth of its stack is not known
             return False
         if not seen.task:
             return privacy.is_private_to_thread(self._heap, seen.sleeps_on, seen.frames)

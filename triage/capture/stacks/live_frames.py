@@ -52,6 +52,7 @@ def with_frames(
         unread=(*process.unread, *unread),
         threads=with_steady_frames(threads, copies.tasks, image, unwinder, catalogue),
         tools=tuple(filter(None, [unwound.tool])),
+        python_version=python.version,
         deaths=tuple(dead_children(live.pid)),
         pause_ms=None if copies.longest_pause is None else round(copies.longest_pause * 1000, 2),
     )

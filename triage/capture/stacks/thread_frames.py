@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from triage.capture.elf.image import AT_BASE, Image, Task
 from triage.capture.python.reader import PythonProcess, PythonThread
 from triage.capture.source_files import SourceFiles
+from triage.capture.stacks.extension_frames import at_cython_line, with_binding_names
 from triage.capture.waits.priority_mutex import with_mutex
 from triage.catalogue import Catalogue
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import Frame, ObjectUse, Reading, Thread
 from triage.parse.frames.interleave import interleaved
 from triage.parse.frames.symbols import tidied
-from triage.sourcefile import source_line
+from triage.sourcefile import source_line, source_lines
 
 _NAMED_KINDS = LOCKS - {"python-lock"}
 _OF_LIBC = ("mutex", "read-lock", "write-lock", "once", "join")
@@ -80,6 +81,7 @@ class ThreadFrames:
         frames = interleaved(
             thread.frames, [list(map(self._with_source, run)) for run in seen.runs]
         )
+        frames = with_binding_names(frames, seen.frames, self._image, self._catalogue)
         if (
             reading
             and facts.reading
@@ -165,8 +167,10 @@ class ThreadFrames:
             module = self._image.module_at(frame.address or 0)
             if module and module.file and not frame.python:
                 self._sources.check_native(frame.file, module.file)
-            source = source_line(self._sources.path(frame.file), frame.line)
-            self._sourced[frame] = replace(frame, source=source)
+            path = self._sources.path(frame.file)
+            is_generated = "cython" in self._catalogue.meaning(frame).roles
+            in_pyx = at_cython_line(frame, source_lines(path)) if is_generated else None
+            self._sourced[frame] = in_pyx or replace(frame, source=source_line(path, frame.line))
         return self._sourced[frame]
 
 

@@ -273,6 +273,7 @@ class Unwinder:
             self._with_scope(frame, frame.address - is_return),
             module=module.path if module else (mapping.path or None) if mapping else None,
             signal=frame.signal or self.image.memory.read(frame.address, len(code)) == code,
+            offset=frame.address - module.bias if module and not frame.function else None,
             entry=None
             if frame.function or not module
             else module.function_start(frame.address - is_return),

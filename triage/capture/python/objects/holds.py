@@ -11,6 +11,7 @@ from triage.model.snapshot import DATABASE, ObjectRole, ObjectUse
 from triage.sourcefile import source_line
 
 _DEEPEST_WRAPPER = 4
+_LETTING_GO = {"release", "acquire"}
 _EXITS = ("__exit__", "__aexit__")
 
 
@@ -31,14 +32,14 @@ def holds(view: View, frames: Sequence[PyFrame], guess: Guess | None = None) -> 
         for frame in view.library_call(frames)
         if frame.code.short_name in ("wait", "_acquire_restore")
     }
-    may_release: set[str] = set()
+    verbs: set[str] = set()
     for index, frame in enumerate(view.since_fork(frames)):
-        # Code inside the block may let go of the lock for a while.
-        may_release |= set() if view.is_standard(frame) else frame.code.names & {"release"}
+        # Code inside the block may let go of the lock for a while, and then has to take it back.
+        verbs |= set() if view.is_standard(frame) else frame.code.names & _LETTING_GO
         for lock, role, line in holds_of_frame(view, frame, guess):
             key = primitives.key_of(view, lock)
             if key and lock not in given_up and primitives.is_locked(heap, lock):
-                role = "doubted" if role == "holds" and may_release else role
+                role = "doubted" if role == "holds" and verbs == _LETTING_GO else role
                 source = view.source_line(frame, line)
                 found.append(ObjectUse(key, role, "release", index, line, source))
     return [*found[::-1], *_connections(view, frames)]

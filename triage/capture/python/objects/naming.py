@@ -34,6 +34,17 @@ def name_of(frame: PyFrame, wanted: Sequence[int], line: str) -> str | None:
     return next(iter(found), None)
 
 
+def by_class(frame: PyFrame, path: str) -> str:
+    """`self._lock` -> `Pool._lock`, which is the same whatever each frame calls the pool."""
+    *to_owner, attribute = path.split(".")
+    owner = evaluated(frame, to_owner) if to_owner else 0
+    heap = frame.heap
+    kind = heap.as_type(owner) if heap.is_a(owner, "type") else heap.type_of(owner)
+    if kind.is_native:  # a module or a namespace says less than the name of its variable
+        return path
+    return f"{kind.name.rpartition('.')[2]}.{attribute}"
+
+
 def _attributes(frame: PyFrame, obj: int) -> dict[str, int]:
     heap = frame.heap
     kind = heap.as_type(obj) if heap.is_a(obj, "type") else heap.type_of(obj)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.objects.naming import name_of
+from triage.capture.python.objects.naming import by_class, name_of
 from triage.capture.python.packages.pools import Completer
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
@@ -33,7 +33,9 @@ def wait_on(view: View, obj: int, kind: WaitKind, action: Action) -> Awaited:
     if heap.is_a(obj, "threading.BoundedSemaphore", "asyncio.locks.BoundedSemaphore"):
         kind = "permit"
     key = primitives.key_of(view, obj) or view.key(obj)
-    return Awaited(kind, key, label, action, state=_state(view, obj, kind, action))
+    return Awaited(
+        kind, key, label, action, state=_state(view, obj, kind, action), is_free=_is_free(view, obj)
+    )
 
 
 def assigned(awaited: Awaited, completers: Sequence[Completer], needs_all: bool) -> Awaited:
@@ -67,19 +69,34 @@ def programs_frames(view: View, frames: Sequence[PyFrame]) -> list[PyFrame]:
 def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
     """Adds what the frame that waits calls the object."""
     own = programs_frames(view, seen.frames)
-    if not own:
-        return awaited
-    heap, site = view.heap, own[0]
-    line = view.source_line(site, site.line) or ""
     # The program may know the lock by the object around it.
-    wrappers = [frame.self for frame in view.library_call(seen.frames)]
-    around = [each for each in wrappers if primitives.primitive_of(heap, each)]
+    wrappers = (frame.self for frame in view.library_call(seen.frames))
+    around = [each for each in wrappers if primitives.primitive_of(view.heap, each)]
+    name = _name_in(view, own[0], seen, around) if own else None
+    if awaited.kind == "python-lock" and name is None:  # it is the standard library's own
+        name = _name_in(view, seen.frames[0], seen, [])
+    if not own:
+        return replace(awaited, name=name)
     return replace(
         awaited,
-        name=name_of(site, [seen.subject, *around], line) if seen.subject else None,
-        interruptible="KeyboardInterrupt" in site.code.names,
-        in_package=is_in_package(site.code.file),
+        name=name,
+        interruptible="KeyboardInterrupt" in own[0].code.names,
+        in_package=is_in_package(own[0].code.file),
     )
+
+
+def _name_in(view: View, frame: PyFrame, seen: ActorSample, around: list[int]) -> str | None:
+    line = view.source_line(frame, frame.line) or ""
+    path = name_of(frame, [seen.subject, *around], line) if seen.subject else None
+    is_lock = seen.awaited is not None and seen.awaited.kind == "python-lock"
+    return by_class(frame, path) if path and is_lock else path
+
+
+def _is_free(view: View, obj: int) -> bool:
+    heap = view.heap
+    if heap.is_a(obj, "threading.Semaphore", "asyncio.locks.Semaphore"):
+        return (heap.integer(heap.get(obj, "_value")) or 0) > 0
+    return heap.is_a(obj, "asyncio.locks.Lock") and not primitives.is_locked(heap, obj)
 
 
 def _state(view: View, obj: int, kind: WaitKind, action: Action) -> str | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
 from triage.capture.python.packages.futures import is_pending, loop_of, native_layout
+from triage.capture.python.packages.greenlets import with_greenlets
 from triage.capture.python.view import View
 from triage.capture.python.vm.frames import PyFrame
 
@@ -41,7 +42,7 @@ def task_at(view: View, address: int) -> TaskObject | None:
     ):
         return None
     waiter, coroutine, _ = _fields(view, address)
-    frames = list(view.frames.awaiting(coroutine))[::-1]
+    frames = with_greenlets(view, list(view.frames.awaiting(coroutine))[::-1])
     return TaskObject(address, loop_of(heap, address), waiter, coroutine, frames)
 
 

@@ -26,6 +26,7 @@ class PyFrame:
         self.heap, self.address, self.code, self._fields = heap, address, code, fields
         self.is_entry = heap.version < 11  # native code called it
         self.is_handler = False  # of a signal
+        self.in_greenlet = False  # a suspended one
         layout = heap.layout.frames
         if heap.version < 11:
             last = struct.unpack_from("<i", fields, layout.instruction)[0]

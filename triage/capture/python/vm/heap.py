@@ -217,7 +217,7 @@ class Heap:
 
     def method_name(self, method: int) -> str | None:
         if self.is_a(method, "builtin_function_or_method"):
-            return self._c_text(self.word(self.field(method)))  # m_ml->ml_name
+            return self.c_text(self.word(self.field(method)))  # m_ml->ml_name
         return self.identifier(self.member(self.code_of(method), "co_name"))
 
     def code_of(self, function: int) -> int:
@@ -248,7 +248,7 @@ class Heap:
         root = self.word(meta + self.header - 8)  # `type`, which is its own type
         if not meta_flags & layouts.IS_TYPE or self.word(root + self.header - 8) != root:
             return _NO_TYPE
-        if not 0 < size < 1 << 20 or not (name := self._c_text(name_at)):
+        if not 0 < size < 1 << 20 or not (name := self.c_text(name_at)):
             return _NO_TYPE
         parent = self.as_type(base) if base else _NO_TYPE
         # A C type's name has its module in it, and a Python class has that in its dict.
@@ -279,11 +279,11 @@ class Heap:
             name, code, offset = self.memory.unpack("Qi4xq", table)
             if not name:
                 break
-            members.append((self._c_text(name), code, offset))
+            members.append((self.c_text(name), code, offset))
             table += layouts.MEMBER_SIZE
         return members
 
-    def _c_text(self, address: int) -> str:
+    def c_text(self, address: int) -> str:
         return self.memory.read(address, 100).partition(b"\0")[0].decode(errors="replace")
 
     def _deque_items(self, deque: int, count: int) -> tuple[int, ...]:

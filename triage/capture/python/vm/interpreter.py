@@ -63,6 +63,15 @@ class Interpreter:
         alike = self._imported.get(len(name), ())
         return next((module for key, module in alike if self.heap.identifier(key) == name), 0)
 
+    def full_version(self) -> str | None:
+        text = (
+            self.heap.text(self.heap.get(self.module("sys"), "version"))
+            if self.heap.layout.objects
+            else None
+        )
+        found = re.match(r"3\.\d+\.\w+", text or "")
+        return found[0] if found else None
+
     def is_standard(self, file: str) -> bool:
         """Whether this source file is the standard library's."""
         return file.startswith("<frozen ") or _is_in_library(self._standard_folder, file)
