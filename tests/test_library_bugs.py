@@ -201,7 +201,7 @@ def test_a_fifo_that_is_written_with_the_gil_held(hung):
 
 
 @pytest.mark.parametrize(
-    ("worker", "rule"), [("library's", "gil-held-wait"), ("Python's", "slow-holder")]
+    ("worker", "rule"), [("library's", "gil-held-wait"), ("Python's", "busy-loop")]
 )
 def test_a_thread_that_spins_with_the_gil_held(worker, rule):
     library = compiled(DATA / "spins_for_worker.c", ["gcc", "-shared", "-fPIC", "-g"], "libspin.so")
@@ -217,4 +217,5 @@ library.run_tasks(task)
 """
     with running([sys.executable, "-c", script]) as process:
         done = triage("attach", process.pid)
-    assert done.returncode == 3 and done.stdout.partition("\n")[0].endswith(rule)
+    assert done.stdout.partition("\n")[0].endswith(rule)
+    assert done.returncode == (3 if rule == "gil-held-wait" else 0)

@@ -24,7 +24,7 @@ def assert_names_the_line(text):
     assert text.startswith("DEADLOCK (proven)  lock-order")
     assert text.count(f"transfer  lock_sites.cpp:{LINE}") == text.count(TAKING) == 2
     assert "takes Account::m (A)" in text and "takes Account::m (B)" in text
-    assert "in transfer, release the lock before calling audit" in text and "0x" not in text
+    assert "in transfer, call audit after releasing Account::m" in text and "0x" not in text
 
 
 @pytest.mark.parametrize("debugger", ["elfutils", "gdb", "lldb"])

@@ -31,7 +31,7 @@ from triage.capture.waits.readings import call_reading
 WAITS = {
     "splice": ("deadlock", "pipe-deadlock"),
     "sendfile": ("deadlock", "pipe-deadlock"),
-    "fifo": ("stalled", "silent-peer"),
+    "fifo": ("stalled", "pipe-deadlock"),
     "futex_wait": ("deadlock", "lost-wakeup"),
     "futex_waitv": ("deadlock", "lost-wakeup"),
     "io_uring": ("deadlock", "lost-wakeup"),

@@ -91,10 +91,16 @@ def undecided(analysis: Analysis) -> list[Actor]:
 
 def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
     """Lasts until each has waited for LONG_WAIT, or until all have been woken."""
-    # A task has no time of its own. A poller's only tells of its latest sleep, as at the GIL.
-    untimed = (a for a in actors if not (a.timed or a.thread.task or a.kind == "gil"))
+    # A task has no time of its own, and a poller's only tells of its latest sleep.
+    untimed = (a for a in actors if not (a.timed or a.thread.task or _works_when_it_has_gil(a)))
     timeable = [actor for actor in untimed if actor.motion is Motion.STILL]
     if len(timeable) < len(actors):
         return Watch(frozenset({None}), LONG_WAIT - elapsed)
     youngest = min((actor.since or 0 for actor in actors), default=LONG_WAIT)
     return Watch(frozenset(actor.thread.tid for actor in actors), LONG_WAIT - youngest - elapsed)
+
+
+def _works_when_it_has_gil(actor: Actor) -> bool:
+    """A waiter for the GIL polls too. That a timer is kept from it is not worth a longer look."""
+    stack = actor.stack
+    return actor.kind == "gil" and bool(stack.native or stack.mid_task or stack.has("event-loop"))

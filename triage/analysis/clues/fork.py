@@ -15,7 +15,9 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if reading and reading.owner_fate == "parent":
         return  # the lock's memory has said so
     if left := _left_in_parent(resource, process):
-        reason = f"this process was forked, and thread {left.thread.tid} of its parent serves or has that object"
+        reason = (
+            f"this process was forked, and its parent's thread {left.thread.tid} has a part in it"
+        )
         yield Clue(resource, None, Strength.BUSY, reason, absence="parent")
     if library := _library_left_behind(resource, process):
         reason = f"this process was forked, and {library} has threads in its parent but none here"

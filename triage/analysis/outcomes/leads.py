@@ -114,6 +114,8 @@ def _lead_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Outcome:
         return Outcome("leak", "deadlock", (holder, waiter), (lock,), clues)
     if worker := _worker_kept_from_gil(lock, holder):
         return Outcome("gil-spin", "deadlock", (holder, worker), (lock,), clues)
+    if lock.kind == "gil" and holder.computes and waiter.is_held_up:
+        return Outcome("computation", "stall", (holder,), (lock,))
     evidence = Evidence((clues[0].basis if len(clues) == 1 else Basis.GUESSED,))
     return Outcome("contention", "stall", (holder,), (lock,), clues, evidence=evidence)
 
