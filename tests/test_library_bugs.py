@@ -219,3 +219,48 @@ library.run_tasks(task)
         done = triage("attach", process.pid)
     assert done.stdout.partition("\n")[0].endswith(rule)
     assert done.returncode == (3 if rule == "gil-held-wait" else 0)
+
+
+def test_a_weakref_finaliser_is_shown_by_what_it_runs(hung):
+    library = """
+        import weakref
+        lock = threading.Lock()
+        class Name:
+            def __init__(self): self.cycle = self; weakref.finalize(self, unregister)
+        def unregister(): send(int)
+        def send(check):
+            with lock: check()
+        """
+    found, text = hung(library, "shop.Name()\nshop.send(gc.collect)")
+    assert found["summary"].startswith("The finaliser unregister waits in send")
+    assert "runs the garbage collector\n    unregister" in text
+
+
+def test_locks_that_a_library_hands_out_are_the_users_to_order(hung):
+    library = """
+        import ctypes
+        class Store:
+            def __init__(self): self.mutex = ctypes.create_string_buffer(64)
+            def begin(self): ctypes.CDLL(None).pthread_mutex_lock(self.mutex)
+        """
+    script = """
+        def copy(source, target): source.begin(); time.sleep(0.1); target.begin()
+        hot, cold = shop.Store(), shop.Store()
+        threading.Thread(target=copy, args=(hot, cold)).start()
+        copy(cold, hot)
+        """
+    assert opening(hung(library, script)[0])["fix"].startswith(
+        "take these locks in one order in copy"
+    )
+
+
+def test_a_request_of_a_client_library_is_not_idle(hung):
+    script = """
+        import httpx, socket
+        silent = socket.create_server(("127.0.0.1", 0))
+        async def fetch():
+            client = httpx.AsyncClient(timeout=None, trust_env=False)
+            await client.get("http://127.0.0.1:%d/" % silent.getsockname()[1])
+        asyncio.run(fetch())
+        """
+    assert hung("", script)[0]["verdict"] == "stalled"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from triage.catalogue import Catalogue, Meaning, Role
 from triage.model.snapshot import Frame
+from triage.names import is_in_package
 
 # All that a frame found by scanning the stack is trusted with, since it may be stale.
 _GUESSABLE: frozenset[Role] = frozenset(
@@ -25,7 +26,22 @@ def meanings_of(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
         if not (meanings[index].runtime or frame.signal or "::" in (frame.function or "")):
             roles: frozenset[Role] = frozenset({*meanings[index].roles, "interpreter"})
             meanings[index] = replace(meanings[index], runtime=True, roles=roles)
+    for index in _generated_by_runtime(frames, meanings):
+        meanings[index] = Meaning(runtime=True)
     return meanings
+
+
+def _generated_by_runtime(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:
+    """A library may compile wrappers of its own from a string. They lie between its frames."""
+    if not any(frame.file == "<string>" for frame in frames):
+        return []
+    python = [index for index, frame in enumerate(frames) if frame.python]
+    return [
+        index
+        for inner, index, outer in zip(python, python[1:], python[2:], strict=False)
+        if frames[index].file == "<string>"
+        and all(meanings[i].runtime and is_in_package(frames[i].file) for i in (inner, outer))
+    ]
 
 
 def _in_python_executable(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:

@@ -64,7 +64,7 @@ Role = Literal[
     "drains",  # it waits until every item of a queue has been called done
     "hides-tasks",  # runs tasks or greenlets that we cannot read
     "hides-waits",  # a virtual machine whose own locks and queues we cannot read
-    "calls",  # CPython only passes a call on
+    "calls",  # it only passes a call on
     "collector",  # Python's garbage collector, which may run wherever an object is made
     "primitive",  # part of a lock, a queue or a future, so its caller is the one that asks
     # The tool that binds it to Python.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from triage.analysis import Analysis
 from triage.analysis.actors import Actor
@@ -23,6 +24,11 @@ _BASE_FORMS = {
     "held": "have held",
     "died": "have died",
 }
+
+
+class Callback(NamedTuple):
+    place: Place
+    library: str  # that calls it
 
 
 class Case:
@@ -168,7 +174,8 @@ class Case:
         if waits_for_it and callers:
             caller = self.place(actor, callers[0])
             return replace(caller, words=f"{caller} or a caller of it") if callers[1:] else caller
-        return self.site(actor)
+        # A library call that has returned with the lock held was the user's.
+        return self.users_call(actor) if frame is None else self.site(actor)
 
     def takers(self) -> list[Place]:
         return list(dict.fromkeys(map(self.taker, self.clues[:_MOST_NAMED])))
@@ -181,12 +188,15 @@ class Case:
         called = None if index is None else self.place(hold.actor, index)
         return called if called and called.function else None
 
-    def callback_under(self, hold: Clue) -> Place | None:
+    def callback_under(self, hold: Clue) -> Callback | None:
         """The user's function that a library has called with its own lock held."""
-        if hold.actor is None or hold.frame is None or self.taker(hold).library is None:
+        actor, taker = hold.actor, hold.frame
+        if actor and taker is None and actor in hold.resource.waiters:
+            taker = parts.earlier_entry(self.graph, actor)
+        if actor is None or taker is None or not (library := self.place(actor, taker).library):
             return None
-        inside = [i for i in parts.users_frames(self.graph, hold.actor) if i < hold.frame]
-        return self.place(hold.actor, inside[-1]) if inside else None
+        inside = [index for index in parts.users_frames(self.graph, actor) if index < taker]
+        return Callback(self.place(actor, inside[-1]), str(library)) if inside else None
 
     def binding(self, actor: Actor) -> Place:
         """The native function that Python called, which is where the GIL is to be released."""

@@ -86,7 +86,10 @@ def releasing_the_gil(
 def in_binding(case: Case, actor: Actor) -> str:
     """`avcodec_close, under Codec.close`: where it waits, and the function that Python called."""
     site, binding = case.site(actor), case.binding(actor)
-    return str(site) if site == binding else f"{site}, under {binding}"
+    if site == binding:
+        return str(site)
+    is_further_in = (parts.border(actor) or 0) < (parts.site(case.graph, actor) or 0)
+    return f"{binding}, from {site}" if is_further_in else f"{site}, under {binding}"
 
 
 def _release_for(holder: Actor, border: int | None) -> Release:

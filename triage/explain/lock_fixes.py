@@ -20,9 +20,9 @@ def for_reentry(case: Case, hold: Clue, summary: str, examples: Examples) -> Cla
         fix = Fix(
             "call {site} outside {callback}, which {library} runs with {lock} held. The change to "
             "report there is to release the lock before a callback.",
-            callback=callback,
-            site=site,
-            library=str(taker.library),
+            callback=callback.place,
+            site=case.binding(case.first) if site == callback.place else site,
+            library=callback.library,
             lock=lock,
         )
         return Claim(summary, fix, "")
@@ -93,8 +93,8 @@ def for_wait_under_lock(case: Case, waiter: Actor, summary: str, examples: Examp
         fix = Fix(
             "do not wait without a timeout beneath {callback}, which {library} calls with {lock} "
             "held. Bound the wait in {site}, or finish with that thread beforehand.",
-            callback=callback,
-            library=str(taker.library),
+            callback=callback.place,
+            library=callback.library,
             lock=lock,
             site=case.site(holder),
         )
@@ -115,7 +115,7 @@ def for_wait_under_lock(case: Case, waiter: Actor, summary: str, examples: Examp
 def _blamed_if_shared(fix: Fix, case: Case, holds: Sequence[Clue]) -> Fix:
     """The order is a library's fault if no code of the user's takes one of the locks."""
     takers = [case.taker(hold) for hold in holds[: 2 * _MOST_ALTERNATIVES]]
-    if not all(taker.library for taker in takers):
+    if not all(taker.library for taker in takers) or any(hold.frame is None for hold in holds):
         return fix
     calls = list(dict.fromkeys(map(case.users_call, case.actors[:_MOST_ALTERNATIVES])))
     meanwhile = None

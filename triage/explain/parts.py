@@ -76,6 +76,16 @@ def users_frames(graph: Graph, actor: Actor) -> Iterator[int]:
     return (index for index in named if library_of(actor, index, process) is None)
 
 
+def earlier_entry(graph: Graph, actor: Actor) -> int | None:
+    """A frame, beyond the user's call, of the very library that this call has entered."""
+    process, entry = graph.process_of(actor).facts, border(actor)
+    user = users_call(graph, actor)
+    if entry is None or user is None or not (library := library_of(actor, entry, process)):
+        return None
+    beyond = (index for index in actor.stack.native if index > user)
+    return next((index for index in beyond if library_of(actor, index, process) == library), None)
+
+
 def callee(actor: Actor, taker: int) -> int | None:
     """The function that a frame has called, unless that is only the wait itself."""
     stack = actor.stack
@@ -104,7 +114,8 @@ def called_by(actor: Actor, stage: int) -> int | None:
     """The function that a finaliser's or a callback's frame is, or has called."""
     if actor.frames[stage].python:
         return stage
-    return max((index for index in _python_frames(actor) if index < stage), default=None)
+    inside = (i for i in _python_frames(actor) if i < stage and not actor.stack.is_a(i, "calls"))
+    return max(inside, default=None)
 
 
 def _python_frames(actor: Actor) -> Iterator[int]:

@@ -12,7 +12,7 @@ from triage.explain.case import Case
 from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import LockUse
-from triage.names import is_anonymous, listed, short_function
+from triage.names import is_anonymous, is_in_package, listed, short_function
 
 _MOST_COLUMNS, _MOST_CONTEXT, _MOST_CALLS = 12, 3, 3
 _MOST_QUEUED = 200
@@ -181,12 +181,18 @@ def _context(actor: Actor, site: int | None) -> list[tuple[float, Step]]:
     labelled = {m.label: i for i, m in reversed(list(enumerate(stack.meanings))) if m.label}
     if stack.signal_frame is not None:
         labelled["handles a signal"] = stack.signal_frame
+    is_told = any(stack.is_a(index, "callback") for index in labelled.values())
+    collector = stack.find("collector")
+    if not is_told and collector is not None and parts.called_by(actor, collector) is not None:
+        labelled["runs the garbage collector"] = collector
     steps = []
     shown = {site, None}
     for label, index in sorted(labelled.items(), key=lambda pair: pair[1])[:_MOST_CONTEXT]:
         is_finaliser = actor.frames[index].python and stack.is_a(index, "callback")
         is_own = (index in stack.own or is_finaliser) and not stack.is_a(index, "static-init")
         inside = index if is_own else stack.own_inside(index)
+        if stack.is_a(index, "callback") and not is_own:
+            inside = max(filter(None, [inside, parts.called_by(actor, index)]), default=None)
         fresh = inside not in shown and not stack.is_a(index, "loading")
         steps.append((float(index), Step(label, (inside or 0,) if fresh else ())))
         shown.add(inside)
@@ -237,6 +243,9 @@ def _path_to_wait(case: Case, actor: Actor, holds: list[Clue], site: int | None)
     chosen = {*path, *python[:1], site, border, parts.users_call(case.graph, actor), stack.closer}
     if site is not None and site < (stack.place or len(frames)):  # the story is in a library
         chosen |= {parts.callee(actor, hold.frame) for hold in holds if hold.frame}
+    asker = parts.asker(actor)
+    if actor.awaited and asker is not None and is_in_package(frames[asker].file):
+        chosen.add(asker)
     if named and stack.own[0] not in stack.work and frames[stack.own[0]].python:
         chosen.add(stack.own[0])  # a wrapper's line still shows what is waited on
     return {index for index in chosen if index is not None}

@@ -37,14 +37,16 @@ def explain(case: Case) -> Claim | None:
     beneath = [index for index in actor.stack.own if index > signal]
     taken = hold.frame if hold.frame in beneath else next(iter(beneath), None)
     interrupted = "" if taken is None else f" in {phrases.function(actor, taken)}"
-    return Claim(
+    summary = (
         f"the signal handler {handler} waits for {case.wanted()}, which {case.who()} "
-        f"{case.may('held')}{interrupted} when the signal came.",
-        Fix(
-            "make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock.",
-            handler=handler,
-        ),
+        f"{case.may('held')}{interrupted} when the signal came."
     )
+    fix = Fix(
+        "make {handler} async-signal-safe: set a flag or write to a pipe, and take no lock.",
+        handler=handler,
+    )
+    meanwhile = Fix("do not have it install that handler, or use another signal.")
+    return Claim(summary, fix.blaming(handler, meanwhile))
 
 
 RULE = Rule("signal-reentry", __doc__, EXAMPLES, explain)

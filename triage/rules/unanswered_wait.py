@@ -115,7 +115,9 @@ def _closing(case: Case, seen: str) -> Claim:
 def _likeliest_to_answer(case: Case) -> Actor | None:
     clues = (clue for resource in case.outcome.resources for clue in case.graph.best[resource])
     linked = (clue.actor for clue in clues if clue.is_link and clue.actor is not case.first)
-    return next(linked, None)
+    # That its own event loop could, says nothing of where to look.
+    task = case.first.thread.task
+    return next((a for a in linked if not (a and task and a.thread.tid == task.loop)), None)
 
 
 def _what_was_seen(case: Case) -> str:
@@ -142,7 +144,7 @@ def _never_ends(case: Case) -> Claim:
         Fix(
             "tell {site} to stop, and wake it, before {joiner} waits for it.",
             site=case.site(),
-            joiner=case.site(joiner),
+            joiner=case.site(joiner) if joiner.stack.own else "the program's exit",
         ),
         STOPPING,
     )

@@ -14,6 +14,7 @@ from triage.analysis.outcomes.stalled import is_stalled
 from triage.analysis.reasons import (
     Reason,
     has_progressed,
+    is_at_work,
     is_overlooked,
     is_unreadable,
     reason_of,
@@ -88,6 +89,9 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
     is_forked_off = any(clue.absence == "parent" for clue in graph.best[resource])
     if actor.timed and actor.awaited and (is_forked_off or not could_answer):  # it polls in vain
         return Outcome("orphan", "deadlock", (actor,), (resource,), tuple(graph.best[resource]))
+    is_dry = resource.kind == "permit" and actor.awaited and actor.is_held_up
+    if is_dry and not any(map(is_at_work, graph.releasers(resource))):
+        return Outcome("orphan", "deadlock", (actor,), (resource,))
     if worker := next((each for each in graph.releasers(resource) if each.computes), None):
         return Outcome("computation", "stall", (worker,), (resource,))
     return Outcome("unanswered", "stall", (actor,), (resource,))
