@@ -18,7 +18,8 @@ _LIBC_ALIAS = re.compile(r"^_*(?:GI_+)?(?:libc_(?!start|csu|message|fatal))?")
 _BARE = re.compile(r"(?!GI_|libc_)[A-Za-z]\w*+(?>(?:::(?!_|lts_|debian)\w++)*)", re.ASCII)
 _MOST_NAMES = 1 << 13  # more would only fall out of the processor's cache
 _PROSE = re.compile(
-    r"(?:threads?|tasks?|code|the|ranks?|process|during|native|every|an?|exit|nothing|no|this|it) "
+    r"(?:threads?|tasks?|jobs?|code|the|ranks?|process|during|native|every|an?|exit|nothing|no"
+    r"|this|it) "
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # `f()::{lambda()#1}::operator()`, `main::$_0::operator()`, `f::{closure#0}`, `f.<locals>.<lambda>`
@@ -177,8 +178,10 @@ def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
     """`thread 3`: the number that the user's own tool shows."""
     thread = processes[ref.process].threads[ref.thread]
     if thread.task:
-        name = shorten(thread.name or "?", 40)
-        label = name if name.startswith("Task-") else f"task {name}"
+        name = thread.name or "?"
+        if "<locals>" in name or len(name) > 40:  # anyio gives it its function's whole name
+            name = shorten(name.rpartition(".")[2], 40)
+        label = name if name.startswith(("Task-", "Greenlet-")) else f"task {name}"
         return f"{label} of {process_label(processes, ref.process)}" if processes[1:] else label
     known = thread.number if thread.number is not None else thread.tid
     label = f"thread {ref.thread + 1 if known is None else known}"

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from triage.analysis.grading import Basis
+from triage.analysis.service_standing import standing_in_service
 from triage.analysis.stack import Stack
 from triage.analysis.standing import Standing, awaits_shutdown, standing_at_object, standing_of
 from triage.catalogue import Catalogue
@@ -52,7 +53,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     mid_task: bool
     can_go_on: bool  # it runs, or its wait ends with no other actor, as a sleep does
     awaits_shutdown: bool = False
-    has_alarm: bool = False  # its process handles SIGALRM, which would interrupt its wait
+    has_alarm: bool = False  # SIGALRM's handler, or its job's time limit, may interrupt its wait
 
     @property
     def is_surely_blocked(self) -> bool:
@@ -103,6 +104,18 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     def is_held_up(self) -> bool:
         """Whether it has waited for longer than a turn takes: LONG_WAIT, which is 2.5 s."""
         return self.seconds_in_wait >= LONG_WAIT
+
+    @property
+    def serves_request(self) -> bool:
+        """Whether a client waits for it now. A job may take long, and a stream may rest."""
+        request = self.thread.request
+        return request is not None and not (request.is_job or request.is_stream or self.idle)
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether it is a stream or a long poll, for which any later request may bring news."""
+        is_private = self.awaited is not None and self.awaited.private
+        return self.idle and self.thread.request is not None and not is_private
 
     @property
     def computes(self) -> bool:
@@ -173,13 +186,17 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
 def _with_blocked_tasks(actors: list[Actor]) -> tuple[Actor, ...]:
     """Whatever else a task waits for, it cannot run while its loop's thread is blocked."""
     tasks = [(actor, actor.thread.task) for actor in actors if actor.thread.task]
-    blocked = {actor.thread.tid for actor in actors if not actor.can_go_on} if tasks else set()
+    blocked = {actor.thread.tid for actor in actors if _blocks_loop(actor)} if tasks else set()
     for actor, task in tasks:
         if task.loop and task.loop in blocked:
             actors[actor.ref.thread] = replace(
                 actor, kind="loop", timed=False, motion=Motion.STILL, can_go_on=False
             )
     return tuple(actors)
+
+
+def _blocks_loop(actor: Actor) -> bool:
+    return not actor.can_go_on or (actor.thread.in_task and actor.is_held_up)
 
 
 def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
@@ -196,9 +213,12 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
     until_shutdown = False
     if awaited:
         kind, timed = _kind_at_object(awaited, thread, stack), awaited.timed
-        until_shutdown = awaits_shutdown(awaited, stack, process, stacks.catalogue)
+        until_shutdown = not thread.request and awaits_shutdown(
+            awaited, stack, process, stacks.catalogue
+        )
         standing = standing_at_object(thread, stack, kind, awaited)
         standing = Standing.IDLE if until_shutdown else standing
+        standing = standing_in_service(thread, stack, kind, process) or standing
         if kind == "file-lock":  # it wakes to try again
             motion = Motion.STILL if timed else Motion.SEEN_ONCE
         is_endless = (awaited.timeout or 0) > _ENDLESS_TIMEOUT
@@ -206,9 +226,12 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
             timed, motion = False, Motion.RETRYING
     else:
         kind = "loop" if _calls_own_loop(process, thread) else kind
-        standing = standing_of(thread, stack, kind)
+        standing = standing_in_service(thread, stack, kind, process) or standing_of(
+            thread, stack, kind
+        )
 
     main = _is_main(process, thread, stack)
+    has_time_limit = thread.request is not None and thread.request.has_time_limit
     return Actor(
         ref,
         thread,
@@ -222,7 +245,8 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
         mid_task=standing is Standing.MID_TASK,
         can_go_on=timed or motion is Motion.MOVED or TRAITS[kind].ends_alone,
         awaits_shutdown=until_shutdown,
-        has_alarm=main and "SIGALRM" in process.handlers and is_interruptible(kind, stack),
+        has_alarm=has_time_limit
+        or (main and "SIGALRM" in process.handlers and is_interruptible(kind, stack)),
     )
 
 
@@ -258,7 +282,7 @@ def _caller_of_timed_condition(stack: Stack) -> int | None:
 
 def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
     call, motion = stack.call, Motion.STILL if reading.steady else Motion.MOVED
-    if thread.task:
+    if thread.task or reading.attempt:
         return Activity(reading.kind or "running", reading.timed, motion)
     if call.kind in _SPINNING and not reading.steady:
         # It is only getting somewhere if the stack beneath the wait changes.
@@ -322,7 +346,7 @@ def _calls_own_loop(process: Process, thread: Thread) -> bool:
 
 def _has_moved(thread: Thread, stack: Stack, stacks: Stacks) -> bool:
     """Compares its stack with that of an earlier capture."""
-    if thread.reading and thread.reading.has_settled:
+    if thread.reading and (thread.reading.has_settled or thread.reading.attempt):
         return False
     before = stacks.of(thread.earlier)
     if _own_calls(thread.earlier, before) != _own_calls(thread.frames, stack):

@@ -65,7 +65,8 @@ class Graph:
         held: dict[Actor, list[Resource]] = defaultdict(list)
         for resource in self.best:
             releasers = self.releasers(resource)
-            if resource in self.stuck or len(releasers) == 1:
+            is_lent = resource.kind == "permit" and all(c.is_fact for c in self.best[resource])
+            if resource in self.stuck or len(releasers) == 1 or is_lent:
                 for actor in releasers:
                     held[actor].append(resource)
         return dict(held)

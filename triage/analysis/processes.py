@@ -34,7 +34,7 @@ class IndexedProcess:
 
     @property
     def parent(self) -> "IndexedProcess | None":
-        return self._on_host([self.facts.parent])[0] if self.facts.parent else None
+        return self.on_host([self.facts.parent])[0] if self.facts.parent else None
 
     @cached_property
     def resources(self) -> tuple[Resource, ...]:
@@ -94,6 +94,16 @@ class IndexedProcess:
         return dict(found)
 
     @cached_property
+    def by_request(self) -> dict[str | None, list[Actor]]:
+        """Maps a request's key, and also its connection, to the actors that work on it."""
+        found: dict[str | None, list[Actor]] = defaultdict(list)
+        for actor in self.actors:
+            request = actor.thread.request
+            for key in filter(None, (request.key, request.connection) if request else ()):
+                found[key].append(actor)
+        return dict(found)
+
+    @cached_property
     def unlisted_tasks(self) -> int:
         return sum(actor.thread.task.unlisted for actor in self.actors if actor.thread.task)
 
@@ -118,6 +128,10 @@ class IndexedProcess:
         """The actors with its stack and its wait, itself included."""
         return self._alike[self._likeness(actor)]
 
+    def tasks_of(self, thread: Actor) -> list[Actor]:
+        """The suspended tasks of the loop that this thread runs."""
+        return [a for a in self.actors if a.thread.task and a.thread.task.loop == thread.thread.tid]
+
     def is_one_of_several(self, actor: Actor) -> bool:
         return len(self.alike(actor)) > 1
 
@@ -133,11 +147,11 @@ class IndexedProcess:
     def peers_of(self, resource: Resource) -> "list[IndexedProcess | None]":
         """The processes that the kernel names for it; None for one that was not captured."""
         reading = resource.first.thread.reading
-        return self._on_host(reading.peers if reading else ())
+        return self.on_host(reading.peers if reading else ())
 
     def sharers_of(self, resource: Resource) -> "list[IndexedProcess | None]":
         """The other processes that have its Python object; None for one that was not captured."""
-        return self._on_host(resource.awaited.sharers if resource.awaited else ())
+        return self.on_host(resource.awaited.sharers if resource.awaited else ())
 
     def thread_of(self, tid: int | None, resource: Resource) -> Actor | None:
         """Looks in this process, and in those that share the resource."""
@@ -152,12 +166,23 @@ class IndexedProcess:
                 return self.by_pthread[pthread]
         return self.by_tid.get(resource.tid) if resource.tid else None
 
-    def _on_host(self, pids: Sequence[int]) -> "list[IndexedProcess | None]":
+    def on_host(self, pids: Sequence[int]) -> "list[IndexedProcess | None]":
         return [self.everyone.get((self.facts.host, pid)) for pid in pids]
 
     def _likeness(self, actor: Actor) -> object:
         wait = self.waits.get(actor)
-        return actor.stack, wait, actor.kind, actor.motion, actor.mid_task, actor.thread.reach_known
+        thread = actor.thread
+        # Of requests at one line, some may have just come while others have long been there.
+        request = thread.request and (thread.request.is_new, actor.is_held_up)
+        return (
+            actor.stack,
+            wait,
+            actor.kind,
+            actor.motion,
+            actor.mid_task,
+            thread.reach_known,
+            request,
+        )
 
     @cached_property
     def _alike(self) -> dict[object, list[Actor]]:

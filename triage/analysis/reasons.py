@@ -7,8 +7,10 @@ from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import Graph
 from triage.analysis.job import Job
 from triage.analysis.processes import IndexedProcess
+from triage.analysis.requests import awaited_jobs
+from triage.analysis.service_standing import LONGEST_POLL
 from triage.analysis.waits import Resource
-from triage.model.kinds import MID_TASK, SOCKETS, TRAITS
+from triage.model.kinds import MID_TASK, PIPES, SOCKETS, TRAITS
 
 
 class Reason(Enum):
@@ -23,6 +25,10 @@ class Reason(Enum):
 def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
     if is_unreadable(actor):
         return None
+    if has_just_begun(actor):
+        return Reason.AT_WORK
+    if _holds_up_requests(actor, graph.process_of(actor)):
+        return None
     if actor.kind == "running" or has_progressed(actor):
         return Reason.AT_WORK
     if actor.kind == "collective":
@@ -30,6 +36,8 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
     if actor.awaits_shutdown:
         return Reason.AWAITS_SHUTDOWN
     if resource := graph.waits.get(actor):
+        if actor.thread.request and actor.mid_task and not TRAITS[actor.kind].lock:
+            return Reason.AWAITS_ACTOR if _is_passed_on(resource, actor, graph) else None
         return _reason_to_wait_for(resource, actor, graph)
     return _reason_to_wait_alone(actor, graph)
 
@@ -37,7 +45,9 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
 def is_unreadable(actor: Actor) -> bool:
     """Whether the capture hides what the actor is really doing."""
     stack, is_dumped = actor.stack, actor.thread.reading is None
-    if actor.kind == "unknown" or stack.has("hides-tasks") or stack.hides_wait:
+    if actor.kind == "unknown" or stack.hides_wait:
+        return True
+    if stack.has("hides-tasks") and not any(use.role == "runs" for use in actor.thread.uses):
         return True
     if actor.kind == "futex":  # every kind of wait is built on one, and only callers say which
         return not (has_progressed(actor) or any(frame.function for frame in stack.frames))
@@ -54,8 +64,54 @@ def has_progressed(actor: Actor) -> bool:
     return actor.motion is Motion.MOVED and not wakes_by_itself
 
 
+def has_just_begun(actor: Actor) -> bool:
+    """Whether its request has come since an earlier capture, so that requests are being served."""
+    request = actor.thread.request
+    return request is not None and request.is_new and not (actor.is_held_up or actor.idle)
+
+
+def _holds_up_requests(actor: Actor, process: IndexedProcess) -> bool:
+    """Computing or sleeping in one place is no reason while a client, or a whole loop, waits."""
+    thread = actor.thread
+    if actor.kind not in ("running", "sleep") or (thread.samples > 1 and not thread.unmoved_for):
+        return False
+    on_its_loop = process.tasks_of(actor) if thread.in_task else []
+    if actor.kind == "sleep":
+        return actor.serves_request or bool(on_its_loop)
+    waiting = [each for each in (actor, *on_its_loop) if not has_just_begun(each)]
+    return actor.computes and any(each.serves_request for each in waiting)
+
+
+def _is_passed_on(resource: Resource, waiter: Actor, graph: Graph) -> bool:
+    """Whether a request's wait is for actors that are at work, or that have to show a reason."""
+    process, awaited = graph.process_of(waiter), waiter.awaited
+    if resource.kind in ("loop", "gil", "gil-handoff", "join", "child", "worker", *PIPES):
+        return _reason_to_wait_for(resource, waiter, graph) is not None
+    known = [
+        c.actor for c in graph.best[resource] if c.actor and c.actor is not waiter and c.is_fact
+    ]
+    if resource.kind == "permit":  # a holder that rests, or is unknown, may never give one back
+        return bool(known) and all(_must_answer(each) or is_at_work(each) for each in known)
+    if any(not actor.idle or actor.thread.request for actor in known):
+        return True
+    if awaited and resource.kind == "task":  # as `wait_for` around a long poll's wait
+        return awaited.timed and (awaited.timeout or 0) <= LONGEST_POLL
+    # A framework hands a response from the task that makes it to the one that sends it.
+    others = process.by_request[waiter.thread.request_key] if awaited and awaited.in_package else ()
+    return any(each.kind not in (waiter.kind, "task") for each in others)
+
+
+def _must_answer(holder: Actor) -> bool:
+    """Whether it gets a lead of its own unless it moves."""
+    return holder.mid_task and (holder.serves_request or not holder.sleeps)
+
+
 def is_at_work(actor: Actor) -> bool:
-    return actor.kind in ("running", "disk") or (has_progressed(actor) and not actor.idle)
+    return (
+        actor.kind in ("running", "disk")
+        or has_just_begun(actor)
+        or (has_progressed(actor) and not actor.idle)
+    )
 
 
 def is_overlooked(actor: Actor, graph: Graph) -> bool:
@@ -121,7 +177,7 @@ def _stays_idle(target: Actor, joiner: Actor) -> bool:
 
 def _work_can_come(resource: Resource, idler: Actor, graph: Graph) -> bool:
     process = graph.process_of(idler)
-    if resource.shared:
+    if resource.shared or idler.is_parked:
         return True
     if not graph.holds_up_program(resource):  # what goes on without it may bring some
         return process.is_active or not _may_be_at_a_lock(idler, process)
@@ -196,6 +252,9 @@ def _will_come_back(peer: Actor, resource: Resource) -> bool:
 def _will_be_answered(resource: Resource, waiter: Actor, graph: Graph) -> bool:
     """Whether a wait with no owner will end. Only a fact clears a waiter that is mid-task."""
     process, best = graph.process_of(waiter), graph.best[resource]
+    if awaited_jobs(waiter):  # the job may come after those that are running now
+        workers = (a for each in graph.processes for a in each.distinct if a.thread.request)
+        return any(worker.thread.request and worker.thread.request.is_job for worker in workers)
     if best and all(clue.is_fact for clue in best):
         others = (clue for clue in best if clue.actor is not waiter)
         return any(clue.actor or not waiter.is_held_up for clue in others)

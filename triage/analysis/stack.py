@@ -227,7 +227,9 @@ class Stack:
     def _signal_frame(self) -> int | None:
         if not (self.has("signal") or any(map(_IS_SIGNAL, self.frames))):
             return None
-        return next(i for i, f in enumerate(self.frames) if f.signal or self.is_a(i, "signal"))
+        # A child that was forked in a handler never returns to it.
+        since_fork = enumerate(self.frames[: self.find("forked-child")])
+        return next((i for i, f in since_fork if f.signal or self.is_a(i, "signal")), None)
 
     def _own_frames(self) -> tuple[int, ...]:
         frames, meanings = self.frames, self.meanings

@@ -33,15 +33,19 @@ def meanings_of(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
 
 def _generated_by_runtime(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:
     """A library may compile wrappers of its own from a string. They lie between its frames."""
-    if not any(frame.file == "<string>" for frame in frames):
+    if not any(map(_is_generated, frames)):
         return []
     python = [index for index, frame in enumerate(frames) if frame.python]
     return [
         index
         for inner, index, outer in zip(python, python[1:], python[2:], strict=False)
-        if frames[index].file == "<string>"
+        if _is_generated(frames[index])
         and all(meanings[i].runtime and is_in_package(frames[i].file) for i in (inner, outer))
     ]
+
+
+def _is_generated(frame: Frame) -> bool:
+    return frame.python and (frame.file or "").startswith("<")
 
 
 def _in_python_executable(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:

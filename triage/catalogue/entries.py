@@ -57,6 +57,7 @@ Role = Literal[
     "event-loop",  # a library's event loop runs the frames inside it
     "fetch",  # waits for a queue's next item
     "request",  # it has sent a request, and waits for the reply
+    "subscribes",  # it waits for a server to push the next message, which may take for ever
     "collects",  # it reads a child's output to the end
     "lends",  # takes a connection or the like from a pool
     "regex",  # it matches a regular expression

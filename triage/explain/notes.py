@@ -8,6 +8,7 @@ from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.model.snapshot import SOME_DATABASE
 from triage.names import actors_counted, capitalised, counted, listed
 
 _MOST_DOUBTS = 3
@@ -18,8 +19,17 @@ def subject(analysis: Analysis) -> Actor | None:
     if unreadable := [each for each in analysis.outcomes if each.shape == "unreadable"]:
         return unreadable[0].actors[0]
 
+    has_python = analysis.graph.snapshot.processes[0].python_version is not None
+
     def least_notable(actor: Actor) -> tuple[bool, ...]:
-        return actor.idle, not actor.stack.own, actor.kind != "running", not actor.main
+        is_beside_python = has_python and not analysis.graph.process_of(actor).facts.python_version
+        return (
+            actor.idle,
+            is_beside_python,
+            not actor.stack.own,
+            actor.kind != "running",
+            not actor.main,
+        )
 
     actors = [actor for process in analysis.graph.processes for actor in process.relevant]
     return min(actors, key=least_notable, default=None)
@@ -84,6 +94,15 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     loops = (a for a in actors if a.idle and a.stack.python and a.stack.has("event-loop"))
     if any(not (actor.thread.uses or actor.stack.has("hides-tasks")) for actor in loops):
         lines.append("asyncio's tasks were not read: an idle loop may hide tasks that are stuck.")
+    everyone = (actor for process in graph.processes for actor in process.actors if actor.idle)
+    polls = [a for a in everyone if a.thread.request and not a.thread.request.is_stream]
+    if polls and (request := polls[0].thread.request):
+        lines.append(
+            f"{request.name} waits in {phrases.located(polls[0])} as a long poll does, so "
+            f"{counted(len(polls), 'such request')} counted as idle."
+        )
+    if any(a.thread.query and a.thread.query.database == SOME_DATABASE for a in actors):
+        lines.append("The driver's connection could not be read; only frames show the statement.")
     if unlisted := sum(process.unlisted_tasks for process in graph.processes):
         lines.append(
             f"{counted(unlisted, 'task')} with the stack of a listed one were only counted."
@@ -101,7 +120,9 @@ def next_commands(analysis: Analysis) -> tuple[str, ...]:
     if analysis.verdict in ("deadlock", "crash") or any(p.origin == "audit" for p in processes):
         return ()
     if any(process.origin == "live" for process in processes):
-        pids = " ".join(str(process.pid) for process in processes[:8])
+        captured = {process.pid for process in processes}
+        roots = [str(process.pid) for process in processes if process.parent not in captured]
+        pids = " ".join(roots[:8])
         return (
             f"triage attach {pids} -o a.json; sleep 30; triage attach {pids} -o b.json",
             "triage a.json b.json   # says what moved in between",
@@ -135,9 +156,10 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
         hidden = (clue.reason for clue in others if clue.absence == "unseen")
         lines += [f"The wait for {name} may be harmless: {reason}." for reason in hidden][:1]
     for actor in (each for each in outcome.actors if each.has_alarm):
-        lines.append(
-            f"SIGALRM has a handler, so an alarm may interrupt {phrases.who(graph, actor)}."
-        )
+        request = actor.thread.request
+        cause = "SIGALRM has a handler, so an alarm"
+        cause = "Its job's time limit" if request and request.has_time_limit else cause
+        lines.append(f"{cause} may interrupt {phrases.who(graph, actor)}.")
     if outcome.severity == "deadlock" and any(actor.timed for actor in outcome.actors):
         lines.append("A timeout will end one of these waits, but the program may just try again.")
     for actor in (a for a in outcome.actors[:1] if a.stack.call.polls and a.stack.call.by_name):

@@ -9,6 +9,7 @@ from triage.catalogue import Role
 from triage.explain.libraries import library_of
 from triage.model.kinds import LOCKS
 
+_OWN_LOCKS = LOCKS - {"database-lock"}  # a driver only asks for that one on its caller's behalf
 TOOLS: tuple[Role, ...] = ("cython", "pybind11", "nanobind", "pyo3")
 
 
@@ -24,8 +25,8 @@ def site(graph: Graph, actor: Actor) -> int | None:
         return place if place is None or has_name(actor, place) else border(actor) or place
     wait = graph.waits.get(actor)
     # The catalogue has words for locks such as logging's, whose callers say more than they do.
-    wants_own_lock = actor.kind in LOCKS and not (wait and wait.library_lock)
-    wanted = (each for each in graph.held.get(actor, ()) if each.kind in LOCKS)
+    wants_own_lock = actor.kind in _OWN_LOCKS and not (wait and wait.library_lock)
+    wanted = (each for each in graph.held.get(actor, ()) if each.kind in _OWN_LOCKS)
     holds = (clue.frame for lock in wanted for clue in graph.best[lock] if clue.actor is actor)
     holds_own_lock = any(at is not None and at < (place or 0) for at in holds) and not actor.idle
     is_broken = actor.awaited is not None and actor.awaited.is_free

@@ -9,7 +9,7 @@ from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, OF_INTERPRETER, TRAITS
-from triage.model.snapshot import Awaited, local_part
+from triage.model.snapshot import Awaited, Request, local_part
 from triage.names import (
     base_name,
     counted,
@@ -33,6 +33,10 @@ _BARE_NOUNS = OF_INTERPRETER | {"room", "receive", "send", "io", "disk", "loop",
 
 def who(graph: Graph, actor: Actor) -> str:
     return thread_label(graph.snapshot.processes, actor.ref)
+
+
+def request_name(request: Request) -> str:
+    return f"job {request.name}" if request.is_job else request.name
 
 
 def function(actor: Actor, index: int | None = None) -> str:
@@ -74,6 +78,8 @@ def name_of(graph: Graph, resource: Resource) -> str:
         return who(graph, target)
     if resource.library_lock:
         return resource.library_lock
+    if resource.awaited and kind == "database-lock":
+        return _article(resource.awaited.type)
     if awaited := resource.awaited:
         return _lock_names(graph).get(resource) or _object_name(graph, resource, awaited)
     if kind == "guard":
@@ -87,6 +93,8 @@ def name_of(graph: Graph, resource: Resource) -> str:
         return name
     if kind == "child" and reading and (peers := reading.peers):
         return counted(len(peers), "", "child processes") if peers[1:] else f"process {peers[0]}"
+    if reading and reading.outbound and reading.endpoint and kind == "socket-read":
+        return f"an answer from {reading.endpoint}"
     return "a lock" if kind == "mutex" and actor.stack.call.by_name else noun(actor)
 
 
@@ -95,6 +103,8 @@ def _article(words: str) -> str:
 
 
 def _type_of(awaited: Awaited) -> str:
+    if awaited.capacity:
+        return f"pool of {awaited.capacity}"
     state = f"{awaited.state} " if awaited.state in ("full", "empty") else ""
     return state + awaited.type
 
@@ -110,6 +120,8 @@ def _with_preposition(actor: Actor, name: str) -> str:
     }.get(awaited.ended_by if awaited else "", "")
     if actor.kind == "worker":
         return f"a result from {name}"
+    if awaited and awaited.capacity:
+        return f"a {awaited.type.removesuffix(' pool')} from {name}"
     return ("one from " if actor.kind == "permit" else part) + name
 
 
@@ -179,6 +191,8 @@ def _own_name(graph: Graph, resource: Resource) -> str | None:
 def doing(graph: Graph, actor: Actor) -> str:
     if actor.idle and actor.stack.in_idle_pool:
         return "waits for work"
+    if actor.thread.query and actor.kind == "receive":
+        return f"waits for {actor.thread.query.database}"
     if actor.kind in _DOING:
         return _DOING[actor.kind]
     resource = graph.waits.get(actor)
@@ -186,11 +200,15 @@ def doing(graph: Graph, actor: Actor) -> str:
     timeout = " (with a timeout)" if actor.timed and resource and actor.kind != "worker" else ""
     if actor.kind == "join" and resource and graph.process_of(actor).join_target(resource):
         return f"joins {name}{timeout}"
-    if actor.kind == "permit" and actor.stack.has("lends"):
+    if (
+        actor.kind == "permit"
+        and actor.stack.has("lends")
+        and not (actor.awaited and actor.awaited.capacity)
+    ):
         name = "its connection pool"
     if actor.awaited and resource:
         if actor.awaited.timeout and not actor.timed:
-            timeout = f" (for up to {_span(actor.awaited.timeout)})"
+            timeout = f" (for up to {span(actor.awaited.timeout)})"
         verb = "awaits" if actor.kind == "task" and actor.awaited else "waits for"
         return f"{verb} {_with_preposition(actor, name)}{timeout}"
     if actor.kind == "loop" and not actor.thread.task:
@@ -206,10 +224,10 @@ def doing(graph: Graph, actor: Actor) -> str:
 
 def duration(actor: Actor) -> str | None:
     """How long it has waited, where that is known and long enough to mean something."""
-    return _span(actor.seconds_in_wait) if actor.seconds_in_wait >= 1 else None
+    return span(actor.seconds_in_wait) if actor.seconds_in_wait >= 1 else None
 
 
-def _span(seconds: float) -> str:
+def span(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds // 1:.0f} s"
     return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"

@@ -23,6 +23,7 @@ class Claim:
     examples: Examples | str | None = None  # in place of the rule's own; a text fits any language
     editing: Actor | None = None  # whose code the fix changes, if not the first actor's
     evidence: Sequence[str] = ()
+    names_request: bool = False  # the summary opens with it already
 
 
 @dataclass(frozen=True)

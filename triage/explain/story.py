@@ -117,7 +117,13 @@ def _column(case: Case, actor: Actor) -> Column:
         return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
     steps = _in_time(placed)
     steps.append(_last_step(case, actor, holds, steps))
-    return Column(actor.ref, (*_way_in(case, actor, steps), *steps))
+    return Column(actor.ref, (*_serving(actor), *_way_in(case, actor, steps), *steps))
+
+
+def _serving(actor: Actor) -> list[Step]:
+    if (request := actor.thread.request) is None:
+        return []
+    return [Step(f"{'runs' if request.is_job else 'serves'} {phrases.request_name(request)}")]
 
 
 def _in_time(placed: list[tuple[float, Step]]) -> list[Step]:

@@ -31,15 +31,16 @@ class Hinter:
             processes.append(process)
         return self._with(snapshot, processes)
 
-    def with_reach(self, snapshot: Snapshot) -> Snapshot:
-        """Follows the references of every Python actor, to see who could end a wait."""
+    def with_reach(self, snapshot: Snapshot, pids: Collection[int | None]) -> Snapshot:
+        """Follows the references of each actor of these processes, to see who could end a wait."""
         from triage.hints.python_reach import ReachHints, awaited_objects  # seldom needed
 
         processes, wanted = [], awaited_objects(snapshot.processes)
         for process, opened, sources in self._each(snapshot):
-            if opened.python and self._budget.has_time():
-                opened.python.take_sample()  # the actors that run have left the last one behind
-            if opened.python and (sample := opened.python.last_sample):
+            python = opened.python if process.pid in pids else None
+            if python and self._budget.has_time():
+                python.take_sample()  # the actors that run have left the last one behind
+            if python and (sample := python.last_sample):
                 hints = ReachHints(sample.view, sources, sample, self._budget)
                 process = hints.added_to(process, wanted)
             processes.append(process)

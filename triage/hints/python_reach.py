@@ -57,6 +57,7 @@ class ReachHints:
         reached = self._reach(seen.ahead, seen.callbacks, _STEPS_FOR_AN_ACTOR)
         loop = self._sample.loops.get(thread.tid or 0)
         is_known = reached.is_whole and bool(seen.frames) and (loop is None or loop.is_whole)
+        is_known &= thread.tid not in self._sample.other_loops  # their callbacks are not read
         return replace(thread, uses=(*thread.uses, *reached.uses), reach_known=is_known)
 
     def _handler_uses(self) -> list[ObjectUse] | None:

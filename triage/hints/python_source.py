@@ -19,8 +19,10 @@ VERBS: dict[str, tuple[Action, ...]] = {
     "release": ("release",),
     "set": ("set",),
     **dict.fromkeys(("notify", "notify_all", "notifyAll"), ("notify",)),
-    **dict.fromkeys(("put", "put_nowait", "send", "send_bytes"), ("put",)),
-    **dict.fromkeys(("get", "get_nowait", "recv", "recv_bytes"), ("get",)),
+    **dict.fromkeys(("put", "put_nowait", "send", "send_bytes", "send_nowait"), ("put",)),
+    **dict.fromkeys(
+        ("get", "get_nowait", "recv", "recv_bytes", "receive", "receive_nowait"), ("get",)
+    ),
     "close": ("put", "get"),
     "shutdown": ("put", "get", "task_done"),
     "task_done": ("task_done",),
@@ -255,8 +257,10 @@ def _ahead(scope: ast.AST, line: int, callee: str | None) -> Iterator[ast.AST]:
 
 
 def _has_no_count(node: ast.AST) -> bool:
-    """`while`, or `for job in iter(jobs.get, None)`."""
-    return isinstance(node, ast.While) or _called(getattr(node, "iter", node)) == "iter"
+    """`while`, `async for`, or `for job in iter(jobs.get, None)`."""
+    return (
+        isinstance(node, ast.While | ast.AsyncFor) or _called(getattr(node, "iter", node)) == "iter"
+    )
 
 
 def _body(scope: ast.AST) -> list[ast.AST]:

@@ -16,6 +16,7 @@ from triage.capture.stacks.thread_frames import placed_among
 from triage.hints.budget import Budget
 from triage.hints.python_source import Sources
 from triage.model.snapshot import Awaited, Process, Thread
+from triage.names import installed_at
 
 _MOST_SIGNALLERS = 4
 _CALLERS = 3  # how far out a loop around the wait is looked for
@@ -40,12 +41,14 @@ class WaitHints:
     def _wait(self, awaited: Awaited, seen: ActorSample) -> Awaited:
         """Adds who would signal the object, and whether the wait is in a loop."""
         own = programs_frames(self._view, seen.frames)
-        if not own:
+        if not own or awaited.capacity or awaited.kind in ("task", "database-lock"):
             return awaited
+        # The layers of a framework around it know nothing of its object.
+        home = installed_at(own[0].code.file)
+        codes = [each.code for each in own if installed_at(each.code.file) in (None, home)]
         name = awaited.name and awaited.name.rpartition(".")[2]
-        signallers = self._sources.signallers([each.code for each in own], awaited.ended_by, name)
-        makers = {awaited.type.rpartition(".")[2], "create_future"}
-        if name is None and not own[0].code.names.isdisjoint(makers):  # as in `Event().wait()`
+        signallers = self._sources.signallers(codes, awaited.ended_by, name)
+        if name is None and awaited.is_own:  # as in `Event().wait()`
             signallers = []
         return replace(
             awaited,

@@ -11,8 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.packages.futures import callbacks_of
-from triage.capture.python.packages.loops import LOOP, callbacks_in, is_running
+from triage.capture.python.standard.futures import callbacks_of
+from triage.capture.python.standard.loops import LOOP, callbacks_in, is_running
 from triage.capture.python.view import View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.code import Code

@@ -10,7 +10,7 @@ WaitKind = Literal[
     "spin", "device", "collective", "child", "worker", "pipe-read", "pipe-write",
     "sleep", "io",
     "file-lock", "permit", "room", "receive", "send", "disk", "socket-read", "socket-write",
-    "event", "item", "task", "loop", "fifo-open", "system-call",
+    "event", "item", "task", "loop", "fifo-open", "system-call", "database-lock",
 ]  # fmt: skip
 
 Kind = WaitKind | Literal["running", "unknown"]
@@ -35,6 +35,7 @@ TRAITS: dict[Kind, Traits] = {
     "guard": Traits("static", owned=True, lock=True),
     "once": Traits("once-flag", owned=True, lock=True),
     "file-lock": Traits("file lock", owned=True, lock=True),
+    "database-lock": Traits("lock in a database", owned=True, lock=True),
     "python-lock": Traits("Python lock", owned=True, lock=True, by_handler=True),
     "gil": Traits("the GIL", owned=True),
     "gil-handoff": Traits("another thread to take the GIL", owned=True),

@@ -10,6 +10,8 @@ from triage.model.kinds import WaitKind
 # Keys of an ObjectUse: the process itself; and how those of a SQLite connection, an executor, and
 # what several processes share begin.
 THIS_PROCESS, DATABASE, EXECUTOR, SHARED = "process", "sqlite ", "pool ", "shared "
+JOB = "job "  # how the key of a job begins, both as a Request and as what is awaited
+SOME_DATABASE = "its database"  # of a Query that only frames show
 LONG_WAIT = 2.5  # seconds; a thread that has not run for this long is not just waiting its turn
 
 LockState = Literal[
@@ -34,13 +36,15 @@ ObjectRole = Literal[
     "doubted",  # either of those, but it may have let go
     "runs",  # it is that task or that loop, or it runs that future
     "serves",  # it is a worker of that pool
+    "borrows",  # it is inside `with` on that connection or one of that pool, or has the lease
+    "keeps",  # one of its variables has such a connection, which others may have too
     "can",  # code that it can still run does the action to it
     "may",  # the same, as far as can be told with no source, or after a wait of its own on it
     "has",  # it reaches it
 ]
 _QUEUES = (
     "Queue", "SimpleQueue", "asyncio.Queue", "multiprocessing.Queue", "multiprocessing.SimpleQueue",
-    "manager's Queue", "manager's JoinableQueue",
+    "manager's Queue", "manager's JoinableQueue", "gevent.Queue", "trio channel", "anyio stream",
 )  # fmt: skip
 
 
@@ -133,6 +137,7 @@ class Reading(Struct, frozen=True, gc=False):
     one_of_several: bool = False  # of a file lock: its holder has others, too
     refused: bool = False  # the kernel found that the wait closes a cycle; only frames show which
     outbound: bool = False  # it is on a socket that this process connected, as a client does
+    attempt: int = 0  # of a wait that polls: a digest that stays until a new wait begins
 
     @property
     def far_end(self) -> str | None:
@@ -187,8 +192,11 @@ class Awaited(Struct, frozen=True, gc=False):
     in_loop: bool = False  # the line that waits is in a loop
     interruptible: bool = False  # the function that waits handles KeyboardInterrupt
     in_package: bool = False  # that function is an installed package's
+    is_own: bool = False  # that function makes objects of this type
     loss: str | None = None  # what is known to have become of whoever should end the wait
     is_free: bool = False  # of a lock or a semaphore: its own fields say that it could be taken
+    capacity: int | None = None  # of a pool: how many it has lent
+    borrowed: int = 0  # how many of those an actor is seen to borrow
 
     @property
     def is_polled(self) -> bool:
@@ -206,7 +214,7 @@ class Awaited(Struct, frozen=True, gc=False):
     @property
     def is_plain_lock(self) -> bool:
         """Whether it is a lock that records no owner, so that any actor may release it."""
-        return self.type in ("Lock", "asyncio.Lock", "multiprocessing.Lock")
+        return self.type in ("Lock", "asyncio.Lock", "multiprocessing.Lock", "gevent.Lock")
 
     @property
     def is_flag(self) -> bool:
@@ -228,13 +236,47 @@ class ObjectUse(Struct, frozen=True, gc=False):
 
 
 class Task(Struct, frozen=True, gc=False):
-    """What makes a `Thread` an asyncio task."""
+    """What makes a `Thread` a task of asyncio or trio, or a greenlet."""
 
     key: str
     loop: int | None = None  # the id of the thread that runs its loop
     is_main: bool = False  # its loop runs until it is done
     unlisted: int = 0  # how many more tasks have its stack, and were left out
     position: int = 0  # a digest that changes when it moves; 0 if it is not known
+
+
+class Request(Struct, frozen=True, gc=False):
+    """The request or the job that an actor works on."""
+
+    name: str  # `POST /invoices/7`, with no query; or a job's function
+    key: str  # the same for every actor that works on it, and for no later request
+    age: float | None = None  # in seconds
+    connection: str | None = None  # the socket that it came on, as an ObjectUse names it
+    is_job: bool = False
+    is_stream: bool = False  # its response has begun, or it is a websocket
+    has_time_limit: bool = False  # its queue will interrupt it
+    is_new: bool = False  # it has begun since an earlier capture
+
+
+class Blocker(Struct, frozen=True, gc=False):
+    """A database session that has a lock which a statement needs, and waits for none itself."""
+
+    backend: int  # its pid
+    state: str  # `idle in transaction`
+    connection: str | None = None  # the client's socket, as an ObjectUse names it
+    clients: tuple[int, ...] = ()  # the processes that have that socket
+    may_end: bool = False  # it runs a statement, or the database will time it out
+
+
+class Query(Struct, frozen=True, gc=False):
+    """A statement whose answer an actor waits for."""
+
+    database: str  # the product
+    connection: str  # the socket, as an ObjectUse names it
+    statement: str | None = None  # without its values
+    backend: int | None = None  # the pid of its session, as the database knows it
+    waits_for_lock: bool | None = None  # None: the database's side could not be read
+    blockers: tuple[Blocker, ...] = ()
 
 
 class Thread(Struct, frozen=True, gc=False):
@@ -259,10 +301,17 @@ class Thread(Struct, frozen=True, gc=False):
     uses: tuple[ObjectUse, ...] = ()
     reach_known: bool = False  # a hint: `uses` covers all that its Python code can reach
     unmoved_for: float = 0  # seconds over which two captures found it in one wait, or on a core
+    request: Request | None = None
+    query: Query | None = None
+    in_task: bool = False  # it runs a task or a greenlet, so the others of its loop cannot run
 
     @property
     def is_busy(self) -> bool:
         return self.reading is not None and self.reading.busy
+
+    @property
+    def request_key(self) -> str | None:
+        return self.request.key if self.request else None
 
 
 class PrintedOwner(Struct, frozen=True):
@@ -305,9 +354,7 @@ class Process(Struct, frozen=True):
     handler_uses: tuple[ObjectUse, ...] | None = None  # a hint: what its signal handlers reach
     task_raised: bool = False  # one of the `deaths` is of a task or a future that raised
     python_version: str | None = None
-    packages: tuple[
-        Package, ...
-    ] = ()  # those on its stacks; read only if there is a finding or lead
+    packages: tuple[Package, ...] = ()  # on its stacks; read only for a finding or a lead
 
 
 class Snapshot(Struct, frozen=True):

@@ -9,6 +9,8 @@ from triage.analysis import Analysis, analyse
 from triage.analysis.actors import Actor, Motion
 from triage.analysis.graph import Graph
 from triage.analysis.reasons import has_progressed
+from triage.analysis.requests import awaited_jobs
+from triage.analysis.waits import Resource
 from triage.capture.live import Watch
 from triage.capture.opened import Capture
 from triage.capture.packages import with_packages
@@ -25,8 +27,8 @@ def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
     """The costly hints are only sought where an actor is held up."""
     hinter = Hinter(capture, catalogue)
     analysis = analyse(hinter.with_wait_hints(without_secrets(capture.snapshot)), catalogue)
-    if _has_held_up_python(analysis.graph):
-        analysis = analyse(hinter.with_reach(analysis.graph.snapshot), catalogue)
+    if pids := _processes_in_question(analysis.graph):
+        analysis = analyse(hinter.with_reach(analysis.graph.snapshot, pids), catalogue)
     if _is_about_a_lock(analysis):
         snapshot = hinter.with_lock_sites(analysis.graph.snapshot, _lock_threads(analysis))
         analysis = analyse(snapshot, catalogue)
@@ -44,13 +46,35 @@ def _with_packages(analysis: Analysis, capture: Capture) -> Analysis:
     return analyse(replace(snapshot, processes=processes), analysis.graph.catalogue)
 
 
-def _has_held_up_python(graph: Graph) -> bool:
-    """Whether Python code is in a wait that matters, and that other code would have to end."""
+def _processes_in_question(graph: Graph) -> set[int | None]:
+    """Those with a Python wait that matters and that facts leave open, and those that share it."""
+    pids: set[int | None] = set()
     for actor, wait in graph.waits.items():
-        is_pythons = actor.awaited or (TRAITS[wait.kind].across and actor.stack.python)
-        if is_pythons and (not actor.idle or graph.holds_up_program(wait)):
-            return True
-    return False
+        if _matters(actor, wait, graph) and not _is_accounted_for(actor, wait, graph):
+            pids.add(graph.process_of(actor).facts.pid)
+            pids.update(actor.awaited.sharers if actor.awaited else ())
+            pids.update(actor.thread.reading.peers if actor.thread.reading else ())
+    return pids
+
+
+def _matters(actor: Actor, wait: Resource, graph: Graph) -> bool:
+    is_pythons = actor.awaited or (TRAITS[wait.kind].across and actor.stack.python)
+    if not is_pythons or actor.is_parked or (actor.idle and actor.stack.in_idle_pool):
+        return False
+    return not actor.idle or graph.holds_up_program(wait)
+
+
+def _is_accounted_for(actor: Actor, wait: Resource, graph: Graph) -> bool:
+    """Whether it is known who has to end the wait, so that no search could add anyone."""
+    if (awaited := actor.awaited) is None:
+        return actor.thread.request is not None
+    loop = graph.process_of(actor).by_tid.get(actor.thread.task.loop) if actor.thread.task else None
+    if loop and loop.stack.has("event-loop") and wait in graph.surely_stuck and wait.kind != "task":
+        return False  # other code may cancel the task
+    has_owner = wait.kind == "python-lock" and not awaited.is_plain_lock and actor.thread.request
+    if has_owner and any(clue.is_fact for clue in graph.best[wait]):
+        return True
+    return wait.kind in ("task", "database-lock") or bool(awaited.capacity or awaited_jobs(actor))
 
 
 def _is_about_a_lock(analysis: Analysis) -> bool:
@@ -72,7 +96,9 @@ def _lock_threads(analysis: Analysis) -> set[int]:
 def outsiders(analysis: Analysis) -> list[int]:
     """The processes beyond those captured that have a lock or a socket that a lead is about."""
     leads = (each.actors[0] for each in analysis.outcomes if each.severity == "stall")
-    readings = (a.thread.reading for a in leads if a.kind in LOCKS or a.kind in SOCKETS)
+    # Of a request, it is enough to name the peer.
+    waiters = (a for a in leads if a.kind in LOCKS or (a.kind in SOCKETS and not a.thread.request))
+    readings = (actor.thread.reading for actor in waiters if not actor.thread.query)
     peers = dict.fromkeys(pid for reading in readings if reading for pid in reading.peers)
     seen = {os.getpid(), *(process.pid for process in analysis.graph.snapshot.processes)}
     return [pid for pid in peers if pid not in seen][:_MOST_OUTSIDERS]
@@ -86,18 +112,25 @@ def undecided(analysis: Analysis) -> list[Actor]:
     for outcome in analysis.outcomes:
         if outcome.shape != "unreadable":  # time would not make it any plainer
             actors += (a for a in outcome.everyone if a.mid_task or not outcome.is_harmless)
-    return [a for a in actors if not (a.is_held_up or has_progressed(a) or a.kind == "running")]
+    keep_requests = (o for o in analysis.outcomes if o.shape == "computation" and not o.is_harmless)
+    computing = [outcome.actors[0] for outcome in keep_requests if not outcome.resources]
+    waiting = [a for a in actors if not (a.is_held_up or has_progressed(a) or a.kind == "running")]
+    return [*computing, *waiting]
 
 
 def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
     """Lasts until each has waited for LONG_WAIT, or until all have been woken."""
     # A task has no time of its own, and a poller's only tells of its latest sleep.
-    untimed = (a for a in actors if not (a.timed or a.thread.task or _works_when_it_has_gil(a)))
+    untimed = (a for a in actors if not (_polls(a) or a.thread.task or _works_when_it_has_gil(a)))
     timeable = [actor for actor in untimed if actor.motion is Motion.STILL]
     if len(timeable) < len(actors):
         return Watch(frozenset({None}), LONG_WAIT - elapsed)
     youngest = min((actor.since or 0 for actor in actors), default=LONG_WAIT)
     return Watch(frozenset(actor.thread.tid for actor in actors), LONG_WAIT - youngest - elapsed)
+
+
+def _polls(actor: Actor) -> bool:
+    return actor.timed or bool(actor.thread.reading and actor.thread.reading.attempt)
 
 
 def _works_when_it_has_gil(actor: Actor) -> bool:

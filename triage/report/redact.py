@@ -108,13 +108,17 @@ def _digest(address: str) -> str:
 
 
 def _aliases_of_endpoints(diagnosis: Diagnosis) -> dict[str, str]:
-    """Names for peers' addresses and the files that threads wait on, the longest first."""
+    """Names for peers, files and requests' paths, which may name a customer. The longest first."""
     readings = (thread.reading for process in diagnosis.processes for thread in process.threads)
     ends = dict.fromkeys(
         r.endpoint for r in readings if r and r.endpoint and _PLACE.search(r.endpoint)
     )
     aliases = {end: f"endpoint-{count}" for count, end in enumerate(ends, 1)}
     aliases |= {f"lock on {shorten(base_name(e), 40)}": f"lock on {aliases[e]}" for e in ends}
+    threads = [thread for process in diagnosis.processes for thread in process.threads]
+    paths = dict.fromkeys(t.request.name for t in threads if t.request and " /" in t.request.name)
+    aliases |= {name: f"{name.partition(' ')[0]} path-{n}" for n, name in enumerate(paths, 1)}
+    aliases |= {t.query.statement: "…" for t in threads if t.query and t.query.statement}
     return dict(sorted(aliases.items(), key=lambda pair: -len(pair[0])))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from triage.analysis import Analysis
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.explain import story
+from triage.explain import requests, story
 from triage.explain.case import Case
 from triage.explain.fix import filled_in
 from triage.explain.places import Language, language_of
@@ -23,6 +23,8 @@ _ORDER = (
     "once_recursion", "static_init_cycle", "static_init_recursion", "loader_lock",
     # The interpreter.
     "gil_held_wait", "gil_lock_order", "gil_reentry", "stop_the_world", "gil_held_blocking",
+    # Another program has a part in it.
+    "database_lock",
     # How work is handed from one actor to another.
     "dead_worker", "exit_blocked", "leaked_lock", "loop_blocked", "pipe_deadlock",
     "pool_exhaustion", "pool_starvation", "queue_cycle", "socket_deadlock", "task_cycle",
@@ -34,7 +36,7 @@ _ORDER = (
     # These fit whatever is left.
     "crash", "lost_wakeup", "wait_cycle",
     # Leads.
-    "slow_holder", "silent_peer", "busy_loop", "unanswered_wait",
+    "loop_stalled", "slow_holder", "stuck_request", "silent_peer", "busy_loop", "unanswered_wait",
 )  # fmt: skip
 
 
@@ -72,7 +74,9 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         rule=rule.name,
         severity=outcome.severity or "stall",
         confidence=outcome.confidence,
-        summary=capitalised(claim.summary),
+        summary=capitalised(
+            ("" if claim.names_request else requests.opening(case)) + claim.summary
+        ),
         threads=tuple(actor.ref for actor in outcome.actors),
         queued=tuple(actor.ref for actor in outcome.queued),
         resources=tuple(numbers[resource] for resource in found.resources),

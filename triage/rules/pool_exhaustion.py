@@ -7,11 +7,14 @@ slowly, to the same end.
 Take one and pass it down, and give it back on every path.
 """
 
+from dataclasses import replace
+
 from triage.analysis.actors import Actor
 from triage.explain.case import Case
 from triage.explain.fix import Fix
 from triage.explain.rule import KNOTS, Claim, Examples, Rule
 
+_MOST_BORROWERS = 6
 EXAMPLES: Examples = {
     "C++": """
         Lease connection(pool);       // taken once, and given back by its destructor
@@ -42,7 +45,8 @@ GIVE_BACK: Examples = {
 
 
 def _of_object(case: Case, waiter: Actor) -> Claim:
-    if hold := next((clue for clue in case.clues if clue.actor), None):
+    on_pool = (clue for clue in case.clues if clue.resource is case.graph.waits.get(waiter))
+    if hold := next((clue for clue in on_pool if clue.actor), None):
         taker = case.taker(hold)
         return Claim(
             f"{case.wait(waiter)}, and all of them {case.may('are')} held in {taker}, which waits "
@@ -64,9 +68,35 @@ def _of_object(case: Case, waiter: Actor) -> Claim:
     )
 
 
+def _borrowers(case: Case, waiter: Actor) -> list[str]:
+    """Says who has each of a pool's connections, and what they do meanwhile."""
+    pool = waiter.awaited
+    if pool is None or pool.capacity is None:
+        return []
+    holds = (clue for clue in case.graph.candidates[case.graph.waits[waiter]] if clue.use)
+    lines = [
+        f"Inferred: {case.who(hold.actor)} has one, from {case.taker(hold)}, and "
+        f"{case.doing(hold.actor)} in {case.users_call(hold.actor)}."
+        for hold in holds
+        if hold.actor and hold not in case.clues
+    ]
+    if missing := max(pool.capacity - pool.borrowed, 0):
+        lines.insert(
+            0,
+            f"Read: {missing} of the pool's {pool.capacity} are lent, but to no `with` block that "
+            "is running.",
+        )
+    return lines[:_MOST_BORROWERS]
+
+
 def explain(case: Case) -> Claim | None:
+    at_pool = (actor for actor in case.actors if actor.awaited and actor.awaited.capacity)
+    if (waiter := next(at_pool, None)) and case.kinds <= {"permit", "task", "future"}:
+        return replace(_of_object(case, waiter), evidence=_borrowers(case, waiter))
     if (waiter := case.signalled) and waiter.kind in ("permit", "semaphore"):
-        return None if case.at_free_lock else _of_object(case, waiter)
+        if case.at_free_lock:
+            return None
+        return _of_object(case, waiter)
     if case.outcome.shape == "orphan":
         return None
     if not case.with_relation("permit") or not case.kinds <= {"permit", "semaphore"}:

@@ -61,6 +61,7 @@ class Reading(Record, frozen=True):
     one_of_several: bool = False
     refused: bool = False
     outbound: bool = False
+    attempt: int = 0
 
 
 class LockUse(Record, frozen=True):
@@ -97,6 +98,9 @@ class Awaited(Record, frozen=True):
     in_package: bool = False
     loss: str | None = None
     is_free: bool = False
+    is_own: bool = False
+    capacity: int | None = None
+    borrowed: int = 0
 
 
 class ObjectUse(Record, frozen=True):
@@ -115,6 +119,34 @@ class Task(Record, frozen=True):
     is_main: bool = False
     unlisted: int = 0
     position: int = field(default=0, name="mark")
+
+
+class Request(Record, frozen=True):
+    name: str
+    key: str
+    age: float | None = None
+    connection: str | None = None
+    is_job: bool = False
+    is_stream: bool = False
+    has_time_limit: bool = False
+    is_new: bool = False
+
+
+class Blocker(Record, frozen=True):
+    backend: int
+    state: str
+    connection: str | None = None
+    clients: tuple[int, ...] = ()
+    may_end: bool = False
+
+
+class Query(Record, frozen=True):
+    database: str
+    connection: str
+    statement: str | None = None
+    backend: int | None = None
+    waits_for_lock: bool | None = None
+    blockers: tuple[Blocker, ...] = ()
 
 
 class Thread(Record, frozen=True):
@@ -139,6 +171,9 @@ class Thread(Record, frozen=True):
     uses: tuple[ObjectUse, ...] = ()
     reach_known: bool = field(default=False, name="followed")
     unmoved_for: float = 0
+    request: Request | None = None
+    query: Query | None = None
+    in_task: bool = False
 
 
 class PrintedOwner(Record, frozen=True):

@@ -10,7 +10,7 @@ from triage.analysis.waits import Resource
 _NAMES = (
     # These can give facts.
     "object_holders", "runners", "memory", "library_locks", "lock_sites", "initialisers", "gil",
-    "peers", "file_locks",
+    "peers", "file_locks", "databases", "pools", "requests",
     # These only guess, but for an object that no other code has.
     "reach", "with_blocks", "reentry", "same_code", "pointers", "sockets", "fork", "shutdown",
     "workers", "position", "anyone",

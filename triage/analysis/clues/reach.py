@@ -10,7 +10,7 @@ from triage.analysis.waits import Resource
 from triage.model.kinds import PIPES, TRAITS
 from triage.model.snapshot import Action, Awaited, ObjectUse
 
-_CLAIMS = ("holds", "took", "doubted", "runs", "serves")
+_CLAIMS = ("holds", "took", "doubted", "runs", "serves", "borrows", "keeps")
 _WAITS_FOR_OTHERS = ("join", "task", "future", "child", "worker")
 
 

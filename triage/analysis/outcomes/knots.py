@@ -56,7 +56,9 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
 
 
 def _is_timed_link(actor: Actor) -> bool:
-    return actor.timed and actor.kind in (*LOCKS, "join", "task", "future")
+    is_idle_worker = actor.idle and actor.stack.in_idle_pool
+    kinds = (*LOCKS, "join", "task", "future", "permit")
+    return actor.timed and actor.kind in kinds and not is_idle_worker
 
 
 def _outcome(resources: Sequence[Resource], graph: Graph) -> Outcome | None:
@@ -78,7 +80,8 @@ def _outcome(resources: Sequence[Resource], graph: Graph) -> Outcome | None:
 def _is_worth_reporting(outcome: Outcome, graph: Graph) -> bool:
     """The waits of a knot that is not reported become leads, unless they have their reasons."""
     on_objects = [each for each in outcome.resources if each.awaited and each.kind not in JOINS]
-    is_needed = any(r.first.mid_task or graph.holds_up_program(r) for r in outcome.resources)
+    unparked = (each for each in outcome.resources if not each.first.is_parked)
+    is_needed = any(each.first.mid_task or graph.holds_up_program(each) for each in unparked)
     if on_objects and not is_needed:
         return False  # Python programs leave threads and tasks waiting until the process ends
     return outcome.is_sure or _is_worth_a_guess(outcome, graph)

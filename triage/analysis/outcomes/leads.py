@@ -19,12 +19,14 @@ from triage.analysis.reasons import (
     is_unreadable,
     reason_of,
 )
+from triage.analysis.requests import is_starved
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, TRAITS
 
 _MOST_TELLING_FIRST: list[Shape] = [
     "cycle",
     "orphan",
+    "starved",
     "leak",
     "gil-spin",
     "contention",
@@ -72,12 +74,17 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
     is_hidden_wait = actor.kind in ("python-wait", "receive") and not actor.idle
     if is_unreadable(actor) and not (is_known_to_wait or is_hidden_wait):
         return Outcome("unreadable", None, (actor,))
+    if is_starved(actor, graph.process_of(actor)):
+        return Outcome("starved", "deadlock", (actor,), (resource,) if resource else ())
+    if actor.kind == "running":
+        return Outcome("computation", "stall", (actor,))
     if is_overlooked(actor, graph):
         return Outcome("overlooked", "stall", (actor,))
     if actor.kind == "sleep" or (actor.kind == "io" and actor.stack.signal_frame is not None):
         return Outcome("sleep", "stall", (actor,))
     if resource is None:
         is_transfer = actor.kind in ("receive", "send", "disk", "device", "fifo-open")
+        is_transfer |= actor.kind == "io" and thread.request is not None
         return Outcome("silence" if is_transfer else "unanswered", "stall", (actor,))
     if resource.kind == "join":
         return _lead_for_join(resource, actor, graph)
@@ -146,6 +153,8 @@ def _may_be_holder(clue: Clue, graph: Graph) -> bool:
 
 def _has_leaked(hold: Clue, owner: Actor, waiter: Actor) -> bool:
     """Whether the lock names an owner that is back in its loop, with no frame that holds it."""
+    if hold.resource.kind == "database-lock":
+        return hold.is_fact and hold.use is None and owner.idle
     if hold.basis is not Basis.READ or hold.resource.kind not in LOCKS or not owner.idle:
         return False
     waits_once = owner.kind in ("join", "child", "receive", "pipe-read", "socket-read")
@@ -166,7 +175,8 @@ def _remark_on(actor: Actor, reason: Reason, graph: Graph) -> Outcome | None:
     if resource and resource.kind in (*LOCKS, "gil") and reason is not Reason.AWAITS_WORK:
         if any(map(has_progressed, resource.waiters)):
             return Outcome("contention", None, (actor,), (resource,))
-        return _lead_for_lock(resource, actor, graph)
+        if actor.motion is not Motion.MOVED or actor.awaited or not actor.stack.python:
+            return _lead_for_lock(resource, actor, graph)  # else its frames are of another moment
     return None
 
 
@@ -174,6 +184,10 @@ def _merged(same: list[Outcome], graph: Graph) -> Outcome:
     resources = [resource for outcome in same for resource in outcome.resources]
     held = graph.held.get(same[0].actors[0], [])
     queued = graph.queued_behind([*resources, *held], set(same[0].actors))
+    first = same[0].actors[0]
+    if first not in graph.waits:  # no resource lists those that wait as it does
+        alike = (a for each in same for a in graph.process_of(each.actors[0]).alike(each.actors[0]))
+        queued += (actor for actor in alike if actor is not first and actor.thread.request)
     return replace(same[0], queued=tuple(queued), count=len(set(resources)) or len(same))
 
 
@@ -188,4 +202,5 @@ def _importance(outcome: Outcome) -> tuple[object, ...]:
     rank = _MOST_TELLING_FIRST.index("computation" if is_symptom else outcome.shape)
     held_up = sum(not actor.idle and actor.kind != "unknown" for actor in outcome.queued)
     says_little = not first.frames, not first.stack.mid_task, not first.main
-    return _gravity(outcome), rank, is_symptom, -held_up, says_little
+    is_housekeeping = not any(actor.thread.request for actor in outcome.everyone)
+    return _gravity(outcome), is_housekeeping, rank, is_symptom, -held_up, says_little

@@ -15,6 +15,7 @@ Shape = Literal[
     "orphan",  # nobody is left to release it
     "leak",  # its holder has gone back to idling
     "gil-spin",  # the GIL's holder spins in a library whose own threads wait for the GIL
+    "starved",  # a request or a job waits for another, which no worker is free to begin
     "mismatch",  # ranks wait in different collectives
     "straggler",  # ranks wait for one that is blocked elsewhere, or missing
     "crash",

@@ -49,6 +49,16 @@ def open_by(pid: int) -> list[Descriptor]:
 class Descriptors:
     """Scans /proc at most once, and only if some thread is blocked on one."""
 
+    def __init__(self) -> None:
+        self._tables: dict[tuple[str, str], list[list[str]]] = {}
+
+    def sockets(self, folder: str, table: str) -> list[list[str]]:
+        """The rows of a table such as /proc/net/tcp, in that process's network namespace."""
+        if (folder, table) not in self._tables:
+            lines = procfs.text(f"{folder}/net/{table}").splitlines()[1:]
+            self._tables[folder, table] = [line.split() for line in lines]
+        return self._tables[folder, table]
+
     def on(self, target: str) -> list[Descriptor]:
         return self._scan.by_target.get(target, [])
 

@@ -8,6 +8,7 @@ from functools import cache, partial
 from triage.capture.elf.image import Image
 from triage.capture.linux import procfs
 from triage.capture.linux.descriptors import Descriptors, target_of
+from triage.capture.python.network import LiveNetwork
 from triage.capture.python.objects.deaths import ending
 from triage.capture.python.reader import PythonReader
 from triage.capture.python.view import Surroundings
@@ -17,7 +18,7 @@ from triage.capture.waits.transfers import transfer_reading
 from triage.model.snapshot import Reading
 
 _SEMAPHORE_FILE = re.compile(r"/sem\.|/dev/shm/")  # glibc names them so; musl has no prefix
-_MOST_TRANSFERS = 16  # for tasks; each one reads the kernel's whole table of sockets
+_MOST_TRANSFERS = 64  # each one searches the kernel's whole table of sockets
 
 
 def read_python(
@@ -74,6 +75,8 @@ def _surroundings(
         start_time=procfs.start_time,
         mappers=lambda file: tuple(pid for pid in sharing().get(file, ()) if pid != live.pid),
         family=tuple(pid for pid in family if pid != live.pid),
+        parent=int(procfs.status(live.pid).get("PPid", 0)),
+        network=partial(LiveNetwork, live.pid, live.folder, descriptors),
     )
 
 

@@ -13,6 +13,8 @@ from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import UnknownPythonError, interpreter_in
 from triage.model.snapshot import Frame, Thread
 
+_HOLDS = ("holds", "took", "borrows", "runs")
+
 
 @dataclass
 class PythonThread:
@@ -89,18 +91,30 @@ def agreed(first: ActorSample | None, last: ActorSample) -> PythonThread:
     is_same = first is not None and first.position == last.position
     if first and last.task:  # no kernel vouches for it, and addresses are soon used again
         is_same &= _wait_of(first) == _wait_of(last)
-    lasting = [
-        use for use in last.uses if use.role not in ("holds", "took", "runs") or use in earlier
-    ]
+    if first and last.reading and last.reading.attempt:  # its frames move as it polls
+        is_same = first.reading is not None and first.reading.attempt == last.reading.attempt
+    is_same &= first is not None and _request_key(first) == _request_key(last)
+    lasting = [use for use in last.uses if use.role not in _HOLDS or use in earlier]
     doubted = (replace(use, role="doubted") for use in last.uses if use not in lasting and use.line)
     awaited, reading = last.awaited, last.reading
     before = first.awaited if first else None
-    if awaited and before and before.key == awaited.key and (is_same or _polls(last)):
-        awaited = replace(awaited, private=awaited.private and before.private)
+    is_same_wait = first is not None and _blockers(first) == _blockers(last)
+    if (
+        awaited
+        and before
+        and before.key == awaited.key
+        and is_same_wait
+        and (is_same or _polls(last))
+    ):
+        private, borrowed = (
+            awaited.private and before.private,
+            min(awaited.borrowed, before.borrowed),
+        )
+        awaited = replace(awaited, private=private, borrowed=borrowed)
     else:
         awaited = None
     if reading and not is_same:
-        reading = replace(reading, steady=False) if last.task else None
+        reading = replace(reading, steady=False) if last.task or reading.attempt else None
     facts = Thread(
         name=last.name,
         gil="holds" if last.holds_gil else None,
@@ -108,12 +122,23 @@ def agreed(first: ActorSample | None, last: ActorSample) -> PythonThread:
         task=last.task,
         awaits=awaited,
         uses=tuple(dict.fromkeys([*lasting, *doubted])),
+        request=last.request,
+        query=last.query,
+        in_task=last.in_task,
     )
     return PythonThread(_runs(last.frames), facts, first is not None and not is_same, last.frames)
 
 
+def _request_key(seen: ActorSample | None) -> str | None:
+    return seen.request.key if seen and seen.request else None
+
+
 def _wait_of(task: ActorSample) -> object:
     return task.reading and task.reading.kind, task.awaited and task.awaited.key
+
+
+def _blockers(seen: ActorSample) -> object:
+    return seen.query and seen.query.blockers
 
 
 def _polls(seen: ActorSample) -> bool:

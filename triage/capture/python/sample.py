@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import dropwhile
 
 from msgspec.structs import replace
 
@@ -10,10 +11,13 @@ from triage.capture.python.objects import primitives, privacy, thread_waits
 from triage.capture.python.objects.handlers import runs_handler
 from triage.capture.python.objects.holds import holds
 from triage.capture.python.objects.object_waits import in_context
-from triage.capture.python.packages import task_waits, tasks
-from triage.capture.python.packages.futures import callbacks_of, is_pending
-from triage.capture.python.packages.loops import LOOP, Events, callbacks_in, is_running
-from triage.capture.python.packages.pools import Pools
+from triage.capture.python.packages import imported_by
+from triage.capture.python.packages.package import Loop
+from triage.capture.python.service import read_service
+from triage.capture.python.standard import task_waits, tasks
+from triage.capture.python.standard.futures import callbacks_of, is_pending
+from triage.capture.python.standard.loops import LOOP, Events, callbacks_in, is_running
+from triage.capture.python.standard.pools import Pools
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.snapshot import ObjectUse, Task, Thread
@@ -29,6 +33,7 @@ class PythonSample:
         self.threads: dict[int, ActorSample] = {}  # by their ids
         self.tasks: dict[int, ActorSample] = {}  # by their addresses
         self.loops: dict[int, Events] = {}  # by the ids of their threads
+        self.other_loops: set[int] = set()  # the threads that run gevent's or trio's
         self.listed: list[int] = []
         for state in view.interpreter.threads():
             if tid := view.surroundings.thread_of(state.pthread, state.native_id):
@@ -43,7 +48,7 @@ class PythonSample:
     ) -> None:
         view = self.view
         self._name_threads()
-        shown = {a: s.task.unlisted for a, s in earlier.tasks.items() if s.task} if earlier else {}
+        shown = earlier.shown_by_asyncio() if earlier else {}
         self.listed = list(shown) if any(shown.values()) else tasks.task_addresses(view)
         found = (tasks.task_at(view, address) for address in self.listed[: tasks.MOST_LISTED])
         pending = list(filter(None, found))
@@ -60,12 +65,27 @@ class PythonSample:
         for tid, events in self.loops.items():
             ours = [task for task in pending if task.loop == events.loop]
             self._read_loop(tid, events, ours, shown, pools)
+        packages = imported_by(view)
+        for loop in (each for p in packages if p.loops for each in p.loops(view, self.threads)):
+            self._read_other_loop(loop)
+        threads = [(seen, calls.get(tid)) for tid, seen in self.threads.items()][:_MOST_DESCRIBED]
+        read_service(view, packages, [*threads, *((seen, None) for seen in self.tasks.values())])
         self._pass_deadlines_on()
+        shared = earlier.shared_objects() if earlier else set()
         for seen in self.actors():
             if seen.awaited:
-                seen.awaited = replace(
-                    in_context(view, seen, seen.awaited), private=self._is_private(seen)
-                )
+                private = seen.awaited.key not in shared and self._is_private(seen)
+                seen.awaited = replace(in_context(view, seen, seen.awaited), private=private)
+
+    def shared_objects(self) -> set[str]:
+        return {s.awaited.key for s in self.actors() if s.awaited and not s.awaited.private}
+
+    def shown_by_asyncio(self) -> dict[int, int]:
+        """Maps each task that was chosen to the number of others that it stands for."""
+        chosen = ((address, seen.task) for address, seen in self.tasks.items())
+        return {
+            address: t.unlisted for address, t in chosen if t and t.loop not in self.other_loops
+        }
 
     def of(self, thread: Thread) -> ActorSample | None:
         if thread.task:
@@ -148,6 +168,7 @@ class PythonSample:
             if task.frames and task.frames[-1].address in on_stack:
                 thread.uses.append(ObjectUse(view.key(task.address), "runs"))
                 thread.callbacks += callbacks_of(heap, task.address)
+                thread.in_task = True
             else:
                 suspended.append(task)
         if not any(shown.values()):
@@ -167,6 +188,27 @@ class PythonSample:
             if task.address == main:  # what follows the loop, follows this task
                 seen.ahead += outer
                 thread.ahead = [frame for frame in thread.ahead if frame not in outer]
+
+    def _read_other_loop(self, loop: Loop) -> None:
+        view, thread = self.view, self.threads[loop.tid]
+        self.other_loops.add(loop.tid)
+        thread.uses.append(ObjectUse(view.key(loop.address), "runs"))
+        thread.in_task = loop.in_task
+        objects = [
+            tasks.TaskObject(t.address, loop.address, 0, 0, t.frames) for t in loop.suspended
+        ]
+        shown = tasks.chosen(view, objects, _Needs(view, objects))
+        for address, frames, name in (task for task in loop.suspended if task.address in shown):
+            seen = self.tasks[address] = ActorSample(frames, name)
+            view.check_sources(frames)
+            loop.read_wait(address, seen)
+            key = view.key(address)
+            seen.task = Task(key, loop.tid, address == loop.main, shown[address], seen.position)
+            seen.uses += (ObjectUse(key, "runs"), *holds(view, frames))
+            seen.ahead = list(dropwhile(view.is_library, frames)) or frames
+            if address == loop.main and not loop.in_task:  # what follows the loop, follows this
+                seen.ahead += (frame for frame in thread.ahead if not view.is_library(frame))
+                thread.ahead = []
 
     def _listening(self, events: Events) -> list[ObjectUse]:
         targets = {self.view.surroundings.target_of(number) for number, _ in events.watched[:64]}

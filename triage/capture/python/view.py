@@ -6,11 +6,36 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
+from triage.capture.databases.postgresql import LockWait
+from triage.capture.linux.sock_diag import Connection
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import Interpreter
 from triage.capture.source_files import SourceFiles
-from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
+from triage.model.snapshot import Awaited, ObjectUse, Query, Reading, Request, Task
+from triage.names import is_in_package
 from triage.sourcefile import source_line
+
+_WITH_PRIMITIVES = ("/filelock/", "/gevent/", "/trio/", "/anyio/")
+
+
+class Network:
+    """What the kernel says of the process's connections during one sample. A core has none."""
+
+    def of_descriptor(self, descriptor: int) -> Connection | None:
+        return None
+
+    def from_port(self, clients_port: int) -> Connection | None:
+        return None
+
+    def backend_at(self, reading: Reading) -> int | None:
+        """The pid of the PostgreSQL backend at the other end, if it runs on this machine."""
+        return None
+
+    def lock_wait(self, backend: int) -> LockWait | None:
+        return None
+
+    def wake_ups(self, pid: int) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -27,6 +52,8 @@ class Surroundings:
     start_time: Callable[[int], int] = lambda pid_or_tid: 0
     mappers: Callable[[str], tuple[int, ...]] = lambda file_id: ()
     family: tuple[int, ...] = ()  # the processes that are captured with it
+    parent: int | None = None
+    network: Callable[[], Network] = Network
 
 
 @dataclass
@@ -45,12 +72,21 @@ class ActorSample:
     callbacks: list[int] = field(default_factory=list)
     subject: int = 0  # the object in `awaited`
     sleeps_on: int = 0  # the lock or the future beneath that
+    request: Request | None = None
+    query: Query | None = None
+    in_task: bool = False
+    borrowed: set[tuple[str, int]] = field(default_factory=set)  # a pool's key, and a connection
 
     @cached_property
     def position(self) -> int:
         """A busy loop gives a new task the addresses of the last one, but seldom its name."""
         places = ((frame.address, frame.code.address, frame.unit) for frame in self.frames)
-        return zlib.crc32(ascii((self.name, self.sleeps_on, *places)).encode())
+        return digest(self.name, self.sleeps_on, *places)
+
+
+def digest(*values: object) -> int:
+    """Is the same in every run of triage, unlike `hash`, and gives no value away."""
+    return zlib.crc32(ascii(values).encode())
 
 
 class View:
@@ -80,9 +116,16 @@ class View:
         is_named = not functions or frame.code.short_name in functions
         return is_named and frame.code.file.endswith(f"/{file}") and self.is_standard(frame)
 
+    def is_library(self, frame: PyFrame) -> bool:
+        return self.is_standard(frame) or is_in_package(frame.code.file)
+
     def library_call(self, frames: Sequence[PyFrame]) -> list[PyFrame]:
         """The frames of the standard library that lie on top."""
         return list(takewhile(self.is_standard, frames))
+
+    def is_primitive(self, frame: PyFrame) -> bool:
+        """Whether it is the standard library's, or of a package with its own locks and queues."""
+        return self.is_standard(frame) or any(name in frame.code.file for name in _WITH_PRIMITIVES)
 
     def since_fork(self, frames: Sequence[PyFrame]) -> list[PyFrame]:
         """A multiprocessing child never returns to the frames that its parent was in."""

@@ -71,9 +71,9 @@ class ThreadFrames:
             task = self._with_python(seen.facts, seen)
             # A task has waited at least for as long as its loop has slept.
             since = asleep.get(task.task.loop) if task.task else None
-            result.append(
-                replace(task, reading=task.reading and replace(task.reading, since=since))
-            )
+            if task.reading and task.reading.since is None:
+                task = replace(task, reading=replace(task.reading, since=since))
+            result.append(task)
         return tuple(result)
 
     def _with_python(self, thread: Thread, seen: PythonThread) -> Thread:
@@ -82,7 +82,12 @@ class ThreadFrames:
             thread.frames, [list(map(self._with_source, run)) for run in seen.runs]
         )
         frames = with_binding_names(frames, seen.frames, self._image, self._catalogue)
-        if (
+        if reading and facts.reading and facts.reading.attempt and reading.kind != "gil":
+            # The kernel only sees how long the latest poll has lasted.
+            asleep_for = reading.since if reading.steady and facts.reading.steady else None
+            since = max(facts.reading.since or 0, asleep_for or 0)
+            reading = replace(facts.reading, since=since or None)
+        elif (
             reading
             and facts.reading
             and not facts.task
@@ -110,6 +115,9 @@ class ThreadFrames:
             reading=reading,
             awaits=facts.awaits if is_asleep or polls_again else None,
             uses=tuple(placed_among(frames, facts.uses)),
+            request=facts.request,
+            query=facts.query,
+            in_task=facts.in_task,
         )
 
     def _with_refused_mutexes(

@@ -1,15 +1,12 @@
 """What is at the other end of a socket or a file that a thread is blocked on."""
 
 import ipaddress
-import socket
 import struct
-from contextlib import suppress
 from typing import NamedTuple
 
-from triage.capture.linux import procfs
+from triage.capture.linux.descriptors import Descriptors
+from triage.capture.linux.sock_diag import unix_peer
 
-# linux/sock_diag.h and linux/unix_diag.h
-_NETLINK_SOCK_DIAG, _BY_FAMILY, _SHOW_PEER, _PEER = 4, 20, 4, 2
 _LISTENING = "0A"
 
 
@@ -34,11 +31,12 @@ def inode_of(target: str) -> int | None:
     return int(target.removeprefix("socket:[").removesuffix("]")) if is_socket else None
 
 
-def endpoint(folder: str, target: str) -> Endpoint:
+def endpoint(folder: str, target: str, descriptors: Descriptors) -> Endpoint:
     if (inode := inode_of(target)) is None:
         return Endpoint(target.removeprefix("anon_inode:"), outside=target.startswith("/dev/"))
     for protocol in ("tcp", "udp"):
-        rows = [*_rows(folder, protocol), *_rows(folder, f"{protocol}6")]
+        tables = (descriptors.sockets(folder, name) for name in (protocol, f"{protocol}6"))
+        rows = [_row(fields) for table in tables for fields in table]
         if ours := next((row for row in rows if row.inode == inode), None):
             end = _internet(protocol.upper(), ours, rows if protocol == "tcp" else [])
             listened_on = {_address(row.local)[1] for row in rows if row.state == _LISTENING}
@@ -46,18 +44,17 @@ def endpoint(folder: str, target: str) -> Endpoint:
             return end._replace(
                 outbound=is_connected and _address(ours.local)[1] not in listened_on
             )
-    for fields in map(str.split, procfs.text(f"{folder}/net/unix").splitlines()):
+    for fields in descriptors.sockets(folder, "unix"):
         if fields[6:7] == [str(inode)]:
             path = fields[7:]  # only a server's end has one
             name = " ".join(["a unix socket", *path])
-            return Endpoint(name, False, _unix_peer(inode), outbound=not path)
+            return Endpoint(name, False, unix_peer(inode), outbound=not path)
     return Endpoint("a socket", outside=True)
 
 
-def _rows(folder: str, table: str) -> list[_Row]:
+def _row(fields: list[str]) -> _Row:
     # sl local_address rem_address st queues timer retransmits uid timeout inode
-    lines = procfs.text(f"{folder}/net/{table}").splitlines()[1:]
-    return [_Row(row[1], row[2], row[3], int(row[9])) for row in map(str.split, lines)]
+    return _Row(fields[1], fields[2], fields[3], int(fields[9]))
 
 
 def _internet(protocol: str, ours: _Row, rows: list[_Row]) -> Endpoint:
@@ -82,19 +79,3 @@ def _address(text: str) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, 
     words = [int(digits[at : at + 8], 16) for at in range(0, len(digits), 8)]
     address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
     return getattr(address, "ipv4_mapped", None) or address, int(port, 16)
-
-
-def _unix_peer(inode: int) -> int | None:
-    """/proc does not say. The kernel does, for the sockets of our own network namespace."""
-    request = struct.pack("=B3x3I2i", socket.AF_UNIX, 0xFFFFFFFF, inode, _SHOW_PEER, -1, -1)
-    header = struct.pack("=I2H2I", 16 + len(request), _BY_FAMILY, 1, 0, 0)
-    errors = OSError, struct.error
-    with (
-        suppress(*errors),
-        socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as link,
-    ):
-        link.settimeout(1)
-        link.send(header + request)
-        kind, attribute, peer = struct.unpack_from("=4xH26x2xHI", link.recv(4096))
-        return (peer or None) if (kind, attribute) == (_BY_FAMILY, _PEER) else None
-    return None

@@ -18,7 +18,7 @@ def transfer_reading(
         return plain
     if target.startswith("pipe:"):
         return pipe_reading(target, reads, descriptors)
-    end = endpoint(folder, target)
+    end = endpoint(folder, target, descriptors)
     plain = replace(plain, outbound=end.outbound)
     others = descriptors.on(f"socket:[{end.peer}]") if end.peer else []
     if not others:

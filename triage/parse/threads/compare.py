@@ -27,8 +27,18 @@ def _later(before: Process, after: Process, seconds_apart: float) -> Process:
         else thread
         for thread in after.threads
     )
+    if before.origin == "live":
+        known = {thread.request_key for thread in before.threads}
+        threads = (_with_news(thread, known) for thread in threads)
     pauses = [pause for pause in (before.pause_ms, after.pause_ms) if pause is not None]
     return replace(after, threads=tuple(threads), pause_ms=max(pauses, default=None))
+
+
+def _with_news(thread: Thread, known_requests: set[str | None]) -> Thread:
+    if thread.request is None:
+        return thread
+    is_new = thread.request.key not in known_requests
+    return replace(thread, request=replace(thread.request, is_new=is_new))
 
 
 def _id(thread: Thread) -> int | str | None:
@@ -48,25 +58,38 @@ def _compared(before: Thread, after: Thread, same_tools: bool, seconds_apart: fl
 
 def _unmoved_for(before: Thread, after: Thread, differs: bool, seconds_apart: float) -> float:
     """A thread that wakes only to sleep again in the same place has not moved either."""
+    if before.request_key != after.request_key:
+        return 0
     if before.is_busy and after.is_busy:  # if it spins for a lock, its innermost frames vary
         return seconds_apart
     old, new = before.reading, after.reading
-    if old is None or new is None or differs or _has_moved(before.task, after.task):
+    if old is None or new is None or (differs and not new.attempt):
         return 0
-    if old.steady and new.steady and (old.kind, old.address) == (new.kind, new.address):
+    if new.steady and _is_same_wait(before, after):
         return max(after.unmoved_for, (old.since or 0) + seconds_apart)
-    polls = old.timed and new.timed
-    return max(after.unmoved_for, seconds_apart) if polls else 0
+    # A task that sleeps again has a new future, which only its request shows to be no progress.
+    stays = not _has_moved(before.task, after.task) or (after.request and new.kind == "sleep")
+    polls = old.timed and new.timed and not new.attempt
+    return max(after.unmoved_for, seconds_apart) if stays and polls else 0
 
 
 def _later_reading(before: Thread, after: Thread, new: Reading) -> Reading:
     old = before.reading
     if old is None or not new.steady:
         return new
-    same_wait = old.steady and (old.kind, old.address) == (new.kind, new.address)
-    if same_wait and not _has_moved(before.task, after.task):
+    if _is_same_wait(before, after):
         return replace(new, since=max(old.since or 0, new.since or 0) or None)
     return new if new.has_settled else replace(new, steady=False)
+
+
+def _is_same_wait(before: Thread, after: Thread) -> bool:
+    old, new = before.reading, after.reading
+    if old is None or new is None or not old.steady or before.request_key != after.request_key:
+        return False
+    if old.attempt or new.attempt:
+        return old.attempt == new.attempt
+    is_same = (old.kind, old.address) == (new.kind, new.address)
+    return is_same and not _has_moved(before.task, after.task)
 
 
 def _has_moved(before: Task | None, after: Task | None) -> bool:

@@ -4,8 +4,8 @@ import signal
 from collections.abc import Iterable, Iterator
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.packages.futures import failure_of, is_pending
-from triage.capture.python.packages.tasks import coroutine_name
+from triage.capture.python.standard.futures import failure_of, is_pending
+from triage.capture.python.standard.tasks import coroutine_name
 from triage.capture.python.view import View
 
 

@@ -1,6 +1,7 @@
 """The locks and permits that a thread or a task holds, each with the line that took it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
@@ -29,13 +30,13 @@ def holds(view: View, frames: Sequence[PyFrame], guess: Guess | None = None) -> 
     heap, found = view.heap, []
     given_up = {
         primitives.lock_behind(heap, frame.self)
-        for frame in view.library_call(frames)
+        for frame in takewhile(view.is_primitive, frames)
         if frame.code.short_name in ("wait", "_acquire_restore")
     }
     verbs: set[str] = set()
     for index, frame in enumerate(view.since_fork(frames)):
         # Code inside the block may let go of the lock for a while, and then has to take it back.
-        verbs |= set() if view.is_standard(frame) else frame.code.names & _LETTING_GO
+        verbs |= set() if view.is_primitive(frame) else frame.code.names & _LETTING_GO
         for lock, role, line in holds_of_frame(view, frame, guess):
             key = primitives.key_of(view, lock)
             if key and lock not in given_up and primitives.is_locked(heap, lock):

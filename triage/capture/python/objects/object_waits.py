@@ -1,12 +1,13 @@
 """Describes a wait on an object: what threads' and tasks' waits have in common."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from msgspec.structs import replace
 
 from triage.capture.python.objects import primitives
 from triage.capture.python.objects.naming import by_class, name_of
-from triage.capture.python.packages.pools import Completer
+from triage.capture.python.standard.pools import Completer
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.kinds import WaitKind
@@ -56,6 +57,13 @@ def assigned(awaited: Awaited, completers: Sequence[Completer], needs_all: bool)
     )
 
 
+def with_deadline_of(seen: ActorSample, awaited: Awaited) -> Awaited:
+    """A package's wait has the timeout of the plainer wait that it is built on."""
+    beneath = seen.awaited or seen.reading
+    timeout = seen.awaited.timeout if seen.awaited else None
+    return replace(awaited, timed=beneath is not None and beneath.timed, timeout=timeout)
+
+
 def timeout_of(view: View, call: Sequence[PyFrame]) -> float | None:
     timeouts = (view.heap.number(frame.variables.get("timeout", 0)) for frame in reversed(call))
     return next(filter(None, timeouts), None)
@@ -63,14 +71,16 @@ def timeout_of(view: View, call: Sequence[PyFrame]) -> float | None:
 
 def programs_frames(view: View, frames: Sequence[PyFrame]) -> list[PyFrame]:
     own = [frame for frame in view.since_fork(frames) if not view.is_standard(frame)]
-    return [frame for frame in own if "/filelock/" not in frame.code.file] or own
+    return [frame for frame in own if not view.is_primitive(frame)] or own
 
 
 def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
     """Adds what the frame that waits calls the object."""
     own = programs_frames(view, seen.frames)
+    if awaited.capacity or awaited.kind == "database-lock":  # the package only calls it `self`
+        own = [frame for frame in own if not view.is_library(frame)]
     # The program may know the lock by the object around it.
-    wrappers = (frame.self for frame in view.library_call(seen.frames))
+    wrappers = (frame.self for frame in takewhile(view.is_primitive, seen.frames))
     around = [each for each in wrappers if primitives.primitive_of(view.heap, each)]
     name = _name_in(view, own[0], seen, around) if own else None
     if awaited.kind == "python-lock" and name is None:  # it is the standard library's own
@@ -82,6 +92,7 @@ def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
         name=name,
         interruptible="KeyboardInterrupt" in own[0].code.names,
         in_package=is_in_package(own[0].code.file),
+        is_own=not own[0].code.names.isdisjoint({awaited.type.rpartition(".")[2], "create_future"}),
     )
 
 

@@ -29,6 +29,8 @@ _CONDITION: Waits = dict.fromkeys(("wait", "wait_for"), ("condition", "notify"))
 _BARRIER: Waits = dict.fromkeys(("wait", "__aenter__"), ("barrier", "arrive"))
 _QUEUE: Waits = {"get": ("item", "put"), "put": ("room", "get"), "join": ("future", "task_done")}
 _FUTURE: Waits = dict.fromkeys(("result", "exception"), ("future", "resolve"))
+_CHANNEL: Waits = {"receive": ("item", "put"), "send": ("room", "get")}
+_LIMITER: Waits = {"acquire_on_behalf_of": ("permit", "release")}
 _OF_QUEUE: tuple[Action, ...] = ("put", "get", "task_done")
 _OF_STREAM: tuple[Action, ...] = ("put", "get")
 _SHARED = "multiprocessing.synchronize"
@@ -43,6 +45,7 @@ CONNECTION, PROXY = (
 THREAD_FUTURE = "concurrent.futures._base.Future"
 TASKS = ("_asyncio.Task", "asyncio.tasks.Task")
 LOOP_FUTURES = ("_asyncio.Future", "asyncio.futures.Future")
+GEVENTS_SEMAPHORE = "gevent._gevent_c_semaphore.Semaphore"
 FILE_LOCK = "filelock.BaseFileLock"
 FILES = ("_io.FileIO", "_socket.socket")
 
@@ -86,6 +89,38 @@ PRIMITIVES = {
     CONNECTION: Primitive("multiprocessing.Pipe", _OF_STREAM),
     PROXY: Primitive("manager's object", ("release", "set", "notify", "arrive", *_OF_QUEUE)),
     **dict.fromkeys(FILES, Primitive("file", _OF_STREAM)),
+    # Other event loops have their own, which are used in the same way.
+    "gevent.RLock": Primitive("gevent.RLock", ("release",), _LOCK),
+    "gevent.LockType": Primitive("gevent.Lock", ("release",), _LOCK),
+    "threading._RLock": Primitive("RLock", ("release",), _LOCK),
+    GEVENTS_SEMAPHORE: Primitive("gevent.Semaphore", ("release",), _SEMAPHORE),
+    "gevent._gevent_cevent.Event": Primitive("gevent.Event", ("set",), _EVENT),
+    "gevent._gevent_cevent.AsyncResult": Primitive(
+        "gevent.AsyncResult", ("set",), dict.fromkeys(("get", "wait"), ("future", "set"))
+    ),
+    **dict.fromkeys(
+        (
+            "gevent._gevent_cqueue.Queue",
+            "gevent._gevent_cqueue.SimpleQueue",
+            "gevent._gevent_cqueue.Channel",
+        ),
+        Primitive("gevent.Queue", _OF_QUEUE, _QUEUE),
+    ),
+    "trio._LockImpl": Primitive("trio.Lock", ("release",), _LOCK),
+    "trio.Semaphore": Primitive("trio.Semaphore", ("release",), _SEMAPHORE),
+    "trio.CapacityLimiter": Primitive("trio.CapacityLimiter", ("release",), _LIMITER),
+    "trio.Event": Primitive("trio.Event", ("set",), _EVENT),
+    "trio.Condition": Primitive("trio.Condition", ("notify",), _CONDITION),
+    **dict.fromkeys(
+        ("trio.MemorySendChannel", "trio.MemoryReceiveChannel"),
+        Primitive("trio channel", _OF_STREAM, _CHANNEL, "_state"),
+    ),
+    "anyio.Lock": Primitive("anyio.Lock", ("release",), _LOCK),
+    "anyio.Semaphore": Primitive("anyio.Semaphore", ("release",), _SEMAPHORE),
+    **dict.fromkeys(
+        ("anyio.MemoryObjectSendStream", "anyio.MemoryObjectReceiveStream"),
+        Primitive("anyio stream", _OF_STREAM, _CHANNEL, "_state"),
+    ),
 }
 
 # What a manager serves, by the type id that its proxies have.
@@ -150,11 +185,20 @@ def descriptor_of(heap: Heap, stream: int) -> int | None:
 def lock_behind(heap: Heap, manager: int) -> int:
     """What `with manager` takes, if that is a lock or a semaphore."""
     for _ in range(4):
-        conditions = "threading.Condition", "asyncio.locks.Condition", f"{_SHARED}.Condition"
+        conditions = (
+            "threading.Condition",
+            "asyncio.locks.Condition",
+            "trio.Condition",
+            f"{_SHARED}.Condition",
+        )
         if heap.is_a(manager, *conditions, "multiprocessing.sharedctypes.SynchronizedBase"):
             manager = heap.get(manager, "_lock")
         elif heap.is_a(manager, f"{_SHARED}.SemLock"):
             manager = heap.get(manager, "_semlock")
+        elif heap.is_a(manager, "anyio.LockAdapter", "anyio.SemaphoreAdapter"):
+            manager = heap.get(manager, "_internal_lock") or heap.get(
+                manager, "_internal_semaphore"
+            )
     primitive = primitive_of(heap, manager)
     return manager if primitive and "release" in primitive.actions else 0
 

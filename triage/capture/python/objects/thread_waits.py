@@ -9,8 +9,8 @@ from triage.capture.linux.machine import Call
 from triage.capture.python.objects import primitives
 from triage.capture.python.objects.holds import recorded_owner
 from triage.capture.python.objects.object_waits import assigned, outermost_wait, timeout_of, wait_on
-from triage.capture.python.packages.futures import is_pending
-from triage.capture.python.packages.pools import POOL, POOL_RESULTS, Pools
+from triage.capture.python.standard.futures import is_pending
+from triage.capture.python.standard.pools import POOL, POOL_RESULTS, Pools
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.waits.futex import Futex

@@ -17,6 +17,7 @@ _ONE_LINE, _NO_COLUMNS, _LONG = 10, 13, 14
 _NO_LINE = -128  # 3.10's delta for code that has none
 _MOST_SLOTS = 1 << 12
 _DEEPEST = 20  # CO_MAXBLOCKS
+_GENERATORS = 0x20 | 0x200  # CO_GENERATOR, CO_ASYNC_GENERATOR
 
 
 class Block(NamedTuple):
@@ -47,6 +48,10 @@ class Code:
     @cached_property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    @cached_property
+    def is_generator(self) -> bool:
+        return bool(self._heap.member(self.address, "co_flags") & _GENERATORS)
 
     @cached_property
     def variables(self) -> list[tuple[str, bool]]:

@@ -21,6 +21,13 @@ class Entered(NamedTuple):
     slot: int  # on the value stack
 
 
+class Moved(NamedTuple):
+    """Memory that has been copied elsewhere, and whose old place is in other use."""
+
+    addresses: range
+    copy: int
+
+
 class PyFrame:
     def __init__(self, heap: Heap, address: int, code: Code, fields: bytes) -> None:
         self.heap, self.address, self.code, self._fields = heap, address, code, fields
@@ -133,12 +140,14 @@ class FrameReader:
             self._codes[address] = Code(self.heap, address)
         return self._codes[address]
 
-    def stack(self, address: int) -> list[PyFrame]:
+    def stack(self, address: int, moved: Moved | None = None) -> list[PyFrame]:
         """A thread's, innermost first."""
         frames: list[PyFrame] = []
         seen: set[int] = set()
         while address and address not in seen and len(seen) < _DEEPEST_STACK:
             seen.add(address)
+            if moved and address in moved.addresses:
+                address += moved.copy - moved.addresses.start
             fields = self._fields(address)
             if frame := self._frame(address, fields):
                 frames.append(frame)

@@ -67,6 +67,10 @@ class Heap:
         """The first is a cell's content, a weak reference's target, or what an iterator wraps."""
         return self.word(obj + self.header + offset)
 
+    def fields(self, obj: int) -> tuple[int, ...]:
+        """The words of an object of a compiled class, whose fields have no names."""
+        return self.words(obj + self.header, (self.type_of(obj).size - self.header) // 8)
+
     def type_of(self, obj: int) -> Type:
         if (found := self._kinds.get(obj)) is None:
             is_aligned = obj and not obj % 8
@@ -177,7 +181,7 @@ class Heap:
             for name, code, offset in self.type_of(obj).members:
                 if code in layouts.MEMBER_OBJECTS and (value := self.word(obj + offset)):
                     found[name] = value
-            for namespace in self._per_thread(obj) if self.is_a(obj, "_thread._local") else ():
+            for namespace in self.per_thread(obj) if self.is_a(obj, "_thread._local") else ():
                 found |= self.namespace(namespace)
             self._attributes[obj] = found
         return self._attributes[obj]
@@ -329,7 +333,7 @@ class Heap:
         keys = self.field(kind.address, objects.cached_keys)
         return self._named(self._entries(keys, values, MOST_ITEMS)) if values else {}
 
-    def _per_thread(self, local: int) -> list[int]:
+    def per_thread(self, local: int) -> list[int]:
         """The dicts of a threading.local. The dict that has them moved in a patch release."""
         for field in self.words(local + self.header, layouts.LOCAL_FIELDS):
             values = [value for _, value in self.pairs(field, _MOST_MEMBERS)]

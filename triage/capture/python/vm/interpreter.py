@@ -33,7 +33,7 @@ class ThreadState(NamedTuple):
 
 class Interpreter:
     def __init__(self, image: Image, module: Module, runtime: int, version: int) -> None:
-        self._image, self.binary, self._runtime = image, module, runtime
+        self.image, self.binary, self._runtime = image, module, runtime
         free_threaded = version >= 13 and image.memory.u64(runtime + layouts.IS_FREE_THREADED) == 1
         self.heap = Heap(image.memory, version, free_threaded)
         self.frames = FrameReader(self.heap)
@@ -89,6 +89,10 @@ class Interpreter:
             self._standard_modules[name] = is_standard
         return self._standard_modules[name]
 
+    def main_state(self) -> int:
+        """The main interpreter's PyInterpreterState."""
+        return [0, *self._interpreters()][-1]
+
     def listed_tasks(self) -> Iterator[int]:
         """From 3.14, the tasks that are written in C are on lists of their threads."""
         if not (words := self._asyncio_offsets):
@@ -103,7 +107,7 @@ class Interpreter:
     def _asyncio_offsets(self) -> tuple[int, ...]:
         if self.heap.version < 14:
             return ()
-        extensions = (m for m in self._image.modules if base_name(m.path).startswith("_asyncio."))
+        extensions = (m for m in self.image.modules if base_name(m.path).startswith("_asyncio."))
         for module in (*extensions, self.binary):
             if module.file and (address := section_address(module.file, ".AsyncioDebug")):
                 return self.heap.memory.unpack("13Q", module.bias + address)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
 
-from triage.capture.python.packages.futures import enclosed
+from triage.capture.python.standard.futures import enclosed
 from triage.capture.python.vm.heap import Heap
 
 LOOP = "asyncio.events.AbstractEventLoop"

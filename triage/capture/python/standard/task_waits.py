@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from triage.capture.python.objects import primitives
 from triage.capture.python.objects.object_waits import assigned, outermost_wait, timeout_of, wait_on
-from triage.capture.python.packages.futures import chained, failure_of, is_pending
-from triage.capture.python.packages.loops import Events
-from triage.capture.python.packages.pools import Pools
-from triage.capture.python.packages.tasks import TaskObject, coroutine_name
+from triage.capture.python.standard.futures import chained, failure_of, is_pending
+from triage.capture.python.standard.loops import Events
+from triage.capture.python.standard.pools import Pools
+from triage.capture.python.standard.tasks import TaskObject, coroutine_name
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.snapshot import Awaited, Reading
@@ -39,7 +39,8 @@ def read_wait(
         completer = pools.completer_of(future)
         is_bare = completer.key == view.key(future)
         if is_bare and (reading := _from_outside(view, task, library, events)):
-            seen.reading = reading
+            timed = reading.timed or _has_deadline(view, task, library, events)
+            seen.reading = replace(reading, timed=timed)
             return
         awaited = assigned(wait_on(view, future, "future", "resolve"), [completer], False)
     timed = _has_deadline(view, task, library, events)
@@ -109,14 +110,12 @@ def _from_outside(
     owner = library[0].self if library else 0
     if library and view.is_in(library[0], "asyncio/base_subprocess.py", "_wait"):
         child = around.child(heap.integer(heap.get(owner, "_pid")) or 0)
-        timed = _has_deadline(view, task, library, events)
-        return Reading("child", timed=timed, peers=(child,)) if child else _FROM_OUTSIDE
+        return Reading("child", peers=(child,)) if child else _FROM_OUTSIDE
     reads = heap.is_a(owner, "asyncio.streams.StreamReader")
     writers = (f.self for f in library if heap.is_a(f.self, "asyncio.streams.StreamWriter"))
     transport = heap.get(owner if reads else next(writers, 0), "_transport")
     if descriptor := events.descriptor_for.get(transport):
-        reading = around.transfer(descriptor, reads) or _FROM_OUTSIDE
-        return replace(reading, timed=_has_deadline(view, task, library, events))
+        return around.transfer(descriptor, reads) or _FROM_OUTSIDE
     # The library completes its own futures, and a loop that we cannot read may complete any.
     is_own = not any(frame.code.short_name == "wait_for" for frame in library[:1])
     is_unknown = (library and is_own) or not (task.frames and events.is_whole)

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.packages.futures import callbacks_of, chained, is_pending, loop_of
-from triage.capture.python.packages.loops import Events, is_running
+from triage.capture.python.standard.futures import callbacks_of, chained, is_pending, loop_of
+from triage.capture.python.standard.loops import Events, is_running
 from triage.capture.python.view import ActorSample, View
 from triage.model.snapshot import ObjectUse
 

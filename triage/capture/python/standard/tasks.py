@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.packages.futures import is_pending, loop_of, native_layout
-from triage.capture.python.packages.greenlets import with_greenlets
+from triage.capture.python.packages.greenlet import with_greenlets
+from triage.capture.python.standard.futures import is_pending, loop_of, native_layout
 from triage.capture.python.view import View
 from triage.capture.python.vm.frames import PyFrame
 

@@ -1,0 +1,1 @@
+"""What is particular to asyncio, concurrent.futures and multiprocessing."""
