@@ -383,6 +383,13 @@ SAMPLES = {
         "fork-orphan", "python_processes.py fork_under_lock", "register", "likely", None
     ),
     "process-locks": Sample("lock-order", "python_processes.py two_locks", "settle_up", dump=None),
+    "database-lock": Sample(
+        "database-lock", "service.py database", "pay_invoice write_audit", "possible", None
+    ),
+    "stuck-request": Sample(
+        "stuck-request", "service.py upstream", "fetch_rates", "possible", None
+    ),
+    "loop-stalled": Sample("loop-stalled", "service.py loop", "fetch_rates", "possible", None),
     "crash": Sample("crash", "crash.c", "record_size", dump="proven", crashes=True),
     "contention": Sample(None, "contention.c"),
 }

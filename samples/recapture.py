@@ -10,6 +10,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pybind11
@@ -44,9 +45,10 @@ MORE = {
 }
 # No dump can show these, so their rules' output is tested on a saved `triage attach`.
 SAVED = [
-    "busy-loop", "collective-mismatch", "dead-owner", "fork-orphan", "gil-held-blocking",
-    "leaked-lock", "loop-blocked", "pipe-deadlock", "python-lock", "queue-cycle", "silent-peer",
-    "slow-holder", "socket-deadlock", "task-cycle",
+    "busy-loop", "collective-mismatch", "database-lock", "dead-owner", "fork-orphan",
+    "gil-held-blocking", "leaked-lock", "loop-blocked", "loop-stalled", "pipe-deadlock",
+    "python-lock", "queue-cycle", "silent-peer", "slow-holder", "socket-deadlock", "stuck-request",
+    "task-cycle",
 ]  # fmt: skip
 
 
@@ -55,6 +57,7 @@ def scrubbed(text, python):
         [python, "-c", "import sys; print(sys.base_prefix)"], text=True
     ).strip()
     text = re.sub(re.escape(str(cache_folder())) + r"/samples/\w+", "/opt/samples/bin", text)
+    text = re.sub(rf"{tempfile.gettempdir()}/tmp\w+", "/srv/data", text)
     text = re.sub(r"/[\w/.-]*/(Python-3|python-3|python-split-3)", r"/build/\1", text)
     places = {
         pybind11.get_include(): "/opt/include",

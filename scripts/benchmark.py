@@ -8,6 +8,7 @@ import itertools
 import os
 import random
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,9 @@ import time
 from pathlib import Path
 
 from samples.hang import DUMPS, PROGRAMS, command, compiled, running
+from samples.services import PYTHONS
+from samples.services import command as service_command
+from samples.services.backends import backends
 from scripts.browser import chromium
 from triage.capture.linux import procfs
 
@@ -258,6 +262,43 @@ def crowds(options, folder):
     row("attach to 90 stuck children, against one", seconds[90], seconds[1], "s", 10)
 
 
+def processor_time(*commands):
+    """The least of five rounds, for all the commands together and with their children."""
+
+    def spent():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    rounds = []
+    for _ in range(5):
+        before = spent()
+        for each in commands:
+            once(each)
+        rounds.append(spent() - before)
+    return min(rounds)
+
+
+def services(options, folder):
+    scenes = [
+        ("gunicorn, 3 workers, stuck", "servers", "gunicorn_processes", False),
+        ("gunicorn, threads, stuck", "servers", "gunicorn_threads", False),
+        ("gunicorn, 3 workers, healthy", "servers", "gunicorn_processes", True),
+        ("gunicorn, gevent, stuck", "servers", "gunicorn_greenlets", False),
+        ("uvicorn, stuck", "servers", "uvicorn_threads", False),
+        ("Celery, starved", "jobs", "celery_subtask", False),
+    ]
+    pystack = [Path(TRIAGE).with_name("pystack"), "remote", "--native-all"]
+    with backends() as environment:
+        quiet = {"env": environment, "stderr": subprocess.DEVNULL}
+        # pystack is several times slower on a Python that has its debug info.
+        for (release, version), (name, *scene) in itertools.product(PYTHONS.items(), scenes):
+            with running(service_command(*scene, release), settle=4, **quiet) as service:
+                pids = procfs.with_descendants([service.pid])
+                ours = processor_time([TRIAGE, "attach", service.pid])
+                peer = processor_time(*([*pystack, pid] for pid in pids))
+            row(f"{name}, {version}: CPU, pystack", ours, peer, "s", 2)
+
+
 def watch(options, folder):
     def busy(pid):
         return sum(
@@ -288,7 +329,7 @@ def watch(options, folder):
 if __name__ == "__main__":
     sections = {
         each.__name__: each
-        for each in (dumps, logs, distinct, ranks, attach, python, crowds, watch)
+        for each in (dumps, logs, distinct, ranks, attach, python, crowds, services, watch)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

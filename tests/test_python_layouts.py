@@ -17,8 +17,8 @@ from triage.capture.elf.image import Image
 from triage.capture.linux.memory import Memory
 from triage.capture.live import image_of
 from triage.capture.python.objects import holds, primitives
-from triage.capture.python.packages import futures, tasks
 from triage.capture.python.reader import PythonReader, agreed
+from triage.capture.python.standard import futures, tasks
 from triage.capture.python.view import ActorSample, Surroundings, View
 from triage.capture.python.vm import layouts
 from triage.capture.python.vm.interpreter import interpreter_in

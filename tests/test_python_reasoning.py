@@ -225,7 +225,7 @@ SCRIPTS = {
         asyncio.run(main())
         """,
         ("stalled", "pool-exhaustion"),
-        ("stalled", "unanswered-wait"),
+        ("stalled", "silent-peer"),
     ),
     "an operand, a named tuple's field and super() all lead to the future": (
         """

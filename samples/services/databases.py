@@ -6,13 +6,12 @@ import socket
 import threading
 import time
 
-from stage import HEALTHY, SECRET, TABLE, listener, play, repeat, repeat_async, side_by_side
+from stage import HEALTHY, MYSQL, SECRET, TABLE, listener, play, repeat, repeat_async, side_by_side
 
 CREATE = f"create table {TABLE} (id int primary key, note text)"
 FILL = f"insert into {TABLE} values (1, ''), (2, '')"
 FIRST = f"update {TABLE} set note = 'reserved' where id = 1"
 SECOND = f"update {TABLE} set note = '{SECRET}' where id = {2 if HEALTHY else 1}"
-MYSQL = {"host": "127.0.0.1", "port": int(os.environ["MYSQL_PORT"]), "user": "app", "db": "test"}
 
 
 def prepared(connection):
@@ -140,6 +139,51 @@ async def sqlalchemy_async():
     await repeat_async(reserve)
 
 
+def flask_session():
+    from flask import Flask
+    from flask_sqlalchemy import SQLAlchemy
+    from sqlalchemy import text
+
+    shop = Flask("shop")
+    shop.config["SQLALCHEMY_DATABASE_URI"] = "postgresql+psycopg2://"
+    database = SQLAlchemy(shop)
+    with shop.app_context():
+        prepared(database.engine.raw_connection()).close()
+
+    def audit():
+        with database.engine.begin() as connection:
+            connection.execute(text(SECOND))
+
+    @shop.post("/reserve")
+    def reserve():
+        database.session.execute(text(FIRST))
+        audit()
+        return "ok"
+
+    repeat(lambda: shop.test_client().post("/reserve"))
+
+
+def left_open():
+    """An earlier worker has forgotten to commit, and waits for its next client."""
+    import psycopg2
+
+    prepared(psycopg2.connect("")).close()
+    locked, has_locked = os.pipe()
+    if os.fork() == 0:
+        forgotten = psycopg2.connect("")
+        forgotten.cursor().execute(FIRST)
+        os.write(has_locked, b"!")
+        listener().accept()
+    os.read(locked, 1)
+    connection = psycopg2.connect("")
+
+    def audit():
+        with connection:
+            connection.cursor().execute(SECOND)
+
+    repeat(audit)
+
+
 def django_aliases():
     from django.conf import settings
     from django.db import connections, transaction
@@ -175,6 +219,29 @@ def pymysql_twice():
         first.commit()
 
     repeat(reserve)
+
+
+async def aiomysql_twice():
+    import aiomysql
+
+    first, second = await aiomysql.connect(**MYSQL), await aiomysql.connect(**MYSQL)
+    async with first.cursor() as cursor:
+        await cursor.execute(CREATE)
+        await cursor.execute(FILL)
+    await first.commit()
+
+    async def audit():
+        async with second.cursor() as cursor:
+            await cursor.execute(SECOND)
+        await second.commit()
+
+    async def reserve():
+        async with first.cursor() as cursor:
+            await cursor.execute(FIRST)
+            await audit()
+        await first.commit()
+
+    await repeat_async(reserve)
 
 
 def redis_lock():

@@ -34,7 +34,18 @@ def celery_with(wait_for):
 
 
 def celery_subtask():
-    celery_with(lambda result: result.get(disable_sync_subtasks=False))
+    def collect(result):
+        return result.get(disable_sync_subtasks=False)
+
+    celery_with(collect)
+
+
+def celery_polled():
+    def poll(result):
+        while not result.ready():
+            time.sleep(0.05)
+
+    celery_with(poll)
 
 
 def dask_subtask():

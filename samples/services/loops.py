@@ -118,6 +118,26 @@ async def anyio_locks():
     await crossed_locks(anyio, anyio.create_task_group)
 
 
+async def under_deadline(library, open_group):
+    """The scope would end the wait, but only after ten minutes. Another task is free."""
+    async with open_group() as group:
+        group.start_soon(library.sleep, 900)
+        with library.fail_after(600):
+            await crossed_locks(library, open_group)
+
+
+def trio_deadline():
+    import trio
+
+    trio.run(under_deadline, trio, trio.open_nursery)
+
+
+async def anyio_deadline():
+    import anyio
+
+    await under_deadline(anyio, anyio.create_task_group)
+
+
 async def anyio_streams():
     import anyio
 

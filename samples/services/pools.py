@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 
-from stage import HEALTHY, play, repeat, repeat_async, side_by_side, upstream
+from stage import HEALTHY, MYSQL, play, repeat, repeat_async, side_by_side, upstream
 
 SIZE = 3 if HEALTHY else 2
 
@@ -63,12 +63,22 @@ async def asyncpg_pool():
     await in_tasks((await asyncpg.create_pool(min_size=SIZE, max_size=SIZE)).acquire)
 
 
+async def aiomysql_pool():
+    import aiomysql
+
+    await in_tasks((await aiomysql.create_pool(SIZE, SIZE, **MYSQL)).acquire)
+
+
 def redis_pool():
     import redis
 
     address = {"host": "127.0.0.1", "port": os.environ["REDIS_PORT"]}
     pool = redis.BlockingConnectionPool(max_connections=SIZE, timeout=None, **address)
-    in_threads(redis.Redis(connection_pool=pool).pipeline, lambda pipe: pipe.watch("score"))
+
+    def watch(pipeline):
+        pipeline.watch("score")
+
+    in_threads(redis.Redis(connection_pool=pool).pipeline, watch)
 
 
 def urllib3_pool():
@@ -94,6 +104,13 @@ async def httpx_pool():
     limits = httpx.Limits(max_connections=SIZE)
     client = httpx.AsyncClient(base_url=upstream(), limits=limits, timeout=None)
     await in_tasks(lambda: client.stream("GET", "/quick"))
+
+
+async def aiohttp_pool():
+    from aiohttp import ClientSession, ClientTimeout, TCPConnector
+
+    client = ClientSession(upstream(), connector=TCPConnector(limit=SIZE), timeout=ClientTimeout())
+    await in_tasks(lambda: client.get("/endless"))
 
 
 async def anyio_threads():

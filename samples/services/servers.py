@@ -219,6 +219,50 @@ def grpc_server():
     server.wait_for_termination()
 
 
+def lost_result():
+    """The worker drops a job. A healthy request is a long poll, on a future that looks the same."""
+    from starlette.responses import Response
+
+    jobs, waiting = asyncio.Queue(), []
+
+    async def work():
+        while True:
+            if await jobs.get():
+                waiting.pop().set_result(b"ok")
+
+    async def predict(request):
+        SUBSCRIBERS.append(asyncio.create_task(work()))
+        waiting.append(result := asyncio.get_running_loop().create_future())
+        await jobs.put(None)
+        return Response(await result)
+
+    async def poll(request):
+        waiting.append(news := asyncio.get_running_loop().create_future())
+        return Response(await news)
+
+    uvicorn_with(poll if HEALTHY else predict, "asyncio")
+
+
+def loop_calls_itself():
+    """The call is in a thread, but the loop blocks on its result."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from starlette.responses import Response
+
+    threads = ThreadPoolExecutor()
+
+    def fetch_rates():
+        return urlopen(f"http://127.0.0.1:{PORT}/orders/7?inner").read()
+
+    async def order(request):
+        if "inner" in request.query_params:
+            return Response(b"ok")
+        rates = threads.submit(fetch_rates)
+        return Response(await asyncio.wrap_future(rates) if HEALTHY else rates.result())
+
+    uvicorn_with(order, "asyncio")
+
+
 def calls_itself():
     """With one worker, nobody is left to serve the inner request."""
 

@@ -13,15 +13,17 @@ HEALTHY = "healthy" in sys.argv[2:]
 PAUSE = 0.2
 TABLE = f"stock_{os.getpid()}"  # the scenes run side by side
 SECRET = "hunter2-in-a-value"
+MYSQL = {"host": "127.0.0.1", "port": int(os.environ["MYSQL_PORT"]), "user": "app", "db": "test"}
 
-# It answers /quick after a moment, and nothing else.
+# It answers /quick after a moment, begins to answer /endless, and never answers /silent.
 _UPSTREAM = """
 import http.server, time
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     def do_GET(self):
-        time.sleep(0.1 if self.path == "/quick" else 600)
-        self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Length: 2\\r\\n\\r\\nok")
+        time.sleep(600 if self.path == "/silent" else 0.1)
+        length = b"9" if self.path == "/endless" else b"2"
+        self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Length: %s\\r\\n\\r\\nok" % length)
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
 print(server.server_port, flush=True)
 server.serve_forever()

@@ -9,6 +9,7 @@ from tests.support import ROOT, gdb_dump, sample_snapshot
 from triage import analyze, catalogue
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import graph_of
+from triage.model.service import Blocker, Query, Request
 from triage.model.snapshot import (
     Awaited,
     Frame,
@@ -90,7 +91,37 @@ def with_objects(awaited, use):
     return Snapshot((replace(process, threads=threads),))
 
 
+ROW = Awaited("database-lock", "lock for socket:[7]", "lock in PostgreSQL", "release")
+DRY = Awaited("permit", "100:d0", "connection pool", "release", capacity=1, borrowed=1)
+RESULT = Awaited("future", "job ab", "result", "resolve", parts=("job 1",), external=True)
+
+
+def in_service(awaited, use=None, request=None):
+    """The statement that waits is kept from its lock by the session of socket 8."""
+    (process,) = with_objects(awaited, use or ObjectUse("", "has")).processes
+    main, waiter = process.threads
+    blocker = Blocker(900, "idle in transaction", "socket:[8]", (100,))
+    query = Query("PostgreSQL", "socket:[7]", waits_for_lock=True, blockers=(blocker,))
+    threads = replace(main, request=request), replace(waiter, query=query)
+    return Snapshot((replace(process, threads=threads, python_version="3.11.2"),))
+
+
 CASES = {
+    "databases": (
+        in_service(ROW, ObjectUse("socket:[8]", "borrows", "release", 1, 9)),
+        in_service(ROW, ObjectUse("socket:[8]", "keeps", "release", 1)),
+        (0, Strength.HOLDS),
+    ),
+    "pools": (
+        in_service(DRY, ObjectUse(DRY.key, "borrows", "release", 1, 9)),
+        in_service(replace(DRY, capacity=2), ObjectUse(DRY.key, "borrows", "release", 1, 9)),
+        (0, Strength.HOLDS),
+    ),
+    "requests": (
+        in_service(RESULT, request=Request("render", "job 1", is_job=True)),
+        in_service(RESULT, request=Request("render", "job 2", is_job=True)),
+        (0, Strength.HOLDS),
+    ),
     "object_holders": (
         with_objects(WANTS, ObjectUse(WANTS.key, "holds", "release", 1, 9)),
         with_objects(WANTS, ObjectUse(WANTS.key, "doubted", "release", 1, 9)),

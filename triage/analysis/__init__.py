@@ -3,7 +3,8 @@
 Each stage is a pure function of the ones before it. In the order to read them:
 
     calls.py, stack.py      what one stack shows by itself
-    actors.py, standing.py  what each thread or task does, and whether it is idle or mid-task
+    activity.py, actors.py  what each thread or task does, and whether it moves
+    standing.py             whether it is idle or mid-task; service_standing.py, in a service
     waits.py                the resource that each actor waits for
     processes.py            indexes of each process's actors
     clues/                  evidence on who can release a resource, each with its basis

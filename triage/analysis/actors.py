@@ -1,14 +1,13 @@
 """Threads and tasks -> actors: what each is doing, from its stack and from what was read of it."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from triage.analysis.activity import Motion, activity_of
 from triage.analysis.grading import Basis
 from triage.analysis.service_standing import standing_in_service
 from triage.analysis.stack import Stack
@@ -16,28 +15,13 @@ from triage.analysis.standing import Standing, awaits_shutdown, standing_at_obje
 from triage.catalogue import Catalogue
 from triage.model.diagnosis import ThreadRef
 from triage.model.kinds import SOCKETS, TRAITS, Kind
-from triage.model.snapshot import LONG_WAIT, Awaited, Frame, Process, Reading, Thread, calls_of
+from triage.model.snapshot import LONG_WAIT, Awaited, Frame, Process, Thread, calls_of
 from triage.names import short_function
-from triage.parse.frames.values import argument
 
 _IDENTITY = attrgetter("function", "module", "file", "line", "signal", "guessed", "source")
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
 _A_ROUND = 1.0  # seconds; threads that began to wait closer together than this began together
 _ENDLESS_TIMEOUT = 60.0  # seconds; to whoever watches it, a wait with a longer timeout hangs
-_SPINNING = ("collective", "stop-world")  # these poll, so the kernel sees their threads run
-
-
-class Motion(Enum):
-    MOVED = auto()  # it ran between two readings
-    STILL = auto()  # it did not
-    RETRYING = auto()  # it wakes, and goes back to the same wait
-    SEEN_ONCE = auto()  # one reading cannot tell a hang from a passing moment
-
-
-class Activity(NamedTuple):
-    kind: Kind
-    timed: bool
-    motion: Motion
 
 
 class Actor(Struct, frozen=True, eq=False, gc=False):
@@ -204,7 +188,7 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
     reading, awaited = thread.reading, thread.awaits
     asleep = bool(reading.kind) if reading else thread.activity == "asleep"
     stack = stacks.of(frames, asleep, thread.top_missing, thread.task is not None)
-    kind, timed, motion = _as_read(thread, reading, stack) if reading else _as_dumped(thread, stack)
+    kind, timed, motion = activity_of(thread, stack)
     if process.stopped and motion is Motion.STILL:
         motion = Motion.SEEN_ONCE
     if thread.earlier and _has_moved(thread, stack, stacks):
@@ -254,75 +238,6 @@ def is_interruptible(kind: Kind, stack: Stack) -> bool:
     """Whether a signal makes the wait fail. Python's own waits do, if the handler raises."""
     waits_in_python = stack.interpreted and not stack.left_interpreter and kind != "gil"
     return waits_in_python or TRAITS[kind].across or kind in ("semaphore", "file-lock")
-
-
-def _as_dumped(thread: Thread, stack: Stack) -> Activity:
-    kind, timed = stack.call.kind, stack.call.timed
-    python_on_top = not stack.frames or stack.frames[0].python
-    if thread.gil == "waits":
-        kind, timed = "gil", False
-    elif kind == "unknown" and python_on_top:
-        kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
-    elif thread.activity and (caller := _caller_of_timed_condition(stack)):
-        # py-spy leaves out the frames of taking the GIL, which is a timed wait on a condition.
-        by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
-        kind, timed = "gil" if by_python else "unknown", False
-    elif kind not in ("gil", *_SPINNING):
-        deadlines = (argument(thread, index, "abstime") for index in range(stack.call.last + 1))
-        timed = timed or any(deadline and deadline.number for deadline in deadlines)
-    return Activity(kind, timed, Motion.SEEN_ONCE)
-
-
-def _caller_of_timed_condition(stack: Stack) -> int | None:
-    for index in stack.conditions:
-        if stack.frames[index].module and stack.meanings[index].timed:
-            return index + 1 if index + 1 < len(stack.frames) else None
-    return None
-
-
-def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
-    call, motion = stack.call, Motion.STILL if reading.steady else Motion.MOVED
-    if thread.task or reading.attempt:
-        return Activity(reading.kind or "running", reading.timed, motion)
-    if call.kind in _SPINNING and not reading.steady:
-        # It is only getting somewhere if the stack beneath the wait changes.
-        moved = thread.steady_frames < len(stack.frames) - call.last
-        return Activity(call.kind, False, Motion.MOVED if moved else Motion.STILL)
-    if call.polls and call.kind == "file-lock" and reading.kind == "sleep":
-        return Activity(call.kind, False, Motion.RETRYING)  # such a loop gives up in the end
-    if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):
-        return Activity(call.kind, False, Motion.SEEN_ONCE)
-    kind = _kind_as_read(reading, stack)
-    if reading.restless or (reading.timed and stack.has("endless") and not call.timed):
-        return Activity(kind, False, Motion.RETRYING)
-    timed = reading.timed and kind not in ("gil", "parked", "file-lock", *_SPINNING)
-    return Activity(kind, timed, motion)
-
-
-def _kind_as_read(reading: Reading, stack: Stack) -> Kind:
-    """The system call says whether it waits. Where memory names no owner, frames say for what."""
-    read, shown = reading.kind, stack.call.kind
-    if read is None:
-        return "running"
-    if (
-        reading.owner is not None
-        or read in ("gil", "file-lock", "fifo-open")
-        or TRAITS[read].across
-    ):
-        return read
-    if read == "system-call":
-        return read if shown in ("running", "unknown", "futex") else shown
-    if read == "sleep" and reading.timed and shown == "io":  # `select` with no descriptors
-        return read
-    if read == "io" and reading.peers and not reading.endpoint and stack.own:
-        return "worker" if shown == "worker" else "pipe-read"  # a poll on pipes alone
-    if read in ("sleep", "io"):
-        is_that_call = TRAITS[shown].ends_alone and shown != "running"
-        if is_that_call or shown in ("parked", "worker", "file-lock", "stop-world"):
-            return shown
-        return "receive" if reading.endpoint else read
-    says_less = shown in ("running", "unknown", "futex", "sleep", "io", "receive", "send", "disk")
-    return read if says_less else shown
 
 
 def _kind_at_object(awaited: Awaited, thread: Thread, stack: Stack) -> Kind:

@@ -97,8 +97,9 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
             candidates[resource], best[resource] = candidates_of(resource, clues)
     # A sure finding gives every doubt to the program. A report tells the likeliest story.
     surely_stuck = stuck_resources(candidates, waits, cache(lambda a: not a.is_surely_blocked))
-    stuck = stuck_resources(best, waits, lambda actor: actor.can_go_on)
-    best_in_knots = narrowed(best, waits, stuck)
+    can_go_on = attrgetter("can_go_on")
+    stuck = stuck_resources(best, waits, can_go_on)
+    best_in_knots = narrowed(best, waits, stuck, can_go_on)
     return Graph(
         snapshot, catalogue, processes, waits, candidates, best_in_knots, surely_stuck, stuck
     )

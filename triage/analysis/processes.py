@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from triage.analysis.actors import Actor, Motion, Stacks, actors_of
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor, Stacks, actors_of
 from triage.analysis.waits import Resource, waits_of
 from triage.catalogue import Catalogue
 from triage.model.kinds import BRINGS_WORK

@@ -43,7 +43,10 @@ def stuck_resources(
 
 
 def narrowed(
-    releasers: Releasers, waits: Mapping[Actor, Resource], stuck: set[Resource]
+    releasers: Releasers,
+    waits: Mapping[Actor, Resource],
+    stuck: set[Resource],
+    is_free: Callable[[Actor], bool],
 ) -> Releasers:
     """A stuck wait for several tasks keeps one of them: one that leads back to it, if any does."""
     for_several = [resource for resource in releasers if resource.needs_all and resource in stuck]
@@ -52,7 +55,7 @@ def narrowed(
 
     def stuck_parts(resource: Resource) -> list[tuple[Clue, Resource]]:
         actors = ((clue, clue.actor) for clue in releasers[resource] if clue.actor)
-        return [(c, waits[a]) for c, a in actors if not a.can_go_on and waits[a] in stuck]
+        return [(c, waits[a]) for c, a in actors if not is_free(a) and waits[a] in stuck]
 
     needs = {node: [wait for _, wait in stuck_parts(node)] for node in releasers if node in stuck}
     cycle_of = {node: each[0] for each in strongly_connected(needs) for node in each}

@@ -2,7 +2,8 @@
 
 from enum import Enum, auto
 
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import Graph
 from triage.analysis.job import Job
@@ -36,7 +37,8 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
     if actor.awaits_shutdown:
         return Reason.AWAITS_SHUTDOWN
     if resource := graph.waits.get(actor):
-        if actor.thread.request and actor.mid_task and not TRAITS[actor.kind].lock:
+        is_in_service = actor.thread.request or (actor.awaited and actor.awaited.capacity)
+        if is_in_service and actor.mid_task and not TRAITS[actor.kind].lock:
             return Reason.AWAITS_ACTOR if _is_passed_on(resource, actor, graph) else None
         return _reason_to_wait_for(resource, actor, graph)
     return _reason_to_wait_alone(actor, graph)
@@ -83,7 +85,7 @@ def _holds_up_requests(actor: Actor, process: IndexedProcess) -> bool:
 
 
 def _is_passed_on(resource: Resource, waiter: Actor, graph: Graph) -> bool:
-    """Whether a request's wait is for actors that are at work, or that have to show a reason."""
+    """Whether the wait is for actors that are at work, or that have to show a reason."""
     process, awaited = graph.process_of(waiter), waiter.awaited
     if resource.kind in ("loop", "gil", "gil-handoff", "join", "child", "worker", *PIPES):
         return _reason_to_wait_for(resource, waiter, graph) is not None
@@ -226,7 +228,8 @@ def _reason_to_wait_for_lock(lock: Resource, waiter: Actor, graph: Graph) -> Rea
 def _takes_turns_to_idle(holder: Actor, waiter: Actor) -> bool:
     """The idle workers of a pool may queue at a lock, whose holder waits for the next job."""
     same_job = holder.stack.start == waiter.stack.start
-    return same_job and holder.idle and not holder.sleeps and not waiter.stack.mid_task
+    has_begun = waiter.stack.mid_task or waiter.thread.request or waiter.thread.query
+    return same_job and holder.idle and not holder.sleeps and not has_begun
 
 
 def _reason_to_wait_for_peer(resource: Resource, waiter: Actor, graph: Graph) -> Reason | None:

@@ -2,7 +2,7 @@
 
 from triage.analysis.actors import Actor
 from triage.analysis.processes import IndexedProcess
-from triage.model.snapshot import JOB
+from triage.model.service import JOB
 
 _LONGEST_CHAIN = 8  # of services that call each other
 
@@ -15,7 +15,19 @@ def servers_of(client: Actor, process: IndexedProcess) -> list[Actor]:
     return [actor for actor in serving if actor.stack.unwrapped]
 
 
+def blocked_loop_of_own_server(client: Actor, process: IndexedProcess) -> Actor | None:
+    """The thread that is in the middle of a request, on the only loop that could take this call."""
+    reading = client.thread.reading
+    if reading is None or not reading.outbound or reading.peers != (process.facts.pid,):
+        return None
+    threads = (actor for actor in process.distinct if actor.thread.in_task and actor.thread.request)
+    return next((actor for actor in threads if actor is not client and not actor.can_go_on), None)
+
+
 def awaited_jobs(waiter: Actor) -> list[str]:
+    """One that polls in a loop of its own is taken to poll for the results that it has in hand."""
+    if waiter.kind == "spin":
+        return [use.key for use in waiter.thread.uses if use.key.startswith(JOB)]
     return [key for key in (waiter.awaited.parts if waiter.awaited else ()) if key.startswith(JOB)]
 
 
@@ -57,7 +69,9 @@ def _calls_own_server(actor: Actor, process: IndexedProcess) -> bool:
     called = filter(None, (process.everyone.get((process.facts.host, p)) for p in reading.peers))
     peers = [peer for peer in called if peer.by_request]
     for _ in range(_LONGEST_CHAIN):
-        if any(_is_one_server(peer, process) for peer in peers):
+        port = actor.thread.request.port if actor.thread.request else None
+        is_same_port = port is None or f":{port} " in (reading.endpoint or "")
+        if is_same_port and any(_is_one_server(peer, process) for peer in peers):
             return True
         if (caller := _caller_of(actor, process)) is None:
             return False

@@ -17,6 +17,9 @@ def standing_in_service(
         return Standing.MID_TASK
     if stack.has("subscribes") and kind in _READS and not stack.in_stage:
         return Standing.IDLE
+    has_borrowed = any(use.role == "borrows" for use in thread.uses)
+    if has_borrowed and thread.reading and thread.reading.outbound:  # a client's call
+        return Standing.MID_TASK
     if (request := thread.request) is None:
         return None
     holds_lock = any(use.role in ("holds", "took") for use in thread.uses)
@@ -24,8 +27,9 @@ def standing_in_service(
         return Standing.MID_TASK
     if request.is_stream:
         return Standing.IDLE if _awaits_news(thread, kind) else Standing.MID_TASK
-    is_parked = thread.awaits and kind == thread.awaits.kind and _is_long_poll(thread.awaits, stack)
-    return Standing.IDLE if is_parked and not process.deaths else Standing.MID_TASK
+    awaited = thread.awaits if request.name.startswith("GET ") and not process.deaths else None
+    is_parked = awaited and kind == awaited.kind and _is_long_poll(awaited, stack)
+    return Standing.IDLE if is_parked else Standing.MID_TASK
 
 
 def _awaits_news(thread: Thread, kind: Kind) -> bool:
@@ -39,9 +43,10 @@ def _awaits_news(thread: Thread, kind: Kind) -> bool:
 def _is_long_poll(awaited: Awaited, stack: Stack) -> bool:
     """It waits for news that another part of the application publishes, when there is some.
 
-    One that waits for a result differs in that a caller like itself was to give it.
+    One that waits for a result has asked for it, or a caller like itself was to give it.
     """
-    if awaited.in_package or awaited.private or awaited.loss or not awaited.signallers:
+    is_a_result = awaited.has_asked or awaited.private or awaited.loss
+    if is_a_result or awaited.in_package or not awaited.signallers:
         return False
     own_functions = {(stack.frames[i].function or "").rpartition(".")[2] for i in stack.own}
     if not own_functions.isdisjoint(awaited.signallers):

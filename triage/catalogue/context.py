@@ -45,7 +45,8 @@ def _generated_by_runtime(frames: Sequence[Frame], meanings: list[Meaning]) -> l
 
 
 def _is_generated(frame: Frame) -> bool:
-    return frame.python and (frame.file or "").startswith("<")
+    file = frame.file or ""
+    return file == "<string>" or (file.startswith("<") and "generated" in file)
 
 
 def _in_python_executable(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:

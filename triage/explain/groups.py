@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from triage.analysis import Analysis
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.explain import phrases

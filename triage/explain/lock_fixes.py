@@ -102,7 +102,7 @@ def for_wait_under_lock(case: Case, waiter: Actor, summary: str, examples: Examp
     fix = Fix("in {taker}, release {lock} before the wait.", taker=taker, lock=lock)
     if taker.library and case.site(waiter).library == taker.library:
         fix = Fix(
-            "in {taker}, release {lock} before the wait; or give {site} a lock of its own.",
+            "in {taker}, release {lock} before the wait; or have {site} do without that lock.",
             taker=taker,
             lock=lock,
             site=case.site(waiter),

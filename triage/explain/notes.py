@@ -1,14 +1,15 @@
 """What a report says short of a finding: what was seen, what is not known, what to do next."""
 
 from triage.analysis import Analysis
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.grading import Doubt
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
 from triage.explain import phrases
 from triage.explain.case import Case
-from triage.model.snapshot import SOME_DATABASE
+from triage.model.service import SOME_DATABASE
 from triage.names import actors_counted, capitalised, counted, listed
 
 _MOST_DOUBTS = 3
@@ -19,7 +20,7 @@ def subject(analysis: Analysis) -> Actor | None:
     if unreadable := [each for each in analysis.outcomes if each.shape == "unreadable"]:
         return unreadable[0].actors[0]
 
-    has_python = analysis.graph.snapshot.processes[0].python_version is not None
+    has_python = any(process.python_version for process in analysis.graph.snapshot.processes[:1])
 
     def least_notable(actor: Actor) -> tuple[bool, ...]:
         is_beside_python = has_python and not analysis.graph.process_of(actor).facts.python_version

@@ -9,7 +9,8 @@ from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS, OF_INTERPRETER, TRAITS
-from triage.model.snapshot import Awaited, Request, local_part
+from triage.model.service import Request
+from triage.model.snapshot import Awaited, local_part
 from triage.names import (
     base_name,
     counted,
@@ -66,6 +67,9 @@ def noun(actor: Actor) -> str:
         return actor.stack.collective or "a collective"
     if actor.awaited:
         return _with_preposition(actor, _article(_type_of(actor.awaited)))
+    reading = actor.thread.reading if actor.kind in ("socket-read", "receive") else None
+    if reading and reading.outbound and reading.endpoint:
+        return f"an answer from {reading.endpoint}"
     words = TRAITS[actor.kind].noun
     return words if actor.kind in _BARE_NOUNS else _article(words)
 
@@ -93,8 +97,6 @@ def name_of(graph: Graph, resource: Resource) -> str:
         return name
     if kind == "child" and reading and (peers := reading.peers):
         return counted(len(peers), "", "child processes") if peers[1:] else f"process {peers[0]}"
-    if reading and reading.outbound and reading.endpoint and kind == "socket-read":
-        return f"an answer from {reading.endpoint}"
     return "a lock" if kind == "mutex" and actor.stack.call.by_name else noun(actor)
 
 
@@ -120,9 +122,11 @@ def _with_preposition(actor: Actor, name: str) -> str:
     }.get(awaited.ended_by if awaited else "", "")
     if actor.kind == "worker":
         return f"a result from {name}"
-    if awaited and awaited.capacity:
-        return f"a {awaited.type.removesuffix(' pool')} from {name}"
-    return ("one from " if actor.kind == "permit" else part) + name
+    return (one_from(awaited) if actor.kind == "permit" else part) + name
+
+
+def one_from(pool: Awaited | None) -> str:
+    return f"a {pool.type.removesuffix(' pool')} from " if pool and pool.capacity else "one from "
 
 
 def _object_name(graph: Graph, resource: Resource, awaited: Awaited) -> str:

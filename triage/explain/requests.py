@@ -5,14 +5,15 @@ from triage.analysis.requests import fellow_workers
 from triage.explain import phrases
 from triage.explain.case import Case
 from triage.explain.fix import Fix
-from triage.model.snapshot import ObjectUse, Query, Request
+from triage.model.service import Query, Request
+from triage.model.snapshot import ObjectUse
 from triage.names import counted, listed
 
 _MOST_SEARCHED = 200
 _WHO_BLOCKS = {
     "PostgreSQL": "SELECT pid, pg_blocking_pids(pid) FROM pg_stat_activity WHERE wait_event_type "
     "= 'Lock';",
-    "MySQL": "SELECT * FROM sys.innodb_lock_waits;",
+    "MySQL": "SELECT * FROM sys.innodb_lock_waits; SHOW PROCESSLIST;",
 }
 
 
@@ -81,12 +82,18 @@ def about_query(case: Case, query: Query) -> str:
     for blocker in query.blockers[:2]:
         client = f", of process {blocker.clients[0]}," if blocker.clients else ""
         text += f" Session {blocker.backend}{client} has the lock, and is {_state(blocker.state)}."
-    uses = (use for use in case.first.thread.uses if use.key != query.connection)
-    opened = next(filter(_is_open_transaction, uses), None)
-    if opened and not query.blockers and query.waits_for_lock is not False:
-        taker = case.place(case.first, opened.frame)
-        text += f" {taker} has a transaction open on another connection, which may be the cause."
     return text
+
+
+def open_transaction(case: Case, waiter: Actor) -> tuple[Actor, ObjectUse] | None:
+    """One on another connection, of the waiter or of an actor that is stuck behind it."""
+    query = waiter.thread.query
+    behind = case.graph.queued_behind(case.graph.held.get(waiter, ()), {waiter})
+    for actor in (waiter, *behind[:_MOST_SEARCHED]):
+        for use in filter(_is_open_transaction, actor.thread.uses):
+            if query and use.key != query.connection:
+                return actor, use
+    return None
 
 
 def _is_open_transaction(use: ObjectUse) -> bool:
@@ -112,12 +119,17 @@ def for_query(case: Case, query: Query) -> Fix:
             "set a statement_timeout.",
             site=case.users_call(),
         )
-    if (ask := _WHO_BLOCKS.get(query.database)) is None:
+    if (ask := who_blocks(query)) is None:
         return Fix("ask the database which session blocks {site}.", site=case.users_call())
-    if query.backend and query.database == "PostgreSQL":
-        ask = f"SELECT pg_blocking_pids({query.backend});"
     return Fix(
         "find the session that blocks {site}. In that database, run: {ask}",
         site=case.users_call(),
         ask=ask,
     )
+
+
+def who_blocks(query: Query) -> str | None:
+    """The statement with which the user can ask the database, as triage never does."""
+    if query.backend and query.database == "PostgreSQL":
+        return f"SELECT pg_blocking_pids({query.backend});"
+    return _WHO_BLOCKS.get(query.database)

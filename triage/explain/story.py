@@ -169,7 +169,7 @@ def _hold_step(case: Case, hold: Clue) -> Step:
         verb = "may hold"
     text = f"{verb} {phrases.name_of(case.graph, resource)}"
     if hold.relation == "permit":
-        text = f"{verb} one from {phrases.name_of(case.graph, resource)}"
+        text = f"{verb} {phrases.one_from(resource.awaited)}{phrases.name_of(case.graph, resource)}"
     if resource.kind == "world-stopped":
         text = "stops the world"
     if (use := hold.use) and use.line:
@@ -237,6 +237,8 @@ def _path_to_wait(case: Case, actor: Actor, holds: list[Clue], site: int | None)
     """The frame that asks, the border with Python, the user's call, and what leads between."""
     stack, frames, resource = actor.stack, actor.frames, case.graph.waits.get(actor)
     named = [i for i in stack.work if parts.has_name(actor, i) and not _repeats_caller(actor, i)]
+    if actor.thread.request or actor.thread.in_task:  # what started the server is no part of it
+        named = [index for index in named if frames[index].function != "<module>"]
     retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
     path = [index for index in named if index < retaken_from] or named[:_MOST_CALLS]
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]

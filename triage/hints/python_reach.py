@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from triage.capture.python.objects import primitives
-from triage.capture.python.objects.deaths import deaths, task_failures
 from triage.capture.python.objects.handlers import hooks, installed_handlers
 from triage.capture.python.objects.holds import recorded_owner
 from triage.capture.python.sample import PythonSample
 from triage.capture.python.view import View
 from triage.capture.python.vm.frames import PyFrame
 from triage.hints.budget import Budget
+from triage.hints.python_deaths import with_deaths
 from triage.hints.python_source import Sources
 from triage.hints.reach import Reached, reach
 from triage.model.snapshot import EXECUTOR, THIS_PROCESS, ObjectUse, Process, Thread, local_part
 
 _STEPS_FOR_HOOKS, _STEPS_FOR_AN_ACTOR = 800, 2500
-_MOST_DEATHS, _MOST_TASKS = 4, 2500
 
 
 class ReachHints:
@@ -34,16 +33,9 @@ class ReachHints:
             is_python_thread = thread.tid in self._sample.threads
             more = [*by_hooks, *owned.get(thread.tid, ())] if is_python_thread else []
             threads[index] = replace(thread, uses=_relevant([*thread.uses, *more], wanted))
-        futures = [*self._objects, *self._sample.listed[:_MOST_TASKS]]
-        failures = list(task_failures(self._view, futures))
-        ended = list(dict.fromkeys([*failures, *deaths(self._view, self._sample.is_forked)]))
-        return replace(
-            process,
-            threads=tuple(threads),
-            handler_uses=None if handler_uses is None else _relevant(handler_uses, wanted),
-            deaths=(*ended[:_MOST_DEATHS], *process.deaths),
-            task_raised=bool(failures),
-        )
+        relevant = None if handler_uses is None else _relevant(handler_uses, wanted)
+        process = replace(process, threads=tuple(threads), handler_uses=relevant)
+        return with_deaths(process, self._sample, self._objects)
 
     def _reach(self, frames: Sequence[PyFrame], callbacks: Sequence[int], steps: int) -> Reached:
         reached = reach(self._view, self._sources, frames, callbacks, steps, self._budget)

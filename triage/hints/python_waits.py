@@ -14,6 +14,7 @@ from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.stacks.thread_frames import placed_among
 from triage.hints.budget import Budget
+from triage.hints.python_deaths import with_deaths
 from triage.hints.python_source import Sources
 from triage.model.snapshot import Awaited, Process, Thread
 from triage.names import installed_at
@@ -36,7 +37,10 @@ class WaitHints:
                 thread = self._with_acquired_locks(thread, seen) if anyone_waits else thread
                 thread = replace(thread, awaits=thread.awaits and self._wait(thread.awaits, seen))
             threads.append(thread)
-        return replace(process, threads=tuple(threads))
+        process = replace(process, threads=tuple(threads))
+        # A request that seems to wait for news may wait for one who has died.
+        may_poll = any(t.request and t.awaits and t.awaits.signallers for t in threads)
+        return with_deaths(process, sample) if may_poll else process
 
     def _wait(self, awaited: Awaited, seen: ActorSample) -> Awaited:
         """Adds who would signal the object, and whether the wait is in a loop."""

@@ -6,12 +6,11 @@ from typing import Literal, overload
 from msgspec import Struct
 
 from triage.model.kinds import WaitKind
+from triage.model.service import Query, Request
 
 # Keys of an ObjectUse: the process itself; and how those of a SQLite connection, an executor, and
 # what several processes share begin.
 THIS_PROCESS, DATABASE, EXECUTOR, SHARED = "process", "sqlite ", "pool ", "shared "
-JOB = "job "  # how the key of a job begins, both as a Request and as what is awaited
-SOME_DATABASE = "its database"  # of a Query that only frames show
 LONG_WAIT = 2.5  # seconds; a thread that has not run for this long is not just waiting its turn
 
 LockState = Literal[
@@ -193,6 +192,7 @@ class Awaited(Struct, frozen=True, gc=False):
     interruptible: bool = False  # the function that waits handles KeyboardInterrupt
     in_package: bool = False  # that function is an installed package's
     is_own: bool = False  # that function makes objects of this type
+    has_asked: bool = False  # that function also hands work to others, as with `put` or `submit`
     loss: str | None = None  # what is known to have become of whoever should end the wait
     is_free: bool = False  # of a lock or a semaphore: its own fields say that it could be taken
     capacity: int | None = None  # of a pool: how many it has lent
@@ -243,40 +243,6 @@ class Task(Struct, frozen=True, gc=False):
     is_main: bool = False  # its loop runs until it is done
     unlisted: int = 0  # how many more tasks have its stack, and were left out
     position: int = 0  # a digest that changes when it moves; 0 if it is not known
-
-
-class Request(Struct, frozen=True, gc=False):
-    """The request or the job that an actor works on."""
-
-    name: str  # `POST /invoices/7`, with no query; or a job's function
-    key: str  # the same for every actor that works on it, and for no later request
-    age: float | None = None  # in seconds
-    connection: str | None = None  # the socket that it came on, as an ObjectUse names it
-    is_job: bool = False
-    is_stream: bool = False  # its response has begun, or it is a websocket
-    has_time_limit: bool = False  # its queue will interrupt it
-    is_new: bool = False  # it has begun since an earlier capture
-
-
-class Blocker(Struct, frozen=True, gc=False):
-    """A database session that has a lock which a statement needs, and waits for none itself."""
-
-    backend: int  # its pid
-    state: str  # `idle in transaction`
-    connection: str | None = None  # the client's socket, as an ObjectUse names it
-    clients: tuple[int, ...] = ()  # the processes that have that socket
-    may_end: bool = False  # it runs a statement, or the database will time it out
-
-
-class Query(Struct, frozen=True, gc=False):
-    """A statement whose answer an actor waits for."""
-
-    database: str  # the product
-    connection: str  # the socket, as an ObjectUse names it
-    statement: str | None = None  # without its values
-    backend: int | None = None  # the pid of its session, as the database knows it
-    waits_for_lock: bool | None = None  # None: the database's side could not be read
-    blockers: tuple[Blocker, ...] = ()
 
 
 class Thread(Struct, frozen=True, gc=False):

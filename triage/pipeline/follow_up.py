@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from triage.analysis import Analysis, analyse
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
 from triage.analysis.reasons import has_progressed
 from triage.analysis.requests import awaited_jobs

@@ -12,15 +12,14 @@ from triage.explain.rule import Claim, Examples, Rule
 
 EXAMPLES: Examples = {
     "C": """
-        for (int tries = 0; !done(); tries++) assert(tries < MOST_TRIES);
+        while ((count = read(input, buffer, size)) > 0) ...   // ends on 0 and on -1
     """,
     "Rust": """
-        for _ in 0..MOST_TRIES { if done() { break; } }
+        while let Some(record) = next_record()? { ... }   // ends on None and on an error
     """,
     "Python": """
-        for _ in range(MOST_TRIES):   # in place of `while True`
-            if done():
-                break
+        while chunk := source.read(size):   # ends when the input does
+            ...
     """,
 }
 

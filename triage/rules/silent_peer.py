@@ -66,7 +66,9 @@ def explain(case: Case) -> Claim:
         )
     silence = f"has been silent for {duration}" if duration else "may have stopped answering"
     peer = peer or "the other end"
-    summary = f"{summary}; {peer} {silence}."
+    is_named = reading and reading.endpoint and reading.endpoint in summary
+    owner = f"process {reading.peers[0]}" if reading and reading.peers else "the other end"
+    summary = f"{summary}; {owner if is_named else peer} {silence}."
     if case.has_timeout(actor):
         return Claim(summary, Fix("find out why {peer} does not answer.", peer=peer), "")
     fix = Fix(

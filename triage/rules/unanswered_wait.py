@@ -106,7 +106,8 @@ def _closing(case: Case, seen: str) -> Claim:
         site=case.site(),
     )
     return Claim(
-        f"{seen}, under {closer}. A close waits like this for what is still open or in use.",
+        f"{seen}. It was called by {closer}, which cannot finish while something that it closes "
+        "is still in use.",
         fix,
         "",
     )
@@ -117,7 +118,8 @@ def _likeliest_to_answer(case: Case) -> Actor | None:
     linked = (clue.actor for clue in clues if clue.is_link and clue.actor is not case.first)
     # That its own event loop could, says nothing of where to look.
     task = case.first.thread.task
-    return next((a for a in linked if not (a and task and a.thread.tid == task.loop)), None)
+    others = (actor for actor in linked if actor and not (task and actor.thread.tid == task.loop))
+    return min(others, key=lambda actor: not actor.stack.work, default=None)
 
 
 def _what_was_seen(case: Case) -> str:

@@ -99,6 +99,7 @@ class Awaited(Record, frozen=True):
     loss: str | None = None
     is_free: bool = False
     is_own: bool = False
+    has_asked: bool = False
     capacity: int | None = None
     borrowed: int = 0
 
@@ -126,6 +127,7 @@ class Request(Record, frozen=True):
     key: str
     age: float | None = None
     connection: str | None = None
+    port: int | None = None
     is_job: bool = False
     is_stream: bool = False
     has_time_limit: bool = False

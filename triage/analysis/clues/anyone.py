@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource

@@ -5,7 +5,8 @@ from triage.analysis.clues.clue import Clue, Clues, Strength, unseen
 from triage.analysis.grading import Basis
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
-from triage.model.snapshot import Blocker, LockUse, ObjectUse
+from triage.model.service import Blocker
+from triage.model.snapshot import LockUse, ObjectUse
 
 Claims = list[tuple[Actor, ObjectUse]]
 

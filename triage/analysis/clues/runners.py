@@ -1,6 +1,7 @@
 """Who runs the task, the future or the event loop that is waited for, or serves its pool."""
 
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Relation, Strength, unseen
 from triage.analysis.grading import Basis
 from triage.analysis.processes import IndexedProcess

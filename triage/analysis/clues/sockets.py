@@ -23,7 +23,8 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
             )
         reason = "its process has " + ("the other end" if reading.accepted else "not accepted it")
         for actor in peer.weighed:
-            if actor not in resource.waiters or not reading.accepted:
+            is_fellow_client = peer is process and actor.kind == "permit" and reading.outbound
+            if (actor not in resource.waiters or not reading.accepted) and not is_fellow_client:
                 rests = (actor.idle or actor.sleeps) and actor.kind not in SOCKETS
                 yield Clue(resource, actor, Strength.PAUSED if rests else Strength.BUSY, reason)
 

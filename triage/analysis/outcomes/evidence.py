@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from triage.analysis.actors import Actor, Motion, is_interruptible
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor, is_interruptible
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.grading import Basis, Doubt, Evidence
 from triage.analysis.graph import Graph

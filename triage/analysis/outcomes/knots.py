@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.evidence import evidence_on_knot
 from triage.analysis.outcomes.outcome import Outcome, Shape
-from triage.analysis.progress import knots, stuck_resources
+from triage.analysis.progress import knots, narrowed, stuck_resources
+from triage.analysis.reasons import has_just_begun
+from triage.analysis.requests import awaited_jobs
 from triage.analysis.waits import Resource
 from triage.model.kinds import JOINS, LOCKS, TRAITS
 
@@ -45,11 +48,14 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
         return actor.can_go_on and not _is_timed_link(actor)
 
     stuck = stuck_resources(graph.best, graph.waits, is_free)
-    for resources in knots(graph.best, graph.waits, stuck):
-        outcome = _outcome(resources, graph) if graph.stuck.isdisjoint(resources) else None
+    timed = replace(graph, best=narrowed(graph.best, graph.waits, stuck, is_free))
+    for resources in knots(timed.best, graph.waits, stuck):
+        outcome = _outcome(resources, timed) if graph.stuck.isdisjoint(resources) else None
         if outcome is None or outcome.shape != "cycle" or not _is_worth_a_guess(outcome, graph):
             continue
-        keeps_timing_out = any(actor.motion is Motion.MOVED for actor in outcome.actors)
+        keeps_timing_out = any(
+            actor.motion is Motion.MOVED or has_just_begun(actor) for actor in outcome.actors
+        )
         if not keeps_timing_out or any(actor.is_held_up for actor in outcome.actors):
             queued = graph.queued_behind(resources, set(outcome.actors))
             yield replace(outcome, queued=tuple(queued))
@@ -79,6 +85,8 @@ def _outcome(resources: Sequence[Resource], graph: Graph) -> Outcome | None:
 
 def _is_worth_reporting(outcome: Outcome, graph: Graph) -> bool:
     """The waits of a knot that is not reported become leads, unless they have their reasons."""
+    if outcome.shape == "orphan" and awaited_jobs(outcome.actors[0]):
+        return False  # a worker on any machine may run them
     on_objects = [each for each in outcome.resources if each.awaited and each.kind not in JOINS]
     unparked = (each for each in outcome.resources if not each.first.is_parked)
     is_needed = any(each.first.mid_task or graph.holds_up_program(each) for each in unparked)

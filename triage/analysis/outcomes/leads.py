@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from triage.analysis.actors import Actor, Motion
+from triage.analysis.activity import Motion
+from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.grading import Basis, Evidence
 from triage.analysis.graph import Graph

@@ -8,7 +8,7 @@ from triage.capture.databases.postgresql_locks import Backend, read_backend
 from triage.capture.linux import procfs
 from triage.capture.linux.descriptors import Descriptors, target_of
 from triage.capture.waits.endpoints import endpoint
-from triage.model.snapshot import Blocker
+from triage.model.service import Blocker
 
 # `postgres: app shop 127.0.0.1(45614) UPDATE waiting`; over a unix socket, `[local]`.
 _TITLE = re.compile(r"postgres: .*(?:\(\d+\)|\[local\]) (?P<state>[A-Za-z ()]*)")

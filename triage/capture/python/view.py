@@ -11,7 +11,8 @@ from triage.capture.linux.sock_diag import Connection
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import Interpreter
 from triage.capture.source_files import SourceFiles
-from triage.model.snapshot import Awaited, ObjectUse, Query, Reading, Request, Task
+from triage.model.service import Query, Request
+from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
 from triage.names import is_in_package
 from triage.sourcefile import source_line
 

@@ -11,10 +11,13 @@ from triage.capture.python.standard.pools import Completer
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.kinds import WaitKind
+from triage.model.service import JOB
 from triage.model.snapshot import Action, Awaited
 from triage.names import is_in_package
 
 _MOST_PARTS = 200
+
+_HANDS_OVER = ("put", "put_nowait", "submit", "send", "publish", "create_task", "start", "spawn")
 
 
 def outermost_wait(view: View, call: Sequence[PyFrame]) -> tuple[int, Awaited] | None:
@@ -77,7 +80,8 @@ def programs_frames(view: View, frames: Sequence[PyFrame]) -> list[PyFrame]:
 def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
     """Adds what the frame that waits calls the object."""
     own = programs_frames(view, seen.frames)
-    if awaited.capacity or awaited.kind == "database-lock":  # the package only calls it `self`
+    is_packages = awaited.capacity or awaited.kind == "database-lock" or awaited.key.startswith(JOB)
+    if is_packages:  # which only calls it `self`
         own = [frame for frame in own if not view.is_library(frame)]
     # The program may know the lock by the object around it.
     wrappers = (frame.self for frame in takewhile(view.is_primitive, seen.frames))
@@ -93,6 +97,7 @@ def in_context(view: View, seen: ActorSample, awaited: Awaited) -> Awaited:
         interruptible="KeyboardInterrupt" in own[0].code.names,
         in_package=is_in_package(own[0].code.file),
         is_own=not own[0].code.names.isdisjoint({awaited.type.rpartition(".")[2], "create_future"}),
+        has_asked=not own[0].code.names.isdisjoint(_HANDS_OVER),
     )
 
 

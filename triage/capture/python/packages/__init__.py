@@ -11,9 +11,9 @@ from triage.capture.python.vm.frames import PyFrame
 T = TypeVar("T")
 # Each file has the name of its package's top-level module.
 _NAMES = (
-    "aiohttp", "anyio", "asyncpg", "billiard", "celery", "distributed", "django", "gevent", "grpc",
-    "httpcore", "psycopg", "psycopg2", "psycopg_pool", "redis", "rq", "sqlalchemy", "tornado",
-    "trio", "urllib3",
+    "aiohttp", "aiomysql", "anyio", "asyncpg", "billiard", "celery", "distributed", "django",
+    "flask", "gevent", "grpc", "httpcore", "psycopg", "psycopg2", "psycopg_pool", "pymysql",
+    "redis", "rq", "sqlalchemy", "tornado", "trio", "urllib3",
 )  # fmt: skip
 
 

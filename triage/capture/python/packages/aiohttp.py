@@ -1,7 +1,17 @@
 """aiohttp: its server's requests, and its client's connections."""
 
+from collections.abc import Iterator
+
 from triage.capture.python.objects.sockets import descriptor_behind
-from triage.capture.python.packages.package import OnSocket, Package, Served, Wait
+from triage.capture.python.packages.package import (
+    Claim,
+    Loan,
+    OnPool,
+    OnSocket,
+    Package,
+    Served,
+    Wait,
+)
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 
@@ -34,6 +44,30 @@ def _answer(view: View, frame: PyFrame, seen: ActorSample) -> Wait | None:
     return OnSocket(descriptor_behind(heap, heap.get(protocol, "transport")))
 
 
+def _dry(view: View, frame: PyFrame, seen: ActorSample) -> Wait | None:
+    """A connector's own frame awaits nothing but a free connection."""
+    lent = view.heap.items(view.heap.get(frame.self, "_acquired"))
+    return OnPool(frame.self, len(lent)) if lent and frame is seen.frames[0] else None
+
+
+def _lent(view: View, connection: int) -> Iterator[Claim]:
+    if protocol := view.heap.get(connection, "_protocol"):
+        yield Loan(view.heap.get(connection, "_connector"), protocol)
+
+
 PACKAGE = Package(
-    "aiohttp", requests={"_handle_request": _request}, waits={"read": _answer, "_wait": _answer}
+    "aiohttp",
+    requests={"_handle_request": _request},
+    waits={
+        "read": _answer,
+        "_wait": _answer,
+        "connect": _dry,
+        "_wait_for_available_connection": _dry,
+    },
+    object_claims={"aiohttp.Connection": _lent},
+    wrappers={
+        "aiohttp.ClientResponse": ("_connection",),
+        "aiohttp._BaseRequestContextManager": ("_resp",),
+    },
+    leases=("aiohttp.Connection",),
 )

@@ -1,9 +1,10 @@
 """Celery's jobs, and their waits for other jobs."""
 
 import time
+from collections.abc import Iterator
 
-from triage.capture.python.packages.package import Package, Served, Wait
-from triage.capture.python.service.jobs import on_jobs
+from triage.capture.python.packages.package import Claim, Package, Result, Served, Wait
+from triage.capture.python.service.jobs import job_key, on_jobs
 from triage.capture.python.view import ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 
@@ -33,8 +34,14 @@ def _result(view: View, frame: PyFrame, seen: ActorSample) -> Wait | None:
     return on_jobs(result, "Celery result", ids, heap.number(frame.variables.get("timeout", 0)))
 
 
+def _in_hand(view: View, result: int) -> Iterator[Claim]:
+    yield Result(job_key(view.heap.text(view.heap.get(result, "id"))))
+
+
 PACKAGE = Package(
     "celery",
     requests={"trace_task": _job},
     waits=dict.fromkeys(("get", "join", "join_native"), _result),
+    object_claims={"celery.AsyncResult": _in_hand},
+    wrappers={"celery.ResultSet": ("results",)},
 )

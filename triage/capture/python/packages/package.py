@@ -72,6 +72,10 @@ class Running(NamedTuple):
     future: int  # the actor is to complete it
 
 
+class Result(NamedTuple):
+    job: str  # the key of a job whose result the actor can ask for
+
+
 class Coroutine(NamedTuple):
     """A suspended task or greenlet."""
 
@@ -92,7 +96,7 @@ class Loop(NamedTuple):
 
 
 Wait = OnObject | OnPool | OnSocket
-Claim = Loan | Session | HeldLock | Worker | Running
+Claim = Loan | Session | HeldLock | Worker | Running | Result
 Threads = Mapping[int, ActorSample]
 
 

@@ -11,6 +11,7 @@ from triage.capture.python.packages.package import (
     HeldLock,
     Loan,
     Package,
+    Result,
     Running,
     Session,
     Worker,
@@ -20,6 +21,7 @@ from triage.capture.python.vm.frames import PyFrame
 from triage.model.snapshot import ObjectRole, ObjectUse
 
 _DEEPEST_WRAPPER, _MOST_FRAMES, _MOST_EXITS = 10, 300, 100
+_MOST_LISTED = 8  # items of a list in a variable
 _OF_STANDARD_LIBRARY = {
     "contextlib.closing": ("thing",),
     "contextlib.aclosing": ("thing",),
@@ -52,7 +54,7 @@ class ClaimReader:
         uses: dict[object, ObjectUse] = {}
         # The outermost `with` of the program's own says best where a thing was taken.
         for each in sorted(found, key=lambda each: self._preference(each, frames)):
-            if use := self._use(each, frames[each.frame]):
+            if use := self._use(self._in_program(each, frames), frames):
                 uses.setdefault((use.key, each.claim if isinstance(each.claim, Loan) else 0), use)
                 if isinstance(each.claim, Loan) and each.is_exclusive:
                     seen.borrowed.add((use.key, each.claim.item))
@@ -71,18 +73,27 @@ class ClaimReader:
         busy = [each for each in sessions if isinstance(each, Session) and each.is_busy]
         return max(busy, key=lambda session: bool(session.statement), default=None)
 
-    def _use(self, each: _InHand, frame: PyFrame) -> ObjectUse | None:
-        view, claim = self._view, each.claim
+    def _in_program(self, each: _InHand, frames: list[PyFrame]) -> _InHand:
+        """What a framework or a decorator holds, it holds for the function that it has called."""
+        is_lent = isinstance(each.claim, Loan | Session) or each.line
+        if not (is_lent and self._view.is_library(frames[each.frame])):
+            return each
+        own = [index for index in range(each.frame) if not self._view.is_library(frames[index])]
+        line = each.line and frames[own[-1]].code.first_line if own else None
+        return each._replace(frame=own[-1], line=line) if own else each
+
+    def _use(self, each: _InHand, frames: list[PyFrame]) -> ObjectUse | None:
+        view, claim, frame = self._view, each.claim, frames[each.frame]
         source = view.source_line(frame, each.line) if each.line else None
         place = each.frame, each.line, source
-        if view.is_in(frame, "contextlib.py", "inner"):  # a decorator holds it for its function
-            place = max(each.frame - 1, 0), None, None
         role: ObjectRole = "borrows" if each.is_exclusive else "keeps"
         match claim:
             case Worker(pool):
                 return ObjectUse(pool, "serves")
             case Running(future):
                 return ObjectUse(view.key(future), "runs", frame=max(each.frame - 1, 0))
+            case Result(job):
+                return ObjectUse(job, "keeps", frame=each.frame)
             case Loan(pool):
                 return ObjectUse(view.key(pool), role, "release", *place)
             case HeldLock(key, expires):
@@ -104,6 +115,10 @@ class ClaimReader:
             yield from (_InHand(claim, index, True, line) for claim, _ in self._behind(manager, 0))
         for obj in self._objects_of(frame, index):
             yield from (_InHand(claim, index, leased) for claim, leased in self._behind(obj, 0))
+        lists = (each for each in frame.variables.values() if view.heap.is_a(each, "list"))
+        for listed in () if view.is_library(frame) else lists:
+            for obj in view.heap.items(listed, _MOST_LISTED):
+                yield from (_InHand(claim, index, False) for claim, _ in self._behind(obj, 0))
 
     def _objects_of(self, frame: PyFrame, index: int) -> Iterable[int]:
         """Its variables and, if it is the program's, the globals and attributes that it names."""

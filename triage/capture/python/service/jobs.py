@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from triage.capture.python.packages.package import OnObject
 from triage.capture.python.view import digest
-from triage.model.snapshot import JOB, Awaited
+from triage.model.service import JOB
+from triage.model.snapshot import Awaited
 
 _MOST_PARTS = 200
 

@@ -12,7 +12,7 @@ from triage.capture.python.service.jobs import job_key
 from triage.capture.python.view import ActorSample, Network, View, digest
 from triage.capture.python.vm.frames import PyFrame
 from triage.masking import masked_command
-from triage.model.snapshot import Request
+from triage.model.service import Request
 from triage.names import shorten
 
 _LONGEST_NAME = 60
@@ -55,6 +55,7 @@ def _request(view: View, served: Served, has_responded: bool, network: Network) 
         view.key(digest(name, identity)),
         age=connection.since_received if connection else served.age,
         connection=f"socket:[{connection.inode}]" if connection else None,
+        port=connection.ports[0] if connection else None,
         is_stream=served.is_stream or has_responded,
     )
 

@@ -18,7 +18,8 @@ from triage.capture.python.packages.package import (
     Wait,
 )
 from triage.capture.python.view import ActorSample, Network, View, digest
-from triage.model.snapshot import SOME_DATABASE, Awaited, Query, Reading
+from triage.model.service import SOME_DATABASE, Query
+from triage.model.snapshot import Awaited, Reading
 
 _DEEPEST_CALL = 40  # frames
 _POLLS = ("poll", "ppoll")

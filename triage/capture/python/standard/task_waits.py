@@ -14,6 +14,7 @@ from triage.model.snapshot import Awaited, Reading
 
 _READY = Reading("sleep", steady=False)
 _FROM_OUTSIDE = Reading("io")
+_DEEPEST_MANAGER = 4  # a generator that is a context manager may enter another
 _GROUP = "asyncio.taskgroups.TaskGroup"
 
 
@@ -125,8 +126,13 @@ def _from_outside(
 def _has_deadline(view: View, task: TaskObject, library: list[PyFrame], events: Events) -> bool:
     heap = view.heap
     managers = [entered.manager for frame in task.frames for entered in frame.entered]
-    generators = (view.frames.of_generator(heap.get(manager, "gen")) for manager in managers)
-    managers += [entered.manager for frame in generators if frame for entered in frame.entered]
+    inner = managers
+    for _ in range(_DEEPEST_MANAGER):
+        generators = (view.frames.of_generator(heap.get(manager, "gen")) for manager in inner)
+        inner = [entered.manager for frame in generators if frame for entered in frame.entered]
+        managers = [*managers, *inner]
+    # anyio's task group has a cancel scope, which may have a deadline.
+    managers += filter(None, [heap.get(manager, "cancel_scope") for manager in managers])
     if not events.timed.isdisjoint((task.address, task.waiter, *managers)):
         return True
     # Where timers cannot be read, or are too many.
