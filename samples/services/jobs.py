@@ -43,7 +43,7 @@ def celery_subtask():
 def celery_polled():
     def poll(result):
         while not result.ready():
-            time.sleep(0.05)
+            time.sleep(0.7)
 
     celery_with(poll)
 

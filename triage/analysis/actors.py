@@ -264,12 +264,15 @@ def _has_moved(thread: Thread, stack: Stack, stacks: Stacks) -> bool:
     if thread.reading and (thread.reading.has_settled or thread.reading.attempt):
         return False
     before = stacks.of(thread.earlier)
-    if _own_calls(thread.earlier, before) != _own_calls(thread.frames, stack):
+    then, now = _own_calls(thread.earlier, before), _own_calls(thread.frames, stack)
+    if stack.call.polls and thread.reading:  # it may have been caught on the loop's other line
+        return [function for function, _ in then] != [function for function, _ in now]
+    if then != now:
         return True
     return not thread.reading and before.call.kind != stack.call.kind
 
 
-def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[object]:
+def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[tuple[str | None, int | None]]:
     """A line stands for all its addresses, through which a thread that spins keeps moving."""
     return [(frames[i].function, frames[i].line or frames[i].address) for i in stack.work]
 
