@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from triage.analysis.stack import Stack
+from triage.hints.python_line import awaits_tasks
 from triage.model.kinds import TRAITS, Kind
 from triage.model.snapshot import Reading, Thread
 from triage.parse.frames.values import argument
@@ -31,7 +32,11 @@ def activity_of(thread: Thread, stack: Stack) -> Activity:
 def _as_dumped(thread: Thread, stack: Stack) -> Activity:
     kind, timed = stack.call.kind, stack.call.timed
     python_on_top = not stack.frames or stack.frames[0].python
-    if thread.gil == "waits":
+    if thread.acquisition:  # that call returned long ago
+        kind = "running"
+    elif thread.task and kind == "unknown" and thread.activity == "asleep":
+        kind = _kind_of_suspended(stack)
+    elif thread.gil == "waits":
         kind, timed = "gil", False
     elif kind == "unknown" and python_on_top:
         kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
@@ -43,6 +48,15 @@ def _as_dumped(thread: Thread, stack: Stack) -> Activity:
         deadlines = (argument(thread, index, "abstime") for index in range(stack.call.last + 1))
         timed = timed or any(deadline and deadline.number for deadline in deadlines)
     return Activity(kind, timed, Motion.SEEN_ONCE)
+
+
+def _kind_of_suspended(stack: Stack) -> Kind:
+    """A task only shows its line. To be suspended at `async with name:` is to wait for a lock."""
+    if stack.statement.action == "with" and stack.statement.lock:
+        return "python-lock"
+    if stack.frames and awaits_tasks(stack.frames[0].source):
+        return "task"
+    return "python-wait" if stack.statement.action == "wait" else "unknown"
 
 
 def _caller_of_timed_condition(stack: Stack) -> int | None:

@@ -51,7 +51,7 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
     def wait_basis(self) -> Basis:
         reading, call = self.thread.reading, self.stack.call
         if self.thread.awaits or self.thread.task:
-            return Basis.READ
+            return Basis.READ if reading or self.thread.awaits else Basis.GUESSED
         if call.by_name and (reading is None or reading.kind != self.kind):
             return Basis.GUESSED
         is_read = not (reading.guessed or call.polls) if reading else self.thread.gil == "waits"
@@ -280,6 +280,8 @@ def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[tuple[str | None, 
 def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:
     if thread.task:
         return False
-    if process.pid is not None and thread.tid is not None and "macos" not in process.tools:
-        return process.pid == thread.tid
+    # Only Linux gives the main thread its process's id.
+    is_linux = not ("macos" in process.tools or stack.has("windows"))
+    if process.pid is not None and thread.tid is not None and is_linux:
+        return process.pid == thread.tid or (thread.name == "MainThread" and not thread.reading)
     return "main-root" in stack.roles or thread.name == "MainThread"

@@ -51,6 +51,8 @@ def is_unreadable(actor: Actor) -> bool:
         return True
     if stack.has("hides-tasks") and not any(use.role == "runs" for use in actor.thread.uses):
         return True
+    if actor.kind == "futex" and stack.has("any-handle") and is_dumped:
+        return not stack.in_idle_pool
     if actor.kind == "futex":  # every kind of wait is built on one, and only callers say which
         return not (has_progressed(actor) or any(frame.function for frame in stack.frames))
     if actor.kind == "running":  # beneath a handler, it may be dying of a fatal signal
@@ -130,7 +132,10 @@ def _reason_to_wait_alone(actor: Actor, graph: Graph) -> Reason | None:
     process = graph.process_of(actor)
     if actor.kind == "sleep":
         # A signal handler, a destructor or an exit that sleeps is polling for something.
-        return None if actor.stack.in_stage or is_overlooked(actor, graph) else Reason.SLEEPS
+        polls = actor.stack.in_stage or actor.thread.is_overdue
+        return None if polls or is_overlooked(actor, graph) else Reason.SLEEPS
+    if actor.kind == "disk" and actor.stack.has("kernel"):  # nobody asks about a task that moves
+        return None
     if actor.kind == "disk":
         return None if any(each.is_held_up for each in process.alike(actor)) else Reason.AT_WORK
     if actor.kind == "io" and actor.stack.signal_frame is not None:
@@ -169,7 +174,9 @@ def _target_may_end(join: Resource, joiner: Actor, graph: Graph) -> bool:
     targets = graph.releasers(join)
     if not targets:
         return joiner.timed
-    is_stopping = joiner.stack.mid_task or joiner.stack.has("named-stop")
+    is_stopping = (
+        joiner.stack.mid_task or joiner.stack.has("named-stop") or joiner.thread.is_overdue
+    )
     return not (is_stopping and all(_stays_idle(target, joiner) for target in targets))
 
 

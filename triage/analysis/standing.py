@@ -18,6 +18,9 @@ def standing_of(thread: Thread, stack: Stack, kind: Kind) -> Standing:
     """Goes by the frames and the system call."""
     if stack.closer is not None and kind in ("io", "condition", "semaphore", "futex", "receive"):
         return Standing.MID_TASK
+    is_hung_task = thread.unmoved_for and stack.has("kernel")
+    if thread.is_overdue or is_hung_task:
+        return Standing.MID_TASK
     is_unknown_call = thread.reading is not None and thread.reading.kind == "system-call"
     if _is_idle(stack, kind) and (stack.in_idle_pool or not is_unknown_call):
         return Standing.IDLE
@@ -39,6 +42,9 @@ def _is_idle(stack: Stack, kind: Kind) -> bool:
         return stack.task is None or not stack.has("task")
     if kind == "sleep" and stack.has("task"):
         return False
+    is_watcher = any(stack.is_a(index, "named-watcher") for index in stack.own[-1:])
+    if is_watcher and TRAITS[kind].serves and TRAITS[kind].signalled and not stack.mid_task:
+        return stack.has("thread-root")
     shows_caller = bool(stack.own) or stack.rooted
     return TRAITS[kind].serves and stack.in_serving_loop and shows_caller
 

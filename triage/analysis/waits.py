@@ -96,6 +96,8 @@ def _identity(actor: Actor) -> object:
         return ("join", ids) if any(ids := _joined(actor)) else None
     if actor.kind == "file-lock" and (reading := actor.thread.reading) and reading.endpoint:
         return reading.endpoint, reading.peers
+    if actor.thread.task and not actor.thread.reading:  # a pasted task shows its line alone
+        return actor.stack.statement.lock
     address = _located(actor)[0]
     return (actor.kind, address) if actor.kind in OF_INTERPRETER else address
 

@@ -1,6 +1,7 @@
 """What a frame means. The knowledge is in the TOML files beside this one."""
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ __all__ = ["Catalogue", "Meaning", "Role", "load"]
 
 _MOST_MEANINGS = 1 << 13  # more would only fall out of the processor's cache
 _PYTHONS_OWN = re.compile(r"/lib(?:64)?/python3\.\d+t?/(?!(?:site|dist)-packages/|test/)")
+_IN_LIB_ON_WINDOWS = re.compile(r"\w:/.*/[Ll]ib/(?!test/)(\w+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ class Catalogue:
             meaning = self._by_entries(frame)
             if "standard-source" in meaning.roles and not meaning.runtime and _lost_scope(frame):
                 meaning = _RUNTIME
-            if frame.python and not meaning.runtime and _PYTHONS_OWN.search(frame.file or ""):
+            if frame.python and not meaning.runtime and _is_pythons_own(frame.file or ""):
                 roles = frozenset(role for role in meaning.roles if not role.startswith("named-"))
                 meaning = replace(meaning, runtime=True, roles=roles)
             if len(self._meanings) >= _MOST_MEANINGS:
@@ -124,13 +126,16 @@ class _Index:
 
     def __init__(self, entries: list[tuple[int, Entry]]) -> None:
         self.names = Globs({n: list(map(bare_name, e.match)) for n, e in entries}).matching
-        self._modules = cache(Globs({n: e.module for n, e in entries}).matching)
+        self._modules = cache(
+            Globs({n: [m.lower() for m in e.module] for n, e in entries}).matching
+        )
         self._paths = Globs({n: [f"*/{p}" for p in e.python or e.file] for n, e in entries})
         self.places = cache(self._places)
 
     def _places(self, module: str | None, file: str | None) -> frozenset[int]:
-        matches = self._modules(base_name(module or "")), self._paths.matching("/" + (file or ""))
-        return _common(*matches)
+        # Windows spells one library's name in upper case, in lower case and in both.
+        by_module = self._modules(base_name(module or "").lower())
+        return _common(by_module, self._paths.matching("/" + (file or "")))
 
 
 @cache  # the same object each time, since equal sets are slow to compare
@@ -171,6 +176,12 @@ def _own_files() -> list[CatalogueFile]:
         if kept:
             kept.write_bytes(msgspec.json.encode(files))
     return files
+
+
+def _is_pythons_own(file: str) -> bool:
+    if found := _IN_LIB_ON_WINDOWS.match(file):  # a project may have a `lib` too
+        return found[1] in sys.stdlib_module_names and "-packages/" not in file
+    return _PYTHONS_OWN.search(file) is not None
 
 
 def _lost_scope(frame: Frame) -> bool:

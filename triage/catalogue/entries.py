@@ -13,6 +13,8 @@ from triage.model.kinds import WaitKind
 
 Role = Literal[
     "libc",  # part of the C library
+    "windows",  # part of Windows, whose stacks show no timeout
+    "kernel",  # part of Linux or of one of its modules
     "interpreter",  # part of CPython
     "evaluator",  # runs Python code
     "rust",  # part of Rust's standard library
@@ -36,6 +38,7 @@ Role = Literal[
     "thread-exit",
     "forced-exit",
     "exiting",
+    "others-ended",  # the system has killed every other thread, whatever locks they held
     "finalizing",
     "before-finalizing",  # called by Py_Finalize while the interpreter still works
     "thread-state",  # clears or deletes a Python thread state
@@ -46,6 +49,9 @@ Role = Literal[
     "releases-gil",
     "keeps-gil",
     "reentrant",  # the lock that it `holds` may be taken again by the same thread
+    "recursive",  # its own holder never waits for this lock
+    "any-handle",  # it may wait for a thread, a mutex, an event or a process
+    "joins-pool",  # it waits for a pool's workers to end
     "programs-lock",  # libc takes a mutex of the program's, and not one of its own
     "retakes",  # a condition wait that was woken and wants its mutex back
     "overrides",  # what it waits for replaces what the frames inside it say
@@ -88,6 +94,7 @@ Role = Literal[
     "named-result",
     "named-fetch",
     "named-loop",
+    "named-watcher",
     "named-stop",
     "named-ending",
     "named-vigil",

@@ -13,13 +13,14 @@ import typer
 
 from triage.cli import options
 from triage.cli.console import Status, say
+from triage.cli.group import group
 from triage.cli.options import DebuggerName, FailOn, FormatName
 from triage.cli.output import Output, print_whole
 from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
 from triage.version import __version__
 
-_COMMANDS = {"analyze", "attach", "core", "run", "job", "explain", "doctor"}
+_COMMANDS = {"analyze", "group", "attach", "core", "run", "job", "explain", "doctor"}
 _OWN_OPTIONS = {"--help", "-h", "--version", "--install-completion", "--show-completion"}
 
 app = typer.Typer(
@@ -122,8 +123,9 @@ def analyze(
       py-spy dump --native --pid PID | triage
       triage ranks/ --redact --format markdown
     """
+    from triage.parse.seeming import CAPTURE_HINT
     from triage.pipeline.dumps import analyze_files
-    from triage.pipeline.inputs import CAPTURE_HINT, files_in
+    from triage.pipeline.inputs import files_in
 
     if not paths and sys.stdin and sys.stdin.isatty():
         raise TriageError(f"Name a dump, or pipe one in. {CAPTURE_HINT}")
@@ -133,6 +135,9 @@ def analyze(
     with Status() as status:
         diagnosis = analyze_files(inputs, catalogue or (), status)
     raise typer.Exit(output.deliver(diagnosis))
+
+
+app.command()(group)
 
 
 @app.command()

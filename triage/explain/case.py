@@ -220,9 +220,7 @@ class Case:
         clues = sorted(self.clues[:_MOST_NAMED], key=lambda clue: clue.actor is not actor)
         for clue in (each for each in clues if each.resource.kind in LOCKS):
             use = clue.use
-            written = use and (
-                use.expression or statement((use.source or "").removeprefix("async ")).lock
-            )
+            written = use and (use.expression or statement(use.source).lock)
             if (
                 written := written
                 or clue.resource.first.stack.statement.lock

@@ -193,10 +193,14 @@ def _own_name(graph: Graph, resource: Resource) -> str | None:
 
 
 def doing(graph: Graph, actor: Actor) -> str:
+    if order := actor.thread.acquisition:
+        return f"took {order.lock}" + (f" while it held {order.holding}" if order.holding else "")
     if actor.idle and actor.stack.in_idle_pool:
         return "waits for work"
     if actor.thread.query and actor.kind == "receive":
         return f"waits for {actor.thread.query.database}"
+    if actor.kind == "disk" and actor.stack.has("kernel"):
+        return "waits for storage"
     if actor.kind in _DOING:
         return _DOING[actor.kind]
     resource = graph.waits.get(actor)

@@ -3,8 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
-_TAKES_LOCK = re.compile(r"with ([\w.]+):|.*?([\w.]+)\.acquire\(")
+_TAKES_LOCK = re.compile(r"(?:async )?with ([\w.]+):|.*?([\w.]+)\.acquire\(")
 _WAITS = re.compile(r"([\w.]*)\.(?:get|join|wait|wait_for)\(")
+_AWAITS_TASKS = re.compile(r"await (?:asyncio\.)?(?:gather|wait)\(|TaskGroup\(|await \w*task\w*$")
 _TIMEOUT = re.compile(r"timeout ?= ?(?!None)")
 
 
@@ -17,12 +18,16 @@ def statement(source: str | None) -> Statement:
     text = (source or "")[:300]
     if found := _TAKES_LOCK.match(text):
         return Statement("with", found[1]) if found[1] else Statement("acquire", found[2])
-    if text.startswith("with "):
+    if text.startswith(("with ", "async with ")):
         return Statement("with")
     if "sleep(" in text:
         return Statement("sleep")
     found = _WAITS.search(text)
     return Statement("wait", found[1]) if found else Statement("other")
+
+
+def awaits_tasks(source: str | None) -> bool:
+    return _AWAITS_TASKS.search((source or "")[:300]) is not None
 
 
 def gives_timeout(source: str) -> bool:

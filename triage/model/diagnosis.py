@@ -69,6 +69,7 @@ class Finding(Struct, frozen=True):
     fix: str = ""
     example: str = ""
     count: int = 1
+    signature: str | None = None  # the same for every report of one bug
 
 
 class Group(Struct, frozen=True):

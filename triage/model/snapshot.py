@@ -245,6 +245,13 @@ class Task(Struct, frozen=True, gc=False):
     position: int = 0  # a digest that changes when it moves; 0 if it is not known
 
 
+class Acquisition(Struct, frozen=True, gc=False):
+    """What a stack from the past did, as ThreadSanitizer reports it. Nobody waits there."""
+
+    lock: str
+    holding: str | None = None
+
+
 class Thread(Struct, frozen=True, gc=False):
     tid: int | None = None
     number: int | None = None  # the debugger's
@@ -266,10 +273,12 @@ class Thread(Struct, frozen=True, gc=False):
     awaits: Awaited | None = None
     uses: tuple[ObjectUse, ...] = ()
     reach_known: bool = False  # a hint: `uses` covers all that its Python code can reach
-    unmoved_for: float = 0  # seconds over which two captures found it in one wait, or on a core
+    unmoved_for: float = 0  # seconds for which two captures, or the kernel, found it as it is
     request: Request | None = None
     query: Query | None = None
     in_task: bool = False  # it runs a task or a greenlet, so the others of its loop cannot run
+    is_overdue: bool = False  # a timeout took this stack, in the middle of a request or a test
+    acquisition: Acquisition | None = None
 
     @property
     def is_busy(self) -> bool:

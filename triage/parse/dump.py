@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.model.snapshot import Frame, LockUse, PrintedOwner
+from triage.model.snapshot import Acquisition, Frame, LockUse, PrintedOwner
+from triage.parse.frames.windows import with_slashes
 
 
 class Stack(Struct, eq=False):
@@ -22,6 +23,10 @@ class Stack(Struct, eq=False):
     signal: str | None = None
     gil: Literal["holds", "waits"] | None = None
     activity: Literal["running", "asleep"] | None = None
+    is_task: bool = False  # a suspended one of asyncio's
+    is_overdue: bool = False
+    blocked_for: float = 0  # seconds, where the dump says so
+    acquisition: Acquisition | None = None
     frames: list[Frame] = []
     locks: list[LockUse] = []
     repeated: Sequence[Frame] | None = None  # stands for `frames`
@@ -85,6 +90,9 @@ class Dump:
         self.state: Enum | None = None  # of the reader that last had more than one
         self.branch: list[tuple[int, int]] = []  # in a call tree: each node's indent and samples
         self.copies = 0  # threads that were only counted
+        self.failure: Stack | None = None  # in pytest's report; it counts if it ends in a timeout
+        self.entry = Frame(python=True)  # as much of that report's next frame as has been read
+        self.critical_section: PrintedOwner | None = None  # whose owner WinDbg prints next
         self.foreign: str | None = None  # advice, for a language whose dumps we do not read
 
     def begin_process(self, pid: int | None = None, command: str | None = None) -> None:
@@ -110,6 +118,8 @@ class Dump:
     def add_frame(self, tool: str, frame: Frame, number: int | None = None) -> None:
         """Add to the open stack, or begin another where the numbering starts again."""
         stack = self.stack
+        if "\\" in (frame.file or "") or "\\" in (frame.module or ""):
+            frame = with_slashes(frame)
         if stack is None or (number is not None and not self._continues(stack, number)):
             stack = self.begin_thread(Stack(headed=False, selected=self.selected))
         if not stack.frames:

@@ -23,7 +23,8 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     check_size("The text", len(text), text.count("\n"))
     scans = [scan([text], "the text", known.messages)]
     snapshot = innermost_first(snapshot_of(scans), known)
-    require_content(snapshot.processes or snapshot.messages, "the text holds no backtrace", scans)
+    content = snapshot.processes or snapshot.messages
+    require_content(content, "the text holds no backtrace", scans, text)
     return diagnose(snapshot, known)
 
 

@@ -25,6 +25,7 @@ from triage.model.snapshot import Process, Snapshot, Thread
 from triage.names import base_name
 from triage.parse.limits import MOST_BYTES, check_size
 from triage.parse.scanner import Scan, scan
+from triage.parse.seeming import CAPTURE_HINT, advice_on
 from triage.parse.threads.compare import merged
 from triage.parse.threads.frame_order import innermost_first
 from triage.parse.threads.snapshot import snapshot_of
@@ -33,7 +34,6 @@ from triage.saved.json import load_saved
 
 Progress = Callable[[str], None]
 
-CAPTURE_HINT = "Capture one with: gdb -p PID -batch -ex 'thread apply all bt full' | triage"
 _BLOCK = 1 << 16  # small enough to stay in the processor's cache
 # Its keys may have been sorted, and it may stand in a Markdown fence or under a comment.
 _KEYS = "|".join(records.Diagnosis.__struct_fields__)
@@ -78,6 +78,7 @@ def read_inputs(
     saved: dict[int, Diagnosis] = {}  # by their places among the files
     places: dict[str | None, int] = {}
     empty: list[str] = []
+    first_head = ""  # of a file that holds no stack
     for number, path in enumerate(files, 1):
         name = "standard input" if str(path) == "-" else str(path)
         status = f"Reading {name}" + (f" ({number:,} of {len(files):,})" if files[1:] else "")
@@ -92,6 +93,7 @@ def read_inputs(
             scans.append(scan(chain([head], pieces), name, catalogue.messages))
         places[name] = number
         if not scans[-1].has_frames:
+            first_head = first_head or head
             kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
             empty.append(f"{name} is {kind}" if kind else f"{name} holds no backtrace")
 
@@ -100,7 +102,7 @@ def read_inputs(
     snapshot = innermost_first(snapshot_of(scans), catalogue)
     processes = _joined(saved, snapshot.processes, places) if saved else snapshot.processes
     reason = empty[0] if empty else "There is no backtrace"
-    require_content(processes or snapshot.messages, reason, scans)
+    require_content(processes or snapshot.messages, reason, scans, first_head)
     warnings = [f"{reason}." for reason in empty[:10] if len(files) > 1]
     return Snapshot(
         processes,
@@ -131,10 +133,11 @@ def _joined(
     return merged([process for _, process in sorted(placed, key=itemgetter(0))])
 
 
-def require_content(content: object, reason: str, scans: Sequence[Scan]) -> None:
+def require_content(content: object, reason: str, scans: Sequence[Scan], text: str) -> None:
     if not content:
         foreign = next((f"{each.foreign}." for each in scans if each.foreign), None)
-        raise TriageError(f"Nothing to diagnose: {foreign or f'{reason}. {CAPTURE_HINT}'}")
+        advice = f"{reason}. {advice_on(text[:_BLOCK])}"
+        raise TriageError(f"Nothing to diagnose: {foreign or advice}")
 
 
 @contextmanager

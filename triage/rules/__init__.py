@@ -13,6 +13,7 @@ from triage.explain.case import Case
 from triage.explain.fix import filled_in
 from triage.explain.places import Language, language_of
 from triage.explain.rule import Claim, Rule
+from triage.explain.signature import signature_of
 from triage.model.diagnosis import Finding
 from triage.names import capitalised
 
@@ -85,6 +86,7 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         fix=fix,
         example=_example(found),
         count=outcome.count,
+        signature=signature_of(case, rule.name),
     )
 
 

@@ -6,8 +6,10 @@ needs that mutex to see the flag, or to return from its condition wait.
 Unlock before waiting.
 """
 
+from triage.analysis.actors import Actor
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
+from triage.explain.fix import Fix
 from triage.explain.lock_fixes import for_wait_under_lock
 from triage.explain.rule import Claim, Rule
 from triage.model.kinds import LOCKS
@@ -40,7 +42,20 @@ def explain(case: Case) -> Claim | None:
                 f"{case.site(waiter)}."
             )
             return for_wait_under_lock(case, waiter, summary, WAIT_OUTSIDE_THE_LOCK)
+        if holder.kind == "join" and _may_want_lock(waiter):
+            return Claim(
+                f"{case.at(holder)}, and {case.who(waiter)} is blocked in {case.located(waiter)}, "
+                f"perhaps on a lock that {case.site(holder)} holds.",
+                Fix("in {joiner}, release every lock before the join.", joiner=case.site(holder)),
+                editing=holder,
+            )
     return None
+
+
+def _may_want_lock(actor: Actor) -> bool:
+    """Python's locks have no frame. Its sleeps have none either, but lie in a thread's own loop."""
+    is_asleep = actor.kind == "unknown" and actor.thread.activity == "asleep"
+    return is_asleep and actor.frames[0].python and not actor.stack.in_serving_loop
 
 
 RULE = Rule("join-under-lock", __doc__, WAIT_OUTSIDE_THE_LOCK, explain)

@@ -6,6 +6,7 @@ Give the locks one order, or take them together.
 """
 
 from triage.explain.case import Case
+from triage.explain.fix import Fix
 from triage.explain.lock_fixes import for_lock_order
 from triage.explain.rule import Claim, Examples, Rule
 from triage.model.kinds import LOCKS
@@ -30,7 +31,22 @@ EXAMPLES: Examples = {
 }
 
 
+def _of_past_run(case: Case) -> Claim:
+    orders = [
+        f"{case.site(actor)} took {order.lock} while it held {order.holding}"
+        for actor in case.actors
+        if (order := actor.thread.acquisition)
+    ]
+    return Claim(
+        f"{listed(orders)}. Threads that do so at the same time will deadlock.",
+        Fix("take these locks in one order in {sites}, or take them together.", sites=case.sites()),
+        evidence=["Read: ThreadSanitizer saw each order. The run need not have hung."],
+    )
+
+
 def explain(case: Case) -> Claim | None:
+    if case.outcome.shape == "inversion":
+        return _of_past_run(case)
     is_one_lock = len(case.outcome.resources) == 1 and case.outcome.resources[0].address
     if len(case.actors) < 2 or is_one_lock or not case.kinds <= LOCKS:
         return None
@@ -41,4 +57,4 @@ def explain(case: Case) -> Claim | None:
     return for_lock_order(case, f"{summary}.", EXAMPLES)
 
 
-RULE = Rule("lock-order", __doc__, EXAMPLES, explain)
+RULE = Rule("lock-order", __doc__, EXAMPLES, explain, ("cycle", "inversion"))

@@ -32,10 +32,39 @@ ONE_ORDER: Examples = {
 }
 
 
+def _behind_gpu(case: Case) -> Claim:
+    return Claim(
+        f"{case.crowd('wait')} for the GPU in {case.located(case.first)}. CUDA spins while it "
+        "waits, so the thread looks busy; the cause is earlier work that has not finished.",
+        Fix(
+            "look for a kernel before {site} that never ends, or a collective that another rank "
+            "has not joined. With CUDA_LAUNCH_BLOCKING=1 the stack shows which.",
+            site=case.users_call(),
+        ),
+        "",
+    )
+
+
+def _in_kernel(case: Case) -> Claim:
+    actor, duration = case.first, phrases.duration(case.first)
+    labels = (meaning.label for meaning in actor.stack.meanings if meaning.label)
+    need = next(labels, "needs its disk or its file system")
+    since = f", for {duration} so far" if duration else ""
+    return Claim(
+        f"{case.crowd('wait')} in the kernel, in {case.located(actor)}{since}: it {need}.",
+        Fix("check that storage, and read dmesg. No debugger can attach until the wait ends."),
+        "",
+    )
+
+
 def explain(case: Case) -> Claim:
     actor, duration = case.first, phrases.duration(case.first)
     reading = actor.thread.reading
     peer = reading.endpoint if reading else None
+    if actor.kind == "device":
+        return _behind_gpu(case)
+    if actor.stack.has("kernel") and actor.kind == "disk":
+        return _in_kernel(case)
     if actor.kind == "fifo-open":
         return Claim(
             f"{case.crowd('wait')} in {case.located(actor)} to open {peer or 'a FIFO'}, whose "

@@ -58,6 +58,11 @@ def explain(case: Case) -> Claim:
     if case.outcome.shape == "sleep":
         return _asleep_in_stage(case)
     actor, seen = case.first, _what_was_seen(case)
+    if actor.kind == "unknown" and actor.thread.is_overdue:
+        return _overdue(case)
+    if actor.stack.has("kernel", "any-handle") and actor.kind in ("unknown", "futex"):
+        fix = Fix("capture the program's own stacks, of every thread, to see who should end it.")
+        return Claim(f"{seen}; these frames do not show what would end that wait.", fix, "")
     if actor.kind in LOCKS or actor.kind == "gil":
         return _no_holder(case, seen)
     if actor.kind in ("unknown", "system-call", "collective", "child", "worker", "join"):
@@ -95,6 +100,17 @@ def explain(case: Case) -> Claim:
         site=case.site(),
     )
     return Claim(f"{seen}; nothing is seen that would end that wait.", fix)
+
+
+def _overdue(case: Case) -> Claim:
+    site, caller = case.site(), case.users_call()
+    called = "" if site == caller else f", called from {caller}"
+    return Claim(
+        f"{case.who()} was in {case.located()}{called} when its time ran out. Python's frames do "
+        "not show whether it waited or computed.",
+        Fix("see what the line in {caller} calls, and attach while it hangs.", caller=caller),
+        CAPTURE,
+    )
 
 
 def _closing(case: Case, seen: str) -> Claim:

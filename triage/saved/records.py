@@ -151,6 +151,11 @@ class Query(Record, frozen=True):
     blockers: tuple[Blocker, ...] = ()
 
 
+class Acquisition(Record, frozen=True):
+    lock: str
+    holding: str | None = None
+
+
 class Thread(Record, frozen=True):
     tid: int | None = None
     number: int | None = None
@@ -176,6 +181,8 @@ class Thread(Record, frozen=True):
     request: Request | None = None
     query: Query | None = None
     in_task: bool = False
+    is_overdue: bool = False
+    acquisition: Acquisition | None = None
 
 
 class PrintedOwner(Record, frozen=True):
@@ -263,6 +270,7 @@ class Finding(Record, frozen=True):
     fix: str = ""
     example: str = ""
     count: int = 1
+    signature: str | None = None
 
 
 class Group(Record, frozen=True):

@@ -13,7 +13,7 @@ _NAMES = (
     "peers", "file_locks", "databases", "pools", "requests",
     # These only guess, but for an object that no other code has.
     "reach", "with_blocks", "reentry", "same_code", "pointers", "sockets", "fork", "shutdown",
-    "workers", "position", "anyone",
+    "joins", "workers", "position", "anyone",
 )  # fmt: skip
 _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 

@@ -37,6 +37,8 @@ def _is_ruled_out(actor: Actor, resource: Resource) -> bool:
     stack = actor.stack
     if resource.kind == "join":
         return actor.main or actor.thread.task is not None
+    if actor is resource.first and stack.has("recursive") and resource.kind == "mutex":
+        return True
     if resource.kind == "gil" and stack.interpreted and not stack.left_interpreter:
         return actor.kind not in ("running", "unknown")  # CPython lets go before it blocks
     return TRAITS[resource.kind].owned and stack.in_idle_pool
@@ -49,6 +51,11 @@ def _out_of_sight(resource: Resource, process: IndexedProcess) -> Iterator[str]:
     yield from (f"{lack} could not be read" for lack in facts.unread)
     if resource.kind == "unknown":
         yield "the dump does not show what the call waits for"
+    stack = resource.first.stack
+    if stack.has("windows") and TRAITS[resource.kind].signalled:
+        yield "a stack from Windows does not show whether it has a timeout"
+    elif stack.has("any-handle") and resource.kind == "futex":
+        yield "only the program's own stack says what it waits for"
     if resource.shared:
         yield "another process may share it"
     if resource.awaited is None:  # for a Python object, reach.py weighs the handlers

@@ -90,7 +90,13 @@ def _sign_of_fork(waiter: Actor, process: IndexedProcess) -> tuple[Strength, str
         return Strength.BUSY, "this process was forked and has not called exec"
     # The thread that forked becomes the child's first, whatever it was in the parent.
     is_first = waiter.thread.number == 1 or (process.facts.pid is not None and waiter.main)
+    cannot_fork = waiter.stack.has("windows", "kernel")
     began_elsewhere = waiter.stack.has("thread-root") and not waiter.stack.has("main-root")
-    if is_first and began_elsewhere and (waiter.main or len(process.actors) == 1):
+    if (
+        is_first
+        and began_elsewhere
+        and not cannot_fork
+        and (waiter.main or len(process.actors) == 1)
+    ):
         return Strength.RELATED, "its first thread did not begin in main, as in a forked child"
     return None

@@ -7,6 +7,8 @@ from triage.analysis.waits import Resource
 from triage.model.kinds import TRAITS
 from triage.model.snapshot import PrintedOwner
 
+_PRINTABLE = ("mutex", "read-lock", "write-lock")
+
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if target := process.join_target(resource):
@@ -47,14 +49,22 @@ def _stored_owner(resource: Resource, process: IndexedProcess) -> Clues:
 
 
 def _printed_owner(resource: Resource, process: IndexedProcess) -> Clues:
-    for printed in process.facts.owners if resource.kind == "mutex" else ():
+    for printed in process.facts.owners if resource.kind in _PRINTABLE else ():
         same_address = printed.address is not None and printed.address == resource.address
         named = same_address or (bool(resource.symbol) and printed.expression == resource.symbol)
         owner = process.by_tid.get(printed.tid)
         if owner and (named or _is_meant(printed, resource, process)):
-            reason = f"the printed mutex has __owner = {printed.tid}"
+            reason = f"the dump prints thread {printed.tid} as its owner"
             basis = Basis.READ if named else Basis.SHOWN
             yield Clue(resource, owner, Strength.HOLDS, reason, basis=basis)
+        elif owner and _is_unnamed_section(resource) and owner not in resource.waiters:
+            reason = "the dump prints it as the owner of a critical section"
+            yield Clue(resource, owner, Strength.RELATED, reason)
+
+
+def _is_unnamed_section(resource: Resource) -> bool:
+    """A 64-bit stack does not show which critical section a thread wants."""
+    return resource.address is None and resource.first.stack.has("recursive")
 
 
 def _is_meant(printed: PrintedOwner, resource: Resource, process: IndexedProcess) -> bool:

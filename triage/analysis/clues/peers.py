@@ -10,6 +10,8 @@ from triage.model.kinds import PIPES, TRAITS
 from triage.model.snapshot import THIS_PROCESS, Action
 
 _ACTIONS: dict[str, Action] = {"pipe-read": "put", "pipe-write": "get", "child": "end"}
+# The kernel's stacks say nothing of parents, but people paste those of a parent and its child.
+_FACING = {"child": "pipe-write", "pipe-write": "child"}
 
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
@@ -46,6 +48,10 @@ def _relatives(resource: Resource, process: IndexedProcess) -> Clues:
     elif resource.kind == "pipe-write" and process.parent:
         reason = "its process is that one's parent"
         yield Clue(resource, process.parent.main, Strength.BUSY, reason)
+    if resource.kind in _FACING and resource.first.stack.has("kernel"):
+        for other in (each.main for each in process.everyone.values() if each is not process):
+            if other.kind == _FACING[resource.kind]:
+                yield Clue(resource, other, Strength.BUSY, "its stack was pasted with that one's")
     yield unseen(resource, "the dump does not show which process it waits for")
 
 

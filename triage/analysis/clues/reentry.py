@@ -1,14 +1,21 @@
 """Signs, in a waiter's own stack, that it already holds the lock that it waits for."""
 
+import re
+from itertools import dropwhile
+
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Clues, Strength
 from triage.analysis.processes import MOST_WEIGHED, IndexedProcess, class_at, function_id, object_at
 from triage.analysis.waits import Resource
 from triage.model.kinds import LOCKS
 
+_PREFIX = re.compile(r"(?!get_|set_|do_|on_|is_|run_)[a-z0-9]{2,}_(?=\w+$)")
+
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
     if resource.kind not in LOCKS or process.catalogue.is_reentrant(resource.library_lock):
+        return
+    if resource.first.stack.has("recursive"):
         return
     distinct = {waiter.stack: waiter for waiter in resource.waiters}.values()
     # A condition wait that retakes its mutex has given that very mutex up.
@@ -31,9 +38,21 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
         if _runs_tasks(waiter) and not resource.awaited:
             reason = "a suspended task of its event loop could have taken it"
             yield Clue(resource, waiter, Strength.SELF, reason, relation="loop")
+        elif (taker := _same_family(waiter)) is not None:
+            reason = f"{waiter.name_at(taker)}, further out, is named like {waiter.place}"
+            yield Clue(resource, waiter, Strength.SELF, reason, taker)
         else:
             reason = f"a caller of {waiter.place} could have taken it"
             yield Clue(resource, waiter, Strength.SELF, reason)
+
+
+def _same_family(actor: Actor) -> int | None:
+    """C has a prefix for a class. Finds where the stack, having left that, comes back to it."""
+    prefixes = [(i, _PREFIX.match(actor.frames[i].function or "")) for i in actor.stack.work]
+    if not prefixes or (own := prefixes[0][1]) is None or actor.frames[prefixes[0][0]].python:
+        return None
+    beyond = dropwhile(lambda pair: pair[1] and pair[1][0] == own[0], prefixes)
+    return next((index for index, prefix in beyond if prefix and prefix[0] == own[0]), None)
 
 
 def _runs_tasks(actor: Actor) -> bool:

@@ -9,6 +9,9 @@ from triage.model.kinds import TRAITS
 
 def clues(resource: Resource, process: IndexedProcess) -> Clues:
     waiter = resource.first
+    if TRAITS[resource.kind].lock and waiter.stack.has("others-ended"):
+        reason = "Windows has ended the other threads, and their locks stay held"
+        yield Clue(resource, None, Strength.RELATED, reason, absence="exited")
     if not (TRAITS[resource.kind].signalled or waiter.is_exiting):
         return
     for actor in process.weighed:

@@ -9,6 +9,7 @@ from triage.analysis.graph import Graph
 from triage.analysis.job import Job
 from triage.analysis.outcomes.crashes import crash_of
 from triage.analysis.outcomes.gil_hazards import gil_hazards
+from triage.analysis.outcomes.inversions import inversions
 from triage.analysis.outcomes.knots import knot_outcomes, timed_cycles
 from triage.analysis.outcomes.leads import lead_outcomes
 from triage.analysis.outcomes.outcome import Outcome
@@ -28,7 +29,8 @@ def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
         found = [each for each in found if each.is_sure or each.actors[0] in dying]
     faults = [replace(fault, is_stalled=is_stalled(fault, graph)) for fault in (*found, *crashes)]
     in_a_fault: set[Actor] = {actor for fault in faults for actor in fault.everyone}
-    return (*faults, *gil_hazards(graph, in_a_fault), *lead_outcomes(graph, job, in_a_fault))
+    hazards = (*inversions(graph), *gil_hazards(graph, in_a_fault))
+    return (*faults, *hazards, *lead_outcomes(graph, job, in_a_fault))
 
 
 def _crashes(graph: Graph) -> Iterator[Outcome]:

@@ -7,7 +7,16 @@ from triage.analysis.actors import Actor
 from triage.analysis.grading import Basis
 from triage.parse.frames.values import arguments, has_unreadable_arguments
 
-_FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGSYS", "EXC_BAD", "EXC_ARITHMETIC")
+_FAULTS = (
+    "SIGSEGV",
+    "SIGBUS",
+    "SIGILL",
+    "SIGFPE",
+    "SIGSYS",
+    "EXC_BAD",
+    "EXC_ARITHMETIC",
+    "EXCEPTION_",
+)
 _ABORTS = ("SIGABRT", "EXC_CRASH")
 _FAULT_NUMBERS = {4: "SIGILL", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}
 _MOST_SIGNALS = 64

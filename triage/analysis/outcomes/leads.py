@@ -71,8 +71,10 @@ def _of_each_actor(graph: Graph, job: Job, in_a_fault: set[Actor]) -> Iterator[O
 def _lead_for(actor: Actor, graph: Graph) -> Outcome:
     """The lead for an actor that has no reason. Its shape says what kind of wait it is."""
     resource, thread = graph.waits.get(actor), actor.thread
-    is_known_to_wait = actor.kind == "unknown" and (thread.activity or thread.top_missing)
-    is_hidden_wait = actor.kind in ("python-wait", "receive") and not actor.idle
+    has_waited = thread.activity or thread.top_missing or thread.is_overdue
+    is_known_to_wait = actor.kind == "unknown" and has_waited
+    is_at_handle = actor.kind == "futex" and actor.stack.has("any-handle")
+    is_hidden_wait = (actor.kind in ("python-wait", "receive") or is_at_handle) and not actor.idle
     if is_unreadable(actor) and not (is_known_to_wait or is_hidden_wait):
         return Outcome("unreadable", None, (actor,))
     if is_starved(actor, graph.process_of(actor)):
@@ -85,7 +87,7 @@ def _lead_for(actor: Actor, graph: Graph) -> Outcome:
         return Outcome("sleep", "stall", (actor,))
     if resource is None:
         is_transfer = actor.kind in ("receive", "send", "disk", "device", "fifo-open")
-        is_transfer |= actor.kind == "io" and thread.request is not None
+        is_transfer |= actor.kind == "io" and (thread.request is not None or thread.is_overdue)
         return Outcome("silence" if is_transfer else "unanswered", "stall", (actor,))
     if resource.kind == "join":
         return _lead_for_join(resource, actor, graph)
@@ -203,5 +205,5 @@ def _importance(outcome: Outcome) -> tuple[object, ...]:
     rank = _MOST_TELLING_FIRST.index("computation" if is_symptom else outcome.shape)
     held_up = sum(not actor.idle and actor.kind != "unknown" for actor in outcome.queued)
     says_little = not first.frames, not first.stack.mid_task, not first.main
-    is_housekeeping = not any(actor.thread.request for actor in outcome.everyone)
+    is_housekeeping = not any(a.thread.request or a.thread.is_overdue for a in outcome.everyone)
     return _gravity(outcome), is_housekeeping, rank, is_symptom, -held_up, says_little

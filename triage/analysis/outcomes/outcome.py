@@ -20,6 +20,7 @@ Shape = Literal[
     "straggler",  # ranks wait for one that is blocked elsewhere, or missing
     "crash",
     "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
+    "inversion",  # locks were taken in opposite orders, at different times
     "unanswered",  # nothing is seen that would end the wait
     "overlooked",  # a task is ready, but its event loop was not woken
     "sleep",  # a signal handler, a destructor or an exit sleeps, as if to poll

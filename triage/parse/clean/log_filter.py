@@ -27,9 +27,15 @@ _CUES = {
     "start_": r"start_(?:thread|main)\b",
     "goroutine ": r"goroutine \d+ ",
     "Thread.State": r"Thread\.State: ",
+    "/0x": r"/0x[0-9a-f]+\b",  # the kernel's
+    "!": r"![\w:~`<]{3}",  # Windows
+    ".dylib": r"\.dylib\s",
+    ".py:": r"\.py:\d+:(?: in | ?\w*\n)",
+    "<Task ": r"<Task pending ",
     # The line that reports a crash may stand far above the stacks.
     "signal ": r"signal (?:SIG|\d)",
     "Fatal Python": r"Fatal Python error",
+    "Windows fatal": r"Windows fatal exception",
     "Exception Type": r"Exception Type:",
     "Sanitizer": r"Sanitizer",
 }

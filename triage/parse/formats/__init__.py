@@ -13,15 +13,20 @@ _CODE = re.compile(r"(?:with|if|while) [\w.]+(?:\(.*\))?:$|(?:[\w., ]+ = |return
 # Loading a reader takes longer than reading a small dump, so these need one of their signs in it.
 _SIGNS = {
     "android": ("pc ", "pc\t", "#00 "),
+    "asyncio_tasks": ("<Task ",),
     "foreign": ("goroutine ", "java", "nid=", "Full thread dump"),
     "gdb_mi": ("^done", '~"'),
     "glog": ("@ ", "@\t"),
+    "kernel": ("/0x",),
     "lldb": ("frame #", "thread #"),
     "old_py_bt": ("Frame 0x", " file '", "py-bt"),
     "pyspy": (".py", ">:", "(idle", "(active", "(gil"),
+    "pytest_failure": ("Failed: Timeout",),
     "python_traceback": ("File ", "file ", "most recent call"),
     "sanitizer": ("Sanitizer", "+0x"),
     "spindump": ("[0x",),
+    "visual_studio": ("!",),
+    "windbg": ("!", " Id: "),
 }
 
 

@@ -36,7 +36,8 @@ _LIBRARY = re.compile(r"\.so[.\d]*$")
 _ANY_LINE = re.compile("")
 # `Thread 0x7f25 (LWP 8541) "python"`, `LWP 8541` or `process 8541`
 _TARGET = (
-    r"(?:Thread (0x[0-9a-f]{1,16}|\d{1,20})(?: \(LWP (\d{1,10})\)|[.\w]*(?: of process \d+)?)"
+    r"(?:Thread (0x[0-9a-f]{1,16}|\d{1,20}(?:\.(?:0x[0-9a-f]{1,8}|\d{1,10}))?)"
+    r"(?: \(LWP (\d{1,10})\)|[.\w]*(?: of process \d+)?)"
     r'|(?:LWP|process) (\d{1,10})(?: of process \d+)?)(?: "([^"]*)")?'
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
@@ -234,6 +235,8 @@ def _printed_owner(line: str, dump: Dump) -> PrintedOwner | None:
 
 def _stack(*fields: str | None) -> Stack:
     count, pthread, lwp, plain_lwp, name = fields
+    if pthread and "." in pthread:  # on Windows, and under gdbserver, it is PID.TID
+        lwp, pthread = pthread.partition(".")[2], None
     return Stack(number(count), number(lwp or plain_lwp), number(pthread), name or None)
 
 
@@ -276,6 +279,6 @@ FORMAT = Format(
     r"|\(gdb\) |\[(?:New LWP|New Thread|Inferior|Switching to|Current thread is) "
     r'|(?:Thread \d+ "[^"]*"|Program) (?:received|terminated with) signal|Attaching to pro',
     start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|(?:in )?[\w:.]+ \(\w*[=)])"
-    r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread 0x|process \d)",
+    r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread (?:0x|\d+\.)|process \d)",
     hash_turn=2,
 )

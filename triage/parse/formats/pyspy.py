@@ -13,10 +13,10 @@ _GRAMMAR = FrameGrammar("pyspy")
 
 _PROCESS = re.compile(r"Process (\d{1,10}): (.*)")
 _PARENT = re.compile(r"Parent Process (\d{1,10}): ")  # with --subprocesses
-# `Thread 15660 (active+gil): "MainThread"`; older versions show the pthread in hex
+# `Thread 15660 (active+gil): "MainThread"`. Older versions show the pthread, and people edit it.
 _HEADER = re.compile(
-    r"Thread(?: (0x[0-9A-Fa-f]{1,16})| (\d{1,19}))?"
-    r'(?: \((idle|active)?\+?(gil)?\)|(?=: "[^"]*"$))(?:: "(.*)")?'
+    r'Thread(?: (0x[0-9A-Fa-f]{1,16})| (\d{1,19})| [^\s"(:]{1,40})?'
+    r'(?: \((idle|active)?\+?(gil)?\)|(?=:? "[^"]*":?$))(?::? "(.*)")?'
 )
 _NAME_ONLY = re.compile(r"(MainThread|Thread-\d+(?: \(.*\))?):$")
 _PATH = r"(?:[^()]|\(\w{1,20}\)){1,500}"  # as in `Program Files (x86)`
@@ -82,7 +82,7 @@ def _is_native_frame(line: str, dump: Dump) -> bool:
 def _begin_thread(found: re.Match[str], dump: Dump) -> None:
     pthread, tid, state, gil, name = found.groups()
     stack = Stack(
-        tid=number(tid), pthread=number(pthread), name=name, gil=(gil and "holds") or None
+        tid=number(tid) or None, pthread=number(pthread), name=name, gil="holds" if gil else None
     )
     stack.tool = "py-spy"
     if "(" in found[0].partition(":")[0]:
@@ -113,7 +113,7 @@ def _add_frame(line: str, dump: Dump, python: bool) -> None:
 
 FORMAT = Format(
     _read,
-    marker=r"Thread (?:\w+ )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
+    marker=r"Thread (?:\S{1,40} )?\((?:idle|active|gil)|(?:Parent )?Process \d+: "
     rf"|{NOT_IN_SENTENCE}(?<![.<])[\w.<][\w.<>]{{0,200}}+ +\({_PYTHON_FILE}:\d+\)\s*$"
-    r'|Thread(?: \w+)?: "[^"]*"$',
+    r'|Thread(?: [^\s"]{1,40}?)?:? "[^"]*":?$',
 )

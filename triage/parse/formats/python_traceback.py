@@ -1,4 +1,4 @@
-"""Stacks of `File "...", line N` frames: pystack, py-bt, faulthandler and pytest-timeout."""
+"""Stacks of `File "...", line N` frames: pystack, py-bt, faulthandler and timeouts."""
 
 import re
 
@@ -8,15 +8,19 @@ from triage.model.snapshot import Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.frames.grammar import FrameGrammar, function_name
+from triage.parse.threads.interrupted import is_timeout_handler
 
 _GRAMMAR = FrameGrammar("traceback")
 
 _FRAME = re.compile(r'(?:\((C|Python)\) )?(?=File\s+"[^"]*"(?:,|$))')
 _PYSTACK = re.compile(r"Traceback for thread (\d{1,19}) (?:\((.*)\) )?\[([^\]]*)\]")
 _FAULTHANDLER = re.compile(
-    r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16}))?(?: \[(.*)\])?|Stack)"
+    r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16})|.{1,60}?)??(?: \[(.*)\])?|Stack)"
     r" \(most recent call first\)"
 )
+_WORKER_TIMEOUT = re.compile(r"WORKER TIMEOUT \(pid: ?(\d{1,10})\)")
+# Other codes, such as those of COM and of C++ exceptions, are printed though the program goes on.
+_WINDOWS_FATAL = re.compile(r"Windows fatal exception: (?:code (0xc0\w{6})|(?!code)([a-z ]+))")
 _NO_FRAMES = ("<no Python frame>", "<tstate is freed>", "<freed thread state>")
 _C_STACK = "Current thread's C stack trace"
 # From 3.14: `Binary file "/lib/libc.so.6", at read+0x4d [0x7f25]`
@@ -45,7 +49,7 @@ def _read(line: str, dump: Dump) -> bool:
         stack.gil = "holds" if "Has the" in found[3] else "waits" if "Waiting" in found[3] else None
         dump.section.tools["pystack"] = None
     elif found := _FAULTHANDLER.match(line):
-        stack = dump.begin_thread(Stack(pthread=number(found[2]), name=found[3]))
+        stack = dump.begin_thread(Stack(pthread=number(found[2]) or None, name=found[3]))
         if found[1] != "Thread":
             stack.signal, dump.signal, dump.current = dump.signal, None, stack
     elif line.startswith(_C_STACK):
@@ -65,8 +69,13 @@ def _read(line: str, dump: Dump) -> bool:
             dump.begin_thread(Stack(headed=False, selected=shown))
     elif found := _FATAL.match(line):
         dump.signal = _SIGNALS.get(found[1], "SIGABRT")
+    elif found := _WINDOWS_FATAL.match(line):
+        dump.signal = "EXCEPTION_" + (found[1] or found[2].strip().upper().replace(" ", "_"))
+    elif found := _WORKER_TIMEOUT.match(line):
+        dump.begin_process(int(found[1]))
     elif stack and stack.incidental and stack.outermost_first and _EXCEPTION.match(line):
-        stack.frames.clear()  # an ordinary exception, not a thread's stack
+        if not any(map(is_timeout_handler, stack.frames)):
+            stack.frames.clear()  # an ordinary exception, not a thread's stack
         dump.stack = None
     else:
         return False
@@ -94,6 +103,7 @@ def _read_frame(text: str, language: str | None, dump: Dump) -> None:
 FORMAT = Format(
     _read,
     marker=r'(?:\((?:C|Python)\) )?File "|Traceback (?:for thread \d|\(most recent call)'
-    r"|(?:Current thread|Thread) (?:0x[0-9a-f]+ )?(?:\[.{0,99}\] )?\(most|Fatal Python error: "
+    r"|(?:Current thread|Thread) (?:\S{1,60} ){0,3}(?:\[.{0,99}\] )?\(most|Fatal Python error: "
+    r"|Windows fatal exception: |WORKER TIMEOUT \(pid"
     rf"|(?<!~)~+ Stack of |{_C_STACK}|Binary file \S.*\[0x|<no Python frame>",
 )

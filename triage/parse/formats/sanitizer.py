@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from triage.model.snapshot import Frame
+from triage.model.snapshot import Acquisition, Frame
 from triage.parse.dump import Dump, Format, Stack
 from triage.parse.formats import number
 from triage.parse.frames.grammar import function_name
@@ -20,6 +20,9 @@ _REPORT = r"(?:==(\d{1,10})== ?)?(ERROR|WARNING): (\w+Sanitizer): ?"
 _HEADER = re.compile(_REPORT + r"((?:attempting )?[\w-]+)")
 # `freed by thread T1 here:`, `Mutex M1 acquired here while holding mutex M0 in main thread:`
 _CAPTION = re.compile(r"(?=.*\b(?:[Tt]hread|allocated|created|acquired)\b)(.{1,200}):$")
+_ACQUIRED = re.compile(
+    r"Mutex (M\d+) (?:previously )?acquired(?: here while holding mutex (M\d+))?"
+)
 _SIGNALS = {"SEGV": "SIGSEGV", "BUS": "SIGBUS", "FPE": "SIGFPE", "ILL": "SIGILL", "ABRT": "SIGABRT"}
 
 
@@ -46,6 +49,8 @@ def _read(line: str, dump: Dump) -> bool:
         stack = dump.stack if dump.stack and not dump.stack.frames else dump.begin_thread(Stack())
         # It may be from earlier, so it keeps its caption. Who made a thread has no part in a fault.
         stack.name, stack.incidental = found[1], "created" in line
+        if taken := _ACQUIRED.match(line):
+            stack.acquisition = Acquisition(taken[1], taken[2])
     else:
         return False
     return True

@@ -6,12 +6,13 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from triage.model.snapshot import Frame, Process, Thread, calls_of
+from triage.model.snapshot import Frame, Process, Task, Thread, calls_of
 from triage.parse.dump import Section, Stack
 from triage.parse.frames.interleave import interleaved
+from triage.parse.threads.families import with_families
 from triage.parse.threads.identity import Identity, SeenThread, grouped_by_process
 
-_SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos"}
+_SHOW_NATIVE_THREADS = {"gdb", "lldb", "eu-stack", "macos", "WinDbg"}
 _NUMBER = attrgetter("number")
 
 
@@ -116,7 +117,7 @@ def assemble(sections: list[Section]) -> tuple[Process, ...]:
         section.stacks = [s for s in section.stacks if not (s.incidental and has_better)]
     shown = [section for section in sections if any(s.has_frames for s in section.stacks)]
     processes = map(_process, grouped_by_process(shown, _identity))
-    return tuple(sorted(processes, key=lambda process: process.rank or 0))
+    return with_families(sorted(processes, key=lambda process: process.rank or 0))
 
 
 def _identity(section: Section) -> Identity:
@@ -175,6 +176,8 @@ def _thread(draft: _Draft) -> Thread:
         stack.tid, stack.number, stack.name, stack.pthread, frames, stack.signal, stack.gil,
         stack.activity, stack.top_missing, draft.samples, draft.earlier,
         locks=tuple(stack.locks) if stack.locks and len(frames) == len(stack.frames) else (),
+        task=Task(stack.name or "task") if stack.is_task else None,
+        unmoved_for=stack.blocked_for, is_overdue=stack.is_overdue, acquisition=stack.acquisition,
     )  # fmt: skip
 
 
@@ -201,6 +204,7 @@ def _absorb(draft: _Draft, stack: Stack, section: Section) -> None:
     for name in ("number", "tid", "pthread", "name", "signal", "gil", "activity"):
         if getattr(stack, name) is not None:
             setattr(known, name, getattr(stack, name))
+    known.blocked_for = max(known.blocked_for, stack.blocked_for)
     frames = _frames(stack)
     if not frames:
         return

@@ -9,6 +9,7 @@ from triage.names import counted, listed, short_function, thread_label
 from triage.parse.clean.lookalikes import take_out_lookalikes
 from triage.parse.scanner import Scan
 from triage.parse.threads.assemble import assemble
+from triage.parse.threads.interrupted import drop_timeout_handlers
 
 _MOST_SHOWN, _MOST_GAPS = 20, 3
 
@@ -20,6 +21,7 @@ def snapshot_of(scans: Iterable[Scan]) -> Snapshot:
         whole.messages += each.messages
         whole.unreadable += each.unreadable
         whole.foreign = whole.foreign or each.foreign
+    drop_timeout_handlers(whole.sections)
     lookalikes = _left_out(take_out_lookalikes(whole.sections))
     processes = assemble(whole.sections)
     stacks = (stack for section in whole.sections for stack in section.stacks)
