@@ -200,6 +200,15 @@ def distinct(options, folder):
     )
 
 
+def tracker(options, folder):
+    sources = options.dump or sorted(DUMPS.glob("*.gdb.txt"))
+    for count, source in zip(range(1000), itertools.cycle(sources)):
+        (folder / f"report{count}.txt").write_text(source.read_text())
+    one = [TRIAGE, DUMPS / "gil-held-wait.gdb.txt"]
+    ours, peer = best([TRIAGE, "group", folder], one, rounds=3)
+    row("group of 1,000 dumps, against one command", ours[0], peer[0], "s", 100)
+
+
 def ranks(options, folder):
     template = (HERE / "rank.gdb.txt").read_text()
     for count in (410, 4096):
@@ -329,7 +338,7 @@ def watch(options, folder):
 if __name__ == "__main__":
     sections = {
         each.__name__: each
-        for each in (dumps, logs, distinct, ranks, attach, python, crowds, services, watch)
+        for each in (dumps, logs, distinct, tracker, ranks, attach, python, crowds, services, watch)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(

@@ -93,7 +93,7 @@ def test_a_silent_peer_is_named_with_how_long_it_has_been_silent():
     with running(command("silent-peer"), settle=3.2) as process:
         summary = report("attach", process.pid)["summary"]
     assert re.search(
-        r"127\.0\.0\.1:\d+ \(TCP\), in process \d+, has been silent for [3-9] s", summary
+        r"127\.0\.0\.1:\d+ \(TCP\) .*; process \d+ has been silent for [3-9] s", summary
     )
 
 

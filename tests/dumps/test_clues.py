@@ -106,11 +106,33 @@ def in_service(awaited, use=None, request=None):
     return Snapshot((replace(process, threads=threads, python_version="3.11.2"),))
 
 
+def in_python(*stacks):
+    """Each stack is `file:function`s, innermost first."""
+    calls = ([call.split(":") for call in stack.split()] for stack in stacks)
+    frames = ([Frame(name, file=file, python=True) for file, name in each] for each in calls)
+    return Snapshot((Process(100, tuple(Thread(100 + n, frames=f) for n, f in enumerate(frames))),))
+
+
+def shutting_down(file):
+    task = "tiles.py:render concurrent/futures/thread.py:run"
+    return in_python(f"threading.py:join {file}:shutdown", task)
+
+
 CASES = {
     "databases": (
         in_service(ROW, ObjectUse("socket:[8]", "borrows", "release", 1, 9)),
         in_service(ROW, ObjectUse("socket:[8]", "keeps", "release", 1)),
         (0, Strength.HOLDS),
+    ),
+    "joins: an executor's shutdown": (
+        shutting_down("concurrent/futures/thread.py"),
+        shutting_down("shop.py"),
+        (1, Strength.RELATED),
+    ),
+    "joins: the same file": (
+        in_python("threading.py:join mail.py:close", "mail.py:deliver"),
+        in_python("threading.py:join mail.py:close", "other.py:deliver"),
+        (1, Strength.BUSY),
     ),
     "pools": (
         in_service(DRY, ObjectUse(DRY.key, "borrows", "release", 1, 9)),

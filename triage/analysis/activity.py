@@ -4,9 +4,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from triage.analysis.stack import Stack
-from triage.hints.python_line import awaits_tasks
 from triage.model.kinds import TRAITS, Kind
-from triage.model.snapshot import Reading, Thread
+from triage.model.snapshot import Reading, Task, Thread
 from triage.parse.frames.values import argument
 
 _SPINNING = ("collective", "stop-world")  # these poll, so the kernel sees their threads run
@@ -35,11 +34,12 @@ def _as_dumped(thread: Thread, stack: Stack) -> Activity:
     if thread.acquisition:  # that call returned long ago
         kind = "running"
     elif thread.task and kind == "unknown" and thread.activity == "asleep":
-        kind = _kind_of_suspended(stack)
+        kind = _kind_of_suspended(thread.task, stack)
     elif thread.gil == "waits":
         kind, timed = "gil", False
     elif kind == "unknown" and python_on_top:
-        kind = "running" if thread.activity == "running" or thread.gil == "holds" else kind
+        matches = thread.is_overdue and stack.find("regex", end=1) is not None
+        kind = "running" if matches or thread.activity == "running" or thread.gil else kind
     elif thread.activity and (caller := _caller_of_timed_condition(stack)):
         # py-spy leaves out the frames of taking the GIL, which is a timed wait on a condition.
         by_python = stack.frames[caller].python or stack.is_a(caller, "interpreter")
@@ -50,11 +50,9 @@ def _as_dumped(thread: Thread, stack: Stack) -> Activity:
     return Activity(kind, timed, Motion.SEEN_ONCE)
 
 
-def _kind_of_suspended(stack: Stack) -> Kind:
-    """A task only shows its line. To be suspended at `async with name:` is to wait for a lock."""
-    if stack.statement.action == "with" and stack.statement.lock:
-        return "python-lock"
-    if stack.frames and awaits_tasks(stack.frames[0].source):
+def _kind_of_suspended(task: Task, stack: Stack) -> Kind:
+    """A pasted task shows its line, and the task or the gather that it awaits."""
+    if task.awaits_task or task.awaits_gather:
         return "task"
     return "python-wait" if stack.statement.action == "wait" else "unknown"
 

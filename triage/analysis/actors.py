@@ -44,7 +44,8 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         """Whether the facts leave it no way to run again without another actor's help."""
         is_guessed_poll = self.stack.call.polls and self.stack.call.by_name
         may_time_out = self.kind in SOCKETS  # a socket's own timeout cannot be seen
-        wakes = self.motion is Motion.RETRYING or self.has_alarm
+        is_pasted_task = self.thread.task is not None and self.thread.reading is None
+        wakes = self.motion is Motion.RETRYING or self.has_alarm or is_pasted_task
         return not (self.can_go_on or is_guessed_poll or may_time_out or wakes)
 
     @property
@@ -100,6 +101,12 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         """Whether it is a stream or a long poll, for which any later request may bring news."""
         is_private = self.awaited is not None and self.awaited.private
         return self.idle and self.thread.request is not None and not is_private
+
+    @property
+    def is_in_hidden_wait(self) -> bool:
+        """Whether it sleeps in a call that has no frame, further in than a timer would."""
+        is_asleep = self.kind == "unknown" and self.thread.activity == "asleep"
+        return is_asleep and self.stack.python and not self.stack.in_serving_loop
 
     @property
     def computes(self) -> bool:
@@ -186,7 +193,7 @@ def _blocks_loop(actor: Actor) -> bool:
 def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: Stacks) -> Actor:
     thread = process.threads[ref.thread]
     reading, awaited = thread.reading, thread.awaits
-    asleep = bool(reading.kind) if reading else thread.activity == "asleep"
+    asleep = bool(reading.kind) if reading else thread.activity == "asleep" or thread.is_overdue
     stack = stacks.of(frames, asleep, thread.top_missing, thread.task is not None)
     kind, timed, motion = activity_of(thread, stack)
     if process.stopped and motion is Motion.STILL:

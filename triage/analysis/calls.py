@@ -52,7 +52,7 @@ class CallReader:
             return Call("unknown")
         top, meaning = self._frames[0], self._meanings[0]
         if top.python and not (meaning.sleeps or meaning.waits):
-            return self._polling() or self._python_call()
+            return self._polling() or self._python_call(asleep)
         sleeps = asleep or (meaning.sleeps and "awake-on-top" not in meaning.roles)
         if not sleeps and meaning.roles & {"awake-on-top", "computes"} and not self._is_lost():
             return self._polling() or RUNNING
@@ -66,6 +66,8 @@ class CallReader:
             return call
         # An unnamed function, or one of libc's that we do not know, may be a system call.
         plain_code = top.function is not None and "libc" not in meaning.roles
+        # On Windows, a name with no line is only the nearest export.
+        plain_code &= bool(top.line) or not any("windows" in m.roles for m in self._meanings)
         return self._polling() or (RUNNING if plain_code else call)
 
     def _wait(self) -> Call:
@@ -140,11 +142,13 @@ class CallReader:
             return replace(call, timed=False)  # these only poll, or give up by aborting the job
         return call
 
-    def _python_call(self) -> Call:
+    def _python_call(self, asleep: bool) -> Call:
         """A Python frame on top hides what it called, unless its source line shows that."""
         action, lock = statement(self._frames[0].source)
         takes = action == "acquire" or "named-acquire" in self._meanings[0].roles
-        if takes or (action == "with" and "lock" in (lock or "").lower()):
+        # What `with name:` sleeps in has no frame of its own, so it is a lock.
+        is_lock = lock is not None and (asleep or "lock" in lock.lower())
+        if takes or (action == "with" and is_lock):
             return Call("python-lock", passing=True, by_name=True)
         return Call("sleep" if action == "sleep" else "unknown")
 

@@ -28,6 +28,8 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
         return None
     if has_just_begun(actor):
         return Reason.AT_WORK
+    if actor.kind == "running" and actor.thread.is_overdue:
+        return None
     if _holds_up_requests(actor, graph.process_of(actor)):
         return None
     if actor.kind == "running" or has_progressed(actor):

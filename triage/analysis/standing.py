@@ -36,6 +36,8 @@ def _is_idle(stack: Stack, kind: Kind) -> bool:
         return stack.in_idle_pool or (stack.has("fetch") and stack.in_serving_loop)
     if stack.in_idle_pool:
         return kind not in (*LOCKS, "gil", "device", "collective", "pipe-write", "socket-write")
+    if stack.has("kernel"):  # its frames say nothing of how far the program has got
+        return kind in ("io", "sleep")
     if kind == "join":
         return stack.at_top
     if kind == "io":

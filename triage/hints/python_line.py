@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 _TAKES_LOCK = re.compile(r"(?:async )?with ([\w.]+):|.*?([\w.]+)\.acquire\(")
 _WAITS = re.compile(r"([\w.]*)\.(?:get|join|wait|wait_for)\(")
-_AWAITS_TASKS = re.compile(r"await (?:asyncio\.)?(?:gather|wait)\(|TaskGroup\(|await \w*task\w*$")
 _TIMEOUT = re.compile(r"timeout ?= ?(?!None)")
 
 
@@ -24,10 +23,6 @@ def statement(source: str | None) -> Statement:
         return Statement("sleep")
     found = _WAITS.search(text)
     return Statement("wait", found[1]) if found else Statement("other")
-
-
-def awaits_tasks(source: str | None) -> bool:
-    return _AWAITS_TASKS.search((source or "")[:300]) is not None
 
 
 def gives_timeout(source: str) -> bool:

@@ -243,6 +243,10 @@ class Task(Struct, frozen=True, gc=False):
     is_main: bool = False  # its loop runs until it is done
     unlisted: int = 0  # how many more tasks have its stack, and were left out
     position: int = 0  # a digest that changes when it moves; 0 if it is not known
+    # What a pasted one's header says.
+    awaits_task: str | None = None  # by its name
+    awaits_gather: bool = False
+    is_gathered: bool = False
 
 
 class Acquisition(Struct, frozen=True, gc=False):

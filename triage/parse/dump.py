@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.model.snapshot import Acquisition, Frame, LockUse, PrintedOwner
+from triage.model.snapshot import Acquisition, Frame, LockUse, PrintedOwner, Task
 from triage.parse.frames.windows import with_slashes
 
 
@@ -23,7 +23,7 @@ class Stack(Struct, eq=False):
     signal: str | None = None
     gil: Literal["holds", "waits"] | None = None
     activity: Literal["running", "asleep"] | None = None
-    is_task: bool = False  # a suspended one of asyncio's
+    task: Task | None = None
     is_overdue: bool = False
     blocked_for: float = 0  # seconds, where the dump says so
     acquisition: Acquisition | None = None

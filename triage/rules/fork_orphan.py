@@ -26,7 +26,7 @@ IN_THE_CHILD = """
 def explain(case: Case) -> Claim | None:
     if case.absence != "parent":
         return None
-    actor, is_lock = case.first, case.kinds <= LOCKS
+    actor, is_lock = case.first, case.kinds <= LOCKS or case.first.is_in_hidden_wait
     stayed = "stayed" if case.sure else "may have stayed"
     lost = f"which a thread of the parent {case.may('held')} at the fork"
     if not is_lock:
@@ -41,6 +41,8 @@ def explain(case: Case) -> Claim | None:
         return Claim(summary, fix)
     caller, site = case.users_call(), case.site()
     waits = case.doing() if actor.awaited or is_lock else "waits in a native library"
+    if actor.is_in_hidden_wait:
+        waits = "is blocked, perhaps on a lock"
     if actor.awaited and site != caller:
         waits += f" in {site}"
     if actor.awaited and not is_lock:

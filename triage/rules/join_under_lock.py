@@ -6,7 +6,6 @@ needs that mutex to see the flag, or to return from its condition wait.
 Unlock before waiting.
 """
 
-from triage.analysis.actors import Actor
 from triage.explain.case import Case
 from triage.explain.examples import WAIT_OUTSIDE_THE_LOCK
 from triage.explain.fix import Fix
@@ -42,7 +41,7 @@ def explain(case: Case) -> Claim | None:
                 f"{case.site(waiter)}."
             )
             return for_wait_under_lock(case, waiter, summary, WAIT_OUTSIDE_THE_LOCK)
-        if holder.kind == "join" and _may_want_lock(waiter):
+        if holder.kind == "join" and waiter.is_in_hidden_wait:
             return Claim(
                 f"{case.at(holder)}, and {case.who(waiter)} is blocked in {case.located(waiter)}, "
                 f"perhaps on a lock that {case.site(holder)} holds.",
@@ -50,12 +49,6 @@ def explain(case: Case) -> Claim | None:
                 editing=holder,
             )
     return None
-
-
-def _may_want_lock(actor: Actor) -> bool:
-    """Python's locks have no frame. Its sleeps have none either, but lie in a thread's own loop."""
-    is_asleep = actor.kind == "unknown" and actor.thread.activity == "asleep"
-    return is_asleep and actor.frames[0].python and not actor.stack.in_serving_loop
 
 
 RULE = Rule("join-under-lock", __doc__, WAIT_OUTSIDE_THE_LOCK, explain)

@@ -120,6 +120,9 @@ class Task(Record, frozen=True):
     is_main: bool = False
     unlisted: int = 0
     position: int = field(default=0, name="mark")
+    awaits_task: str | None = None
+    awaits_gather: bool = False
+    is_gathered: bool = False
 
 
 class Request(Record, frozen=True):

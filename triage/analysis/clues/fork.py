@@ -25,10 +25,18 @@ def clues(resource: Resource, process: IndexedProcess) -> Clues:
     is_shared_object = resource.awaited and resource.awaited.key.startswith(SHARED)
     if waiter.stack.statement.action == "acquire" or is_shared_object:
         return  # with no `with` to show who has it, the child may as well have taken it itself
-    if resource.kind in LOCKS and not resource.shared:
+    if (resource.kind in LOCKS or _may_want_lock(waiter, process)) and not resource.shared:
         alone = all(a is waiter or (a.idle and a.stack.at_top) for a in process.weighed)
         if alone and (sign := _sign_of_fork(waiter, process)):
             yield Clue(resource, None, *sign, absence="parent")
+
+
+def _may_want_lock(waiter: Actor, process: IndexedProcess) -> bool:
+    """Python's locks have no frame. Another thread of its parent may have held one at the fork."""
+    if not (waiter.is_in_hidden_wait and waiter.stack.has("forked-child")):
+        return False
+    alike = (p for p in process.everyone.values() if p.facts.command == process.facts.command)
+    return any(p.actors[1:] and not p.main.stack.has("forked-child") for p in alike)
 
 
 def _left_in_parent(resource: Resource, process: IndexedProcess) -> Actor | None:

@@ -57,6 +57,9 @@ def _printed_owner(resource: Resource, process: IndexedProcess) -> Clues:
             reason = f"the dump prints thread {printed.tid} as its owner"
             basis = Basis.READ if named else Basis.SHOWN
             yield Clue(resource, owner, Strength.HOLDS, reason, basis=basis)
+        elif process.facts.complete and not owner and _is_meant(printed, resource, process):
+            reason = f"the dump prints thread {printed.tid} as its owner, and has no such thread"
+            yield Clue(resource, None, Strength.HOLDS, reason, absence="exited")
         elif owner and _is_unnamed_section(resource) and owner not in resource.waiters:
             reason = "the dump prints it as the owner of a critical section"
             yield Clue(resource, owner, Strength.RELATED, reason)

@@ -200,8 +200,10 @@ def _gravity(outcome: Outcome) -> tuple[bool, bool]:
 
 def _importance(outcome: Outcome) -> tuple[object, ...]:
     first = outcome.actors[0]
-    # The GIL's queue is only a symptom of what its holder does.
-    is_symptom = outcome.shape == "contention" and outcome.resources[0].kind == "gil"
+    # The queue at the GIL, or at a lock of the kernel's, is only a symptom of what its holder does.
+    is_symptom = outcome.shape == "contention" and (
+        outcome.resources[0].kind == "gil" or first.stack.has("kernel")
+    )
     rank = _MOST_TELLING_FIRST.index("computation" if is_symptom else outcome.shape)
     held_up = sum(not actor.idle and actor.kind != "unknown" for actor in outcome.queued)
     says_little = not first.frames, not first.stack.mid_task, not first.main

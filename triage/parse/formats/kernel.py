@@ -29,6 +29,8 @@ _OWNER = re.compile(
 )
 _PROC = r"/proc/(\d{1,10})(?:/task/(\d{1,10}))?/stack"
 _COMMAND = re.compile(rf".{{0,200}}?{_PROC}\b")
+# lockdep's list after the stacks, whose lines end as frames do: `#0: ffff8e4b (&dev->mutex){+.+.}`
+_HELD_LOCK = re.compile(r"#\d+: +(?:[0-9a-f]+ )?\(\S+\)\{")
 _END = ("</TASK>", "RIP: ", "---[ end trace")
 
 
@@ -45,6 +47,8 @@ def _read(line: str, dump: Dump) -> bool:
             _begin_task(dump, tid, found[1] or found[3])
     elif found := _OWNER.match(line):
         dump.section.owners.append(PrintedOwner(int(found[2]), selected=int(found[1])))
+    elif _HELD_LOCK.match(line):
+        dump.stack = None
     elif "/stack" in line and (found := _COMMAND.match(line)):
         if dump.section.pid != int(found[1]):
             dump.begin_process(int(found[1]))
@@ -76,5 +80,7 @@ def _add_frame(found: re.Match[str], dump: Dump) -> None:
 FORMAT = Format(
     _read,
     marker=rf"INFO: task \S|task:\S.{{0,64}} state:[A-Z] |{_ADDRESS}[(?\w]"
-    rf"|(?:\? )?(?<![.:(]){_SYMBOL}|Call Trace:|</?TASK>",
+    rf"|(?:\? )?(?<![.:(]){_SYMBOL}(?![0-9a-f]*(?: \[\w+\])?\))"
+    rf"|Call Trace:|</?TASK>|{_HELD_LOCK.pattern}",
+    hash_turn=-2,
 )

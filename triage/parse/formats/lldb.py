@@ -15,6 +15,7 @@ _FRAME = re.compile(r"(?:\* )?frame #(\d{1,9}):\s*(?:0x([0-9a-f]{1,16})\s*)?")
 _HEADER = re.compile(r"(\* )?thread #(\d{1,9})(?:[:,]\s*(?:tid = (0x[0-9a-f]{1,16}|\d{1,19}))?|$)")
 _NAME = re.compile(r"name = '([^']*)'")
 _STOP = re.compile(r"stop reason = (?:signal (SIG\w+)|(EXC_(?:BAD_\w+|ARITHMETIC|CRASH)))")
+_WINDOWS_STOP = re.compile(r"stop reason = Exception (0xc0\w{6})")
 _STOPPED = re.compile(r"Process (\d{1,10}) (?:stopped|(detached))")
 _ALL_THREADS = re.compile(r"(?:bt|th\w* b\w*) all")
 
@@ -33,6 +34,8 @@ def _read(line: str, dump: Dump) -> bool:
         stack = Stack(int(found[2]), number(found[3]), name=name and name[1])
         # For a core, lldb shows the fatal signal on threads that did not get it.
         stack.signal = stop[1] or stop[2] if stop and found[1] else None
+        if found[1] and (exception := _WINDOWS_STOP.search(line)):
+            stack.signal = f"EXCEPTION_{exception[1]}"
         dump.begin_thread(stack)
     elif found := _STOPPED.match(line):
         if found[2]:

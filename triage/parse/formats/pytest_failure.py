@@ -12,7 +12,7 @@ _TITLE = re.compile(r"_{2,} \S.* _{2,}$")  # `_____ test_shut _____`
 # A short entry is `locker.py:10: in shut` and its source. A long one ends `locker.py:10: `.
 _PLACE = r"(?:[A-Za-z]:)?[^\s:]{1,500}\.py|<[\w .]{1,60}>"
 _LOCATION = re.compile(rf"({_PLACE}):(\d{{1,9}}):(?: in (\S+)| \w+)?$")
-_DEFINITION = re.compile(r"(?:async )?def (\w+)\(")
+_DEFINITION = re.compile(r"(?:> +)?(?:async )?def (\w+)\(")
 _TIMEOUT = re.compile(r"E +Failed: Timeout [(>]")
 _END = re.compile(r"-{3,} Captured |={3,} ")
 _NO_ENTRY = Frame(python=True)
@@ -63,10 +63,11 @@ def _read_source(line: str, dump: Dump) -> bool:
         failure.frames[-1] = replace(failure.frames[-1], source=line[:300])
         dump.frame_indent = -1
         return True
+    if line.startswith(">   "):
+        entry = replace(entry, source=line[1:].strip()[:300])
     if found := _DEFINITION.match(line):
-        dump.entry = replace(entry, function=entry.function or found[1])
-    elif line.startswith(">   "):
-        dump.entry = replace(entry, source=line[1:].strip()[:300])
+        entry = replace(entry, function=entry.function or found[1])
+    dump.entry = entry
     return False  # another format's frame may have the same line as its source
 
 

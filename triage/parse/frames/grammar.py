@@ -258,7 +258,9 @@ def _function(symbol: Tree[Token], text: str) -> str:
             parts = parts[:index]
             break
     else:
-        return "".join(parts).strip()
+        # With no parameter list, only a function template shows a return type.
+        if not (parts[-1:] and parts[-1].startswith("<")):
+            return "".join(parts).strip()
     for index in reversed(range(len(parts) - 1)):
         after = parts[index + 1]
         if parts[index].isspace() and after not in _QUALIFIERS and not after.startswith("["):

@@ -39,7 +39,7 @@ def tidied(function: str) -> str | None:
         return function
     if _NO_NAME.match(function):
         return None
-    function = _DECORATION.sub("", function)
+    function = _DECORATION.sub("", function).removeprefix("::")
     if "$" in function and _RUST_ESCAPE.search(function):
         function = re.sub(r"(^|::)_\$", r"\1$", function).replace("..", "::")
         function = _RUST_ESCAPE.sub(

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from triage.model.snapshot import Frame, Process, Task, Thread, calls_of
+from triage.model.snapshot import Frame, Process, Thread, calls_of
 from triage.parse.dump import Section, Stack
 from triage.parse.frames.interleave import interleaved
 from triage.parse.threads.families import with_families
@@ -176,7 +176,7 @@ def _thread(draft: _Draft) -> Thread:
         stack.tid, stack.number, stack.name, stack.pthread, frames, stack.signal, stack.gil,
         stack.activity, stack.top_missing, draft.samples, draft.earlier,
         locks=tuple(stack.locks) if stack.locks and len(frames) == len(stack.frames) else (),
-        task=Task(stack.name or "task") if stack.is_task else None,
+        task=stack.task,
         unmoved_for=stack.blocked_for, is_overdue=stack.is_overdue, acquisition=stack.acquisition,
     )  # fmt: skip
 
