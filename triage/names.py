@@ -27,6 +27,7 @@ _ANONYMOUS = re.compile(
     r"(?:\([^()]*\)(?: const)?)?(?:::|^)(?:\{(?:lambda|\{?closure|async_block)|\$_\d|'lambda)"
     r"|^operator ?\(\)|(?:\.<locals>\.|^)<(?:lambda|genexpr|listcomp|dictcomp|setcomp)>"
 )
+_PARENTHESIS = re.compile(r"operator ?\(\)|\(|\)(?: const(?=::|$))?")
 _WHEEL_TAGS = re.compile(r"-[0-9a-f]{8}(?=\.)|\.(?:cpython-[\w-]+|abi3)(?=\.so)")
 _SIGN_OF_LAMBDA = re.compile(r"[{$'(<]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,6 +42,20 @@ def without_templates(function: str, marker: str = "") -> str:
                 kept += [function[start : match.start()], marker]
             depth += 1
         elif match[0] == ">" and depth:
+            depth -= 1
+            start = match.end()
+    return "".join(kept) + ("" if depth else function[start:])
+
+
+def _without_parameters(function: str, marker: str = "") -> str:
+    """`f(void (*)(int)) const::Local::run` -> `f::Local::run`, with `marker` for each list."""
+    kept, depth, start = [], 0, 0
+    for match in _PARENTHESIS.finditer(function):
+        if match[0] == "(":
+            if depth == 0:
+                kept += [function[start : match.start()], marker]
+            depth += 1
+        elif match[0].startswith(")") and depth:
             depth -= 1
             start = match.end()
     return "".join(kept) + ("" if depth else function[start:])
@@ -119,11 +134,14 @@ def short_function(frame: Frame, limit: int = 70) -> str:
     if len(name) <= limit and _BARE.fullmatch(name):
         return name
     if (outer := _enclosing(name, False)) is not None:
-        outer = outer.replace("(anonymous namespace)::", "")
+        outer = _without_parameters(outer.replace("(anonymous namespace)::", ""))
         return f"lambda in {shorten(outer, max(8, limit - 10))}" if outer else "lambda"
     if "<" in name:
         name = bare_name(name) if name.startswith("<") else without_templates(name, "<…>")
-    return shorten(name.replace("(anonymous namespace)::", ""), limit)
+    name = name.replace("(anonymous namespace)::", "")
+    if len(name) > limit:  # or the cut would fall among the parameters of an enclosing function
+        name = _without_parameters(name, "(…)") or name
+    return shorten(name, limit)
 
 
 def _short_python(name: str, limit: int) -> str:

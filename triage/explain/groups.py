@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from triage.analysis import Analysis
 from triage.analysis.activity import Motion
 from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
-from triage.explain import phrases
+from triage.explain import crashes, phrases
 from triage.model.diagnosis import Group, RankGroup, State
 from triage.model.kinds import TRAITS
 
@@ -26,6 +28,8 @@ def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
             state = actor.stack, actor.kind, actor.idle, actor.motion, states.get(actor)
             members[actor if actor in apart else state].append(actor)
     groups = [_group(graph, actors, states.get(actors[0])) for actors in members.values()]
+    deaths = {each.actors[0].ref: each for each in reported if each.crash}
+    groups = [_as_dead(group, deaths.get(group.threads[0])) for group in groups]
     return tuple(sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads))))
 
 
@@ -66,6 +70,17 @@ def _group(graph: Graph, actors: list[Actor], state: State | None) -> Group:
         where=phrases.located(first),
         runtime_frames=tuple(index for index in range(len(first.frames)) if index not in own),
     )
+
+
+def _as_dead(group: Group, death: Outcome | None) -> Group:
+    """A dead thread waits for nothing, whatever call its stack ends in."""
+    if death is None or death.crash is None or group.state == "stuck":
+        return group
+    actor, verb = death.actors[0], "died" if death.is_sure else "may have died"
+    site = crashes.site(actor, death.crash)
+    place = group.place if site is None else site
+    where = phrases.located(actor, place)
+    return replace(group, doing=f"{verb} of {death.crash.cause}", place=place, where=where)
 
 
 def _state(actor: Actor) -> State:

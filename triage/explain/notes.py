@@ -9,10 +9,17 @@ from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
 from triage.explain import phrases
 from triage.explain.case import Case
+from triage.model.diagnosis import State
 from triage.model.service import SOME_DATABASE
 from triage.names import actors_counted, capitalised, counted, listed
 
 _MOST_DOUBTS = 3
+# These are the words of the counts that a report gives beneath its headline.
+_CLEARED: dict[State, str] = {
+    "idle": "idle",
+    "active": "active",
+    "blocked": "blocked in a wait that can still end",
+}
 
 
 def subject(analysis: Analysis) -> Actor | None:
@@ -36,8 +43,8 @@ def subject(analysis: Analysis) -> Actor | None:
     return min(actors, key=least_notable, default=None)
 
 
-def seen(analysis: Analysis) -> str:
-    """One sentence for a capture with no finding and no lead."""
+def seen(analysis: Analysis, states: set[State]) -> str:
+    """One sentence for a capture with no finding and no lead, whose threads have these states."""
     graph, job, actor = analysis.graph, analysis.job, subject(analysis)
     if actor is None or graph.snapshot.processes[0].origin == "audit":
         places = counted(len(analysis.outcomes), "place")
@@ -57,9 +64,7 @@ def seen(analysis: Analysis) -> str:
     )
     if analysis.verdict != "no-deadlock":
         return capitalised(f"{example}; {_lack(graph)}.")
-    state = (
-        "idle" if actor.idle else "idle, at work, or waits for something that moves or lies outside"
-    )
+    state = " or ".join(words for each, words in _CLEARED.items() if each in states)
     return f"Every thread is {state}; {example}."
 
 

@@ -101,7 +101,8 @@ def name_of(graph: Graph, resource: Resource) -> str:
 
 
 def _article(words: str) -> str:
-    return f"{'an' if words[:1] in 'aeiouAEIOU' else 'a'} {words}"
+    has_vowel_sound = words[:1] in "aeiouAEIOU" and not words.startswith("once")
+    return f"{'an' if has_vowel_sound else 'a'} {words}"
 
 
 def _type_of(awaited: Awaited) -> str:

@@ -7,7 +7,7 @@ from triage.analysis.clues.clue import Clue
 from triage.analysis.grading import Basis
 from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
-from triage.explain import parts, phrases
+from triage.explain import crashes, parts, phrases
 from triage.explain.case import Case
 from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
@@ -42,7 +42,9 @@ def _is_held_up(actor: Actor) -> bool:
 def evidence(case: Case) -> list[str]:
     if crash := case.outcome.crash:
         basis = edge_basis(crash.basis).capitalize()
-        at = f", in {case.first.name_at(crash.frame)}" if case.first.frames else ""
+        site = crashes.site(case.first, crash)
+        frame = crash.frame if site is None else site
+        at = f", in {case.first.name_at(frame)}" if case.first.frames else ""
         return [f"{basis}: {case.who()} {case.may('died')} of {crash.cause}{at}."]
     by_resource: dict[Resource, list[Clue]] = {}
     for clue in case.clues[: 4 * _MOST_COLUMNS]:
@@ -99,6 +101,8 @@ def _line(case: Case, clues: list[Clue]) -> str:
         claim = f"{case.who(resource.first)} {'joins' if sure else 'may be joining'} {who}"
     elif resource.kind in ("task", "loop") or (first.is_fact and resource.kind == "future"):
         claim = f"{case.who(resource.first)} waits for {who}"
+    elif resource.kind == "world-stopped":
+        claim = f"{who} {'has' if sure else 'may have'} stopped the world"
     elif _is_held(first):
         claim = f"{who} {'holds' if sure else 'may hold'} {name}"
     elif actors == [resource.first]:
@@ -135,7 +139,7 @@ def _around_crash(
 ) -> tuple[Step, ...]:
     """A handler of the fatal signal ran after the crash, and one that aborts ran before it."""
     before = [(at, step) for at, step in placed if at >= crash.frame]
-    own = [index for index in actor.stack.own if index >= crash.frame]
+    own = crashes.path_to(actor, crash)
     handler = actor.stack.signal_frame
     if handler is not None and handler > crash.frame:
         if interrupted := {*[index for index in own if index > handler][:_MOST_CALLS]}:
@@ -144,7 +148,11 @@ def _around_crash(
         own = [index for index in own if index < handler]
     # Frames further out than an earlier step's would break the order of events.
     shown = min((index for _, step in before for index in step.frames), default=len(actor.frames))
-    path = {crash.frame, *[index for index in own if index < shown][:_MOST_CALLS]}
+    callers = _without_repeats(actor, tuple(index for index in own if index < shown))
+    path = set(callers[:_MOST_CALLS])
+    # An accessor that was inlined into the program's line says less than that line does.
+    if not (path and actor.frames[crash.frame].inlined):
+        path.add(crash.frame)
     text = f"{'dies' if case.sure else 'may have died'} of {crash.cause}"
     death = Step(text, _outermost_first(path, actor), "read")
     after = [(at, step) for at, step in placed if at < crash.frame]
@@ -240,7 +248,9 @@ def _path_to_wait(case: Case, actor: Actor, holds: list[Clue], site: int | None)
     if actor.thread.request or actor.thread.in_task:  # what started the server is no part of it
         named = [index for index in named if frames[index].function != "<module>"]
     retaken_from = max((hold.frame or 0 for hold in holds if hold.resource is resource), default=0)
-    path = [index for index in named if index < retaken_from] or named[:_MOST_CALLS]
+    # A recursion takes the room of one call, so that its caller is still shown.
+    calls = _without_repeats(actor, tuple(named))
+    path = [index for index in calls if index < retaken_from] or list(calls[:_MOST_CALLS])
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
     border = parts.border(actor)
     is_retaken = any(hold.resource is resource for hold in holds)

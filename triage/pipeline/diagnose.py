@@ -10,7 +10,8 @@ from triage.explain import notes, phrases
 from triage.explain.case import Case
 from triage.explain.groups import groups_of, rank_groups
 from triage.explain.story import edge_basis
-from triage.model.diagnosis import Diagnosis, Edge, Finding, PileUp, Resource, Severity
+from triage.explain.wait_reasons import wait_reason
+from triage.model.diagnosis import Diagnosis, Edge, Finding, Group, PileUp, Resource, Severity
 from triage.model.kinds import LOCKS
 from triage.model.snapshot import Snapshot
 from triage.names import capitalised
@@ -39,7 +40,8 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         _pile_up(outcome, analysis, leads, numbers[outcome.resources[0]]) for outcome in piles
     )
     opening = next((each for each in reported if each.severity != "hazard"), None)
-    summary = _summary(analysis, findings, lead_findings)
+    groups = groups_of(graph, reported)
+    summary = _summary(analysis, findings, lead_findings, groups)
     subject = None if opening else notes.subject(analysis)
     return Diagnosis(
         verdict=analysis.verdict,
@@ -50,7 +52,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         next_commands=notes.next_commands(analysis),
         pile_ups=pile_ups,
         ranks=rank_groups(analysis),
-        groups=groups_of(graph, reported),
+        groups=groups,
         resources=tuple(_resource(graph, resource) for resource in numbers),
         processes=snapshot.processes,
         messages=snapshot.messages,
@@ -80,11 +82,16 @@ def _leads(analysis: Analysis) -> list[Named]:
     return [named(outcome, analysis) for outcome in stalls[:_MOST_LEADS]]
 
 
-def _summary(analysis: Analysis, findings: tuple[Finding, ...], leads: tuple[Finding, ...]) -> str:
+def _summary(
+    analysis: Analysis,
+    findings: tuple[Finding, ...],
+    leads: tuple[Finding, ...],
+    groups: tuple[Group, ...],
+) -> str:
     faults = [finding for finding in findings if finding.severity != "hazard"]
     in_a_log = findings if not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
-    return opening.summary if opening else notes.seen(analysis)
+    return opening.summary if opening else notes.seen(analysis, {g.state for g in groups})
 
 
 def _piles(analysis: Analysis) -> list[Outcome]:
@@ -113,7 +120,8 @@ def _pile_up(outcome: Outcome, analysis: Analysis, leads: list[Named], number: i
 
 def _resource(graph: Graph, wanted: Wanted) -> Resource:
     basis = edge_basis(wanted.basis)
-    reason = "its wait was read" if basis == "read" else "its frames show the wait"
+    alike = {actor.stack: actor for actor in wanted.waiters}
+    reasons = {stack: wait_reason(graph, wanted, actor) for stack, actor in alike.items()}
     # Every thread is a candidate of some sort, so only those that a report names are edges.
     is_stuck = wanted in graph.stuck
     holders = (clue for clue in graph.best[wanted] if is_stuck or clue.strength >= Strength.NEARBY)
@@ -121,7 +129,7 @@ def _resource(graph: Graph, wanted: Wanted) -> Resource:
         "futex" if wanted.kind in ("unknown", "running") else wanted.kind,
         phrases.name_of(graph, wanted),
         wanted.address if wanted.kind in LOCKS or wanted.kind == "gil" else None,
-        waiters=tuple(Edge(a.ref, basis, reason, a.stack.place) for a in wanted.waiters),
+        waiters=tuple(Edge(a.ref, basis, reasons[a.stack], a.stack.place) for a in wanted.waiters),
         holders=tuple(
             Edge(clue.actor.ref, edge_basis(clue.basis), clue.reason, clue.frame)
             for clue in holders

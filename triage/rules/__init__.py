@@ -48,6 +48,8 @@ class Named(NamedTuple):
     @property
     def resources(self) -> list[Resource]:
         """The outcome's own resources, and what its actors wait for."""
+        if self.case.outcome.crash:  # a dead thread waits for nothing
+            return []
         waits = map(self.case.graph.waits.get, self.case.actors)
         return list(dict.fromkeys([*self.case.outcome.resources, *filter(None, waits)]))
 

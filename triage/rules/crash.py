@@ -6,10 +6,10 @@ for locks or the GIL that the dead one holds.
 Start from the crashing frame. A sanitizer finds memory errors where they happen.
 """
 
+from triage.explain import crashes
 from triage.explain.case import Case
 from triage.explain.fix import Fix
 from triage.explain.rule import Claim, Examples, Rule
-from triage.names import is_anonymous
 
 EXAMPLES: Examples = {
     "C": """
@@ -28,10 +28,9 @@ def explain(case: Case) -> Claim | None:
     actor, crash = case.first, case.outcome.crash
     if crash is None:
         return None
-    own = [i for i in actor.stack.own if i >= crash.frame and actor.frames[i].function]
-    outside_lambdas = [i for i in own if not is_anonymous(actor.frames[i])] or own
-    site = case.place(actor, next(iter(outside_lambdas), None))
-    where = site if own else "code that the dump does not name"
+    index = crashes.site(actor, crash)
+    site = case.place(actor, index)
+    where = "code that the dump does not name" if index is None else site
     return Claim(
         f"{case.who()} {case.may('died')} of {crash.cause} in {where}.",
         Fix("debug the crash in {site}; a checked run will show where it begins.", site=site),
