@@ -2,6 +2,8 @@ import os
 
 from hypothesis import Phase, settings
 
+from tests.browsing import browser, show  # noqa: F401
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, phases=[Phase.generate]
 )

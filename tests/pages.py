@@ -29,6 +29,17 @@ def recursion(depth):
     return analyze(gdb_dump(" < ".join([top, *[LONG_NAME] * depth, "Registry::release", "main"])))
 
 
+def at_lines(*stacks):
+    """As `gdb_dump`, for frames that may be written `f () at a.c:1`."""
+    return re.sub(r"( at \S+:\d+) from /opt/app", r"\1", gdb_dump(*stacks))
+
+
+def relocking(*calls):
+    """One thread that asks for its own lock again, beneath these calls."""
+    top = "__lll_lock_wait < pthread_mutex_lock (mutex=0x5000 <table_mutex>) < emit () at w.cpp:5"
+    return analyze(at_lines(" < ".join([top, *calls, "export_all () at w.cpp:40", "main"])))
+
+
 def of_threads(*stacks):
     threads = tuple(Thread(100 + n, n, frames=tuple(each)) for n, each in enumerate(stacks, 1))
     return diagnosed(Snapshot((Process(101, threads),)))

@@ -6,47 +6,13 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from scripts.browser import chromium
 from tests import pages
+from tests.browsing import CLIPBOARD, clipboard
 from tests.support import diagnosed, dump, gdb_dump, sample_snapshot
 from triage import analyze
 from triage.model.snapshot import Process, Snapshot
 from triage.report import render
 from triage.report.html import stacks
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    opened, problems = [], []
-
-    def show(source, **options):
-        diagnosis = analyze(source) if isinstance(source, str) else source
-        (path := tmp_path / "report.html").write_text(render(diagnosis, "html"))
-        opened.append(page := browser.new_page(**options))
-        page.on("request", lambda r: r.url.startswith(path.as_uri()) or problems.append(r.url))
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.goto(path.as_uri())
-        return page
-
-    yield show
-    for page in opened:
-        page.close()
-    assert problems == []
-
-
-CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
-
-
-def clipboard(page):
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 def test_the_first_screen(show):
@@ -97,7 +63,7 @@ def test_a_node_leads_to_its_frame_and_back_to_the_graph(show):
 def test_an_edge_or_a_lock_leads_to_its_frame_with_the_reason(show):
     page = show(dump("lock-order.gdb"), has_touch=True)
     holds = "Inferred: thread 3 holds journal_mutex; it is mid-task in compact."
-    waits = "Read: thread 2 waits for journal_mutex; its wait was read."
+    waits = re.compile("Read: thread 2 waits for journal_mutex; .* the lock's address, 0x")
     edge = page.locator(".wide .edge", has_text=holds)
     for press, function, reason in [
         (edge.tap, "compact", holds),

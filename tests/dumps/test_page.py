@@ -27,6 +27,17 @@ def test_recursion_is_found_whatever_its_period():
     assert runs("aaaaaa", apart=[4]) == [("recursion", "aaaa"), ("plain", "a"), ("plain", "a")]
 
 
+def test_a_few_like_names_on_different_lines_are_no_recursion():
+    overloads = [Frame("write", file="a.cpp", line=line) for line in range(5)]
+    assert [run.kind for run in folding.runs_of(overloads)] == ["plain"]
+
+
+def test_calls_in_no_fixed_order_are_one_recursion_unless_they_are_the_runtimes():
+    calls = "".join("ab"[n.bit_count() % 2] for n in range(64))
+    assert runs(f"x{calls}y") == [("plain", "x"), ("recursion", calls), ("plain", "y")]
+    assert runs(calls, runtime=range(64)) == [("runtime", calls)]
+
+
 def test_frames_with_no_name_are_no_recursion():
     assert [run.kind for run in folding.runs_of([Frame()] * 20)] == ["plain"]
 

@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator
 
 from triage.model.diagnosis import Diagnosis, Finding, Group
 from triage.names import counted, place, printable, short_function
-from triage.report import folding, wording
+from triage.report import crowd, folding, wording
 from triage.report.html import marks
 from triage.report.html.ranks import listed_groups
 from triage.report.terminal import column_lines
 
-_SPECIAL = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.|^[-+=]")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.")
+_BLOCK_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")  # of a list, or of a heading's rule
 _MOST_FINDINGS, _MOST_GROUPS, _MOST_FRAMES = 8, 12, 40
 _MOST_RANK_GROUPS, _MOST_PILES, _MOST_CAUTIONS = 20, 8, 20
 
@@ -21,6 +22,7 @@ def to_markdown(diagnosis: Diagnosis, stacks: list[str] | None = None) -> str:
     title = wording.verdict_word(diagnosis).capitalize()
     title += f" ({wording.grade(lead)}): {_text(lead.rule)}" if lead else ""
     parts = [f"## {title}", _text(diagnosis.summary)]
+    parts += filter(None, [_text(crowd.sentence(diagnosis))])
     findings = wording.in_order(diagnosis)
     for finding in findings[:_MOST_FINDINGS]:
         if finding is not lead:
@@ -76,18 +78,20 @@ def _ranks(diagnosis: Diagnosis) -> list[str]:
 def _stack(diagnosis: Diagnosis, group: Group, noted: Collection[int]) -> Iterator[str]:
     frames = tuple(diagnosis.thread(group.threads[0]).frames)
     numbers, gaps = folding.numbers_of(frames), folding.gaps_in(frames)
-    for run in folding.abridged(folding.runs_of(frames, apart=noted), _MOST_FRAMES, noted):
+    runs = folding.runs_of(frames, group.runtime_frames, noted)
+    for run in folding.abridged(runs, _MOST_FRAMES, noted):
         if run.span.start in gaps:
             yield f"  … {counted(gaps[run.span.start], 'frame')} not in the dump"
         if run.kind == "left out":
             yield f"  … {counted(len(run.span), 'frame')} left out"
             continue
-        for index in run.span[: run.period if run.is_recursion else None]:
+        for index in run.shown:
             number, frame = "" if numbers[index] is None else f"#{numbers[index]}", frames[index]
             yield f"  {number:<3} {short_function(frame, 100)}  {place(frame)}".rstrip()
         if run.is_recursion:
-            those = "that frame" if run.period == 1 else f"those {run.period} frames"
-            yield f"  … {those} {run.turns:,} times in all"
+            those = "that frame" if len(run.turn) == 1 else f"those {len(run.turn)} frames"
+            order = "" if run.turns else " in no fixed order,"
+            yield f"  … {those}{order} {run.extent} in all"
 
 
 def _first(lines: list[str], most: int) -> list[str]:
@@ -103,7 +107,13 @@ def _items(title: str, items: list[str]) -> list[str]:
 
 
 def _text(text: str) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    pieces = wording.split_at_code(" ".join(printable(text).split()))
+    marked = (f"`{piece}`" if n % 2 else _escaped(piece) for n, piece in enumerate(pieces))
+    return _BLOCK_MARKER.sub(r"\1\\", "".join(marked))
+
+
+def _escaped(text: str) -> str:
+    escaped = _SPECIAL.sub(r"\\\g<0>", text)
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return escaped.replace("@", "@\u2060")  # or the tracker would notify a user of that name
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from triage.model.diagnosis import Column, Diagnosis, Finding
 from triage.model.snapshot import Frame
 from triage.names import counted, place, printable, short_function, shorten
-from triage.report import wording
+from triage.report import crowd, steps, wording
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "cyan": "36"}
 _COLOURS = {"deadlock": "red", "crash": "red", "no-deadlock": "green"}
@@ -25,6 +25,7 @@ def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
         head += f" ({wording.grade(lead)})  {lead.rule}"
     page.say(head, _COLOURS.get(diagnosis.verdict, "yellow"))
     page.say(diagnosis.summary, "bold")
+    page.say(crowd.sentence(diagnosis))
     if lead:
         _finding_body(page, diagnosis, lead)
     others = [finding for finding in wording.in_order(diagnosis) if finding is not lead]
@@ -56,8 +57,9 @@ def column_lines(diagnosis: Diagnosis, column: Column, width: int) -> list[Line]
     lines = [(shorten(wording.thread_title(diagnosis, column.thread), width), "bold")]
     for step in column.steps:
         lines += [(part, "") for part in textwrap.wrap(step.text, width)]
-        for frame in (diagnosis.frame_in(column, step, index) for index in step.frames):
+        for _, frame, recursion in steps.rows_of(diagnosis, column, step):
             lines += [(line, "cyan") for line in _frame_lines(frame, width)]
+            lines += [(f"    {part}", "") for part in textwrap.wrap(recursion, width - 4)]
             if source := frame.source:
                 source = source.strip().expandtabs(1)
                 lines.append((f"    {source[: width - 5]}{'…' * (len(source) > width - 5)}", "dim"))

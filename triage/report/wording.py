@@ -1,5 +1,6 @@
 """Phrases that every report shares."""
 
+import re
 from collections.abc import Sequence
 
 from triage.model.diagnosis import Diagnosis, Finding, Group, ThreadRef
@@ -15,6 +16,16 @@ from triage.names import (
 )
 
 _MOST_PLACES = 12
+_QUOTED_CODE = re.compile(r"(?<!`)`([^`\s][^`]*)`(?!`)")
+
+
+def split_at_code(text: str) -> list[str]:
+    """Sentences quote code in backticks. Every second piece of the result is such code."""
+    return _QUOTED_CODE.split(text)
+
+
+def without_backticks(text: str) -> str:
+    return "".join(split_at_code(text))
 
 
 def in_order(diagnosis: Diagnosis) -> list[Finding]:

@@ -1,16 +1,18 @@
 """What a wait-for graph shows, and where each of its boxes and arrows leads."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from triage.model.diagnosis import Diagnosis, Edge, Resource, ThreadRef
-from triage.model.kinds import LOCKS
+from triage.model.kinds import LOCKS, TRAITS
 from triage.names import actors_counted, capitalised, short_function, shorten, thread_label
+from triage.report import wording
 from triage.report.html import layout
 from triage.report.html.layout import Arrow, Node
 from triage.report.html.links import Links
 
-_MOST_RESOURCES = 24
+_MOST_RESOURCES, _LONGEST_LINE = 24, 26
 _HELD = LOCKS - {"guard", "once"} | {"gil"}
 
 
@@ -24,7 +26,7 @@ class Drawing:
 class Artist:
     diagnosis: Diagnosis
     links: Links
-    place: Callable[[ThreadRef], int | None]  # the frame that best says where a thread is
+    place: Callable[[ThreadRef], int]  # the frame that best says where a thread is
 
     def draw(self, threads: Sequence[ThreadRef], resources: Sequence[Resource]) -> Drawing | None:
         """`threads` are drawn one by one, and the other waiters of a resource as one queue."""
@@ -35,7 +37,7 @@ class Artist:
             if not drawn or any(e.thread in drawn for e in (*resource.holders, *resource.waiters))
         ][:_MOST_RESOURCES]
         sites = {e.thread: e.frame for r in resources for e in r.waiters if e.thread in drawn}
-        nodes = {ref: self._thread_node(ref, sites.get(ref, self.place(ref))) for ref in threads}
+        nodes = {ref: self._thread_node(ref, sites.get(ref)) for ref in threads}
         arrows: list[Arrow] = []
         queues: list[Arrow] = []
         for resource in resources:
@@ -63,7 +65,8 @@ class Artist:
 
     def _thread_node(self, ref: ThreadRef, site: int | None) -> Node:
         thread = self.diagnosis.thread(ref)
-        if site is not None and 0 <= site < len(thread.frames):
+        site = self.place(ref) if site is None else site
+        if 0 <= site < len(thread.frames):
             detail = short_function(thread.frames[site], 27)
         else:
             detail = shorten(thread.name or "", 27)
@@ -107,7 +110,7 @@ class Artist:
         reason = f"{edge.basis.capitalize()}: {claim}; {edge.reason}."
         # A clue may rest on the whole stack; the thread's place then stands for it.
         frame = self.place(edge.thread) if edge.frame is None else edge.frame
-        href = self.links.to(edge.thread, frame or 0, reason)
+        href = self.links.to(edge.thread, frame, reason)
         return Arrow(source, target, label, edge.basis, reason, href)
 
     def _who(self, ref: ThreadRef) -> str:
@@ -120,11 +123,16 @@ def _after(threads: Sequence[ThreadRef], waiters: list[Edge], holder: Edge) -> i
 
 
 def _resource_node(resource: Resource) -> Node:
-    name, _, address = resource.name.partition(" at 0x")
-    detail = f"0x{address}" if address else "" if resource.kind in name.lower() else resource.kind
+    name, _, address = wording.without_backticks(resource.name).partition(" at 0x")
+    noun = TRAITS[resource.kind].noun
     if resource.kind == "guard":
-        name, detail = (
-            name.removeprefix("the static ").removeprefix("a static in "),
-            "static's guard",
-        )
-    return Node("resource", shorten(name, 26), detail, href="")
+        static = name.removeprefix("the static ").removeprefix("a static in ")
+        return Node("resource", shorten(static, _LONGEST_LINE), "static's guard", href="")
+    lines = textwrap.wrap(name, _LONGEST_LINE, break_long_words=False, break_on_hyphens=False)
+    if lines[1:] and not address:
+        first, rest = (shorten(each, _LONGEST_LINE) for each in (lines[0], " ".join(lines[1:])))
+        return Node("resource", first, rest, href="", wraps=True)
+    # Only a lock goes by a bare name, which may not say what it is.
+    needs_noun = resource.kind in LOCKS and noun.lower() not in name.lower()
+    detail = f"0x{address}" if address else noun if needs_noun else ""
+    return Node("resource", shorten(name, _LONGEST_LINE), detail, href="")

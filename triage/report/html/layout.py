@@ -17,6 +17,7 @@ class Node:
     title: str
     detail: str
     href: str
+    wraps: bool = False  # `detail` is the rest of its title
     x: float = 0
     y: float = 0
 

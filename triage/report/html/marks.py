@@ -38,9 +38,13 @@ def notes_of(diagnosis: Diagnosis, findings: Sequence[Finding]) -> Notes:
         if note not in (on_frame := notes.setdefault(ref, {}).setdefault(index, [])):
             on_frame.append(note)
 
+    # A crash is marked on the program's frame, and not on the `abort` beneath it.
+    dead = {ref for finding in findings if finding.severity == "crash" for ref in finding.threads}
+    sites = {g.threads[0]: g.place for g in diagnosis.groups if dead and g.threads[0] in dead}
     for column in (column for finding in findings for column in finding.columns):
+        site = sites.get(column.thread)
         for count, step in enumerate(column.steps, 1):
-            for index in step.frames[-1:]:
+            for index in [each for each in step.frames if each == site] or step.frames[-1:]:
                 at_line = f", at line {step.line}" if step.line else ""
                 add(column.thread, index, Note(f"{count}. {step.text}{at_line}", step.source))
         mentioned = {(step.frames[-1], step.line) for step in column.steps if step.frames}

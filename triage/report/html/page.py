@@ -3,10 +3,7 @@
 import base64
 import hashlib
 import html
-from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
 import msgspec
@@ -14,9 +11,8 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from triage import names
-from triage.model.diagnosis import Column, Diagnosis, Finding, PileUp, Resource, Step, ThreadRef
-from triage.model.snapshot import Frame
-from triage.report import folding, markdown, wording
+from triage.model.diagnosis import Diagnosis, Finding, PileUp, Resource, ThreadRef
+from triage.report import crowd, markdown, steps, wording
 from triage.report.html import layout, marks, ranks, tree
 from triage.report.html.drawing import Artist
 from triage.report.html.links import Links, address
@@ -25,16 +21,10 @@ from triage.report.html.stacks import stacks_of
 from triage.version import __version__
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_SCRIPTS = ("data.js", "search.js", "stack.js", "groups.js", "report.js")
+_SCRIPTS = ("data.js", "pasted.js", "search.js", "stack.js", "groups.js", "report.js")
 _MOST_FINDINGS, _MOST_DRAWN_PILES, _MOST_RANK_GROUPS = 12, 2, 120
 # In bytes. The rest of 5 MB is for the threads that the page shows even when it is full.
 _ROOM, _ROOM_FOR_ROSTER = 4_300_000, 1_500_000
-
-
-class _Call(NamedTuple):
-    position: int
-    frame: Frame
-    times: int
 
 
 def to_html(diagnosis: Diagnosis) -> str:
@@ -45,6 +35,7 @@ def to_html(diagnosis: Diagnosis) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters.update(prose=_prose, plain=wording.without_backticks)
     lead = wording.opening(diagnosis)
     environment.globals.update(d=diagnosis, lead=lead, names=names, wording=wording)
     findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
@@ -52,6 +43,10 @@ def to_html(diagnosis: Diagnosis) -> str:
     named, stack_lines = marks.headline_threads(diagnosis), markdown.stack_lines(diagnosis)
     for ref in named:
         links.to(ref)
+    crowded = [
+        (part.text, part.thread and links.to(part.thread, part.frame))
+        for part in crowd.parts_of(diagnosis)
+    ]
     # This part comes first, since the stacks must hold all that it links to.
     context = _story(diagnosis, findings, named, homes, links)
     story = names.printable(environment.get_template("story.html").render(context))
@@ -70,6 +65,7 @@ def to_html(diagnosis: Diagnosis) -> str:
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     page = environment.get_template("report.html").render(
         story=Markup(story),
+        crowd=crowded,
         plain_stacks=plain_stacks,
         data=Markup(html.escape(msgspec.json.encode(data).decode(), quote=False)),
         version=__version__,
@@ -92,14 +88,18 @@ def _story(
     columns = [column for finding in findings for column in finding.columns]
     mentioned = {c.thread: step.frames[-1] for c in columns for step in c.steps if step.frames}
 
-    def place(ref: ThreadRef) -> int | None:
+    def place(ref: ThreadRef) -> int:
         home = homes[ref.process][ref.thread]
-        own = diagnosis.groups[home].place if home >= 0 else None
-        return mentioned.get(ref) if own is None else own
+        if home >= 0 and (own := diagnosis.groups[home].place) is not None:
+            return own
+        frames = enumerate(diagnosis.thread(ref).frames)
+        return mentioned.get(ref, next((index for index, f in frames if f.function), 0))
 
     artist = Artist(diagnosis, links, place)
     drawings = [
         artist.draw(marks.named_threads(f), [diagnosis.resources[n] for n in f.resources])
+        if f.severity != "crash"  # earlier releases saved a wait for the dead thread
+        else None
         for f in findings
     ]
     untold = wording.untold_piles(diagnosis)
@@ -117,25 +117,20 @@ def _story(
         "rank_tree": tree.merged(diagnosis, homes, list(listed.values())),
         "colour": ranks.colour,
         "named_threads": marks.named_threads,
-        "calls": _calls,
+        "calls": steps.rows_of,
         "link": links.to,
+        "place": place,
         "address": address,
         "box": (layout.WIDTH, layout.HEIGHT),
     }
 
 
-def _calls(diagnosis: Diagnosis, column: Column, step: Step) -> Iterator[_Call]:
-    """A step's frames, with a function that calls itself told once."""
-    frames = diagnosis.thread(column.thread).frames
-    runs = folding.runs_of(frames) if step.frames[1:] else []
-    recursions = [run.span for run in runs if run.is_recursion and run.period == 1]
-
-    def span_of(index: int) -> range:
-        return next((span for span in recursions if index in span), range(index, index + 1))
-
-    for span, indexes in groupby(step.frames, key=span_of):
-        innermost = min(indexes)
-        yield _Call(innermost, diagnosis.frame_in(column, step, innermost), len(span))
+def _prose(text: str) -> Markup:
+    """A sentence, with what it quotes in backticks set as code."""
+    pieces = enumerate(wording.split_at_code(text))
+    return Markup().join(
+        Markup("<code>%s</code>") % piece if n % 2 else piece for n, piece in pieces
+    )
 
 
 def _pile_parts(diagnosis: Diagnosis, pile: PileUp) -> tuple[list[ThreadRef], list[Resource]]:

@@ -9,6 +9,7 @@ from triage import names
 from triage.model.diagnosis import Diagnosis, Group, State, ThreadRef
 from triage.model.snapshot import Frame, RepeatedFrames, calls_of
 from triage.report import folding, wording
+from triage.report.html import headings
 from triage.report.html.marks import Notes
 from triage.report.html.roster import encoded_size
 
@@ -43,7 +44,8 @@ class Run(msgspec.Struct, frozen=True, array_like=True):
     kind: folding.Kind
     start: int
     length: int
-    period: int
+    turn: tuple[int, ...]  # with `turns`: as in folding.Run
+    turns: int
     skipped: int  # by the dump, just before it
     rows: tuple[Row, ...]  # fewer than `length` if some did not fit
 
@@ -61,6 +63,7 @@ class Heading(msgspec.Struct, array_like=True):
     state: State
     doing: int
     place: int
+    difference: int  # from the groups with a like heading
     size: int
     layout: int
     uniform: bool  # its members have nothing of their own to show
@@ -126,6 +129,7 @@ class _Shelf:
     def __init__(self, diagnosis: Diagnosis, room: int) -> None:
         self.groups: dict[int, Heading] = {}
         self._diagnosis, self._room = diagnosis, room
+        self._differences = headings.differences(diagnosis)
         self._members: dict[str, Member] = {}
         self._texts, self._calls = _Table[str](), _Table[Call]()
         self._layouts = _Table[tuple[Run, ...]]()
@@ -157,14 +161,16 @@ class _Shelf:
         )
         self._other_bytes += len(key) + 4 + len(msgspec.json.encode(member))
         if number not in self.groups:
-            self.groups[number] = heading = self._heading(group, layout)
+            self.groups[number] = heading = self._heading(number, layout)
             self._other_bytes += 10 + len(msgspec.json.encode(heading))
 
-    def _heading(self, group: Group, layout: int) -> Heading:
+    def _heading(self, number: int, layout: int) -> Heading:
+        group = self._diagnosis.groups[number]
         title = self._text(wording.threads_title(self._diagnosis, group.threads))
         place = self._text(wording.group_place(self._diagnosis, group))
         doing, uniform = self._text(group.doing), _is_uniform(self._diagnosis, group)
-        return Heading(title, group.state, doing, place, len(group.threads), layout, uniform)
+        difference, size = self._text(self._differences.get(number)), len(group.threads)
+        return Heading(title, group.state, doing, place, difference, size, layout, uniform)
 
     def _layout(
         self, frames: Sequence[Frame], group: Group, wanted: set[int], noted: set[int]
@@ -173,14 +179,15 @@ class _Shelf:
         most = _MOST_FRAMES if self.size < self._room else _FEWEST_FRAMES
         numbers, gaps = folding.numbers_of(frames), folding.gaps_in(frames)
         laid, spare = [], most
-        for kind, span, period in folding.abridged(runs, most, wanted | noted):
+        for kind, span, turn, turns in folding.abridged(runs, most, wanted | noted):
             shown: Sequence[int] = () if kind == "left out" else span
             if kind == "recursion":
-                turns = span[: max(period, spare)]
-                spare -= len(turns)
-                shown = sorted({*turns, *(index for index in wanted if index in span)})
+                fitting = span[: max(0, spare)]
+                spare -= len(fitting)
+                shown = sorted({*turn, *fitting, *(index for index in wanted if index in span)})
             rows = tuple(Row(i, numbers[i], self._call(frames[i])) for i in shown)
-            laid.append(Run(kind, span.start, len(span), period, gaps.get(span.start, 0), rows))
+            skipped = gaps.get(span.start, 0)
+            laid.append(Run(kind, span.start, len(span), turn, turns, skipped, rows))
         return self._layouts.place(tuple(laid)), [row.index for run in laid for row in run.rows]
 
     def _call(self, frame: Frame) -> int:

@@ -105,7 +105,7 @@ def _parts(pairs: list[tuple[Frame, bool]], most: int) -> Iterator[Part]:
         if run.kind == "left out":
             yield Part("", [Line("", remark=f"{counted(len(run.span), 'frame')} left out here")])
         elif run.kind == "recursion":
-            yield Part("", lines(run.span[: run.period], f"{run.turns:,} times"))
+            yield Part("", lines(run.turn, run.extent))
         elif run.kind == "runtime":
             yield Part(counted(len(run.span), "runtime frame"), lines(run.span))
         elif len(run.span) > _LONG_RUN:

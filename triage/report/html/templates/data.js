@@ -24,20 +24,23 @@ const calls = stacks.calls.map((fields) => {
 
 const layouts = stacks.layouts.map((runs) => {
   let position = 0;
-  return runs.map(([kind, start, length, period, skipped, rows]) => ({
-    kind, start, length, period, skipped,
+  return runs.map(([kind, start, length, turn, turns, skipped, rows]) => ({
+    kind, start, length, turn, turns, skipped,
     rows: rows.map(([index, number, call]) => ({ index, number, call: calls[call], position: position++ })),
   }));
 });
 
 const groups = new Map(
-  Object.entries(stacks.groups).map(([key, [title, state, doing, place, size, layout, uniform]]) => [
+  Object.entries(stacks.groups).map(([key, [title, state, doing, place, difference, size, layout, uniform]]) => [
     Number(key),
-    { key, title: texts[title], state, doing: texts[doing], place: texts[place], size, layout, uniform, threads: [] },
+    {
+      key, state, size, layout, uniform, threads: [],
+      title: texts[title], doing: texts[doing], place: texts[place], difference: texts[difference],
+    },
   ]),
 );
 // Threads whose stacks did not fit can still be found.
-const overflow = { key: "rest", state: "", doing: "", place: "", layout: null, threads: [] };
+const overflow = { key: "rest", state: "", doing: "", place: "", difference: "", layout: null, threads: [] };
 
 const threads = (() => {
   const [process, index, number, tid, pthread, tasks, name] = [
@@ -62,6 +65,7 @@ if (overflow.threads.length) {
 }
 
 const keyOf = (thread) => `${thread.process.key}.${thread.index}`;
+const addressOf = (thread) => `#thread=${keyOf(thread)}`;
 
 function threadAt(key) {
   const [process, index] = String(key).split(".");

@@ -18,9 +18,17 @@ function drawGroups() {
     save();
   });
   document.getElementById("groups").replaceChildren(...shown.map(groupElement), rest ? more : "");
+  markCurrent();
   const where = matching.length ? `, in ${counted(matching.length, "stack")}` : "";
   const count = `${actorsCounted(found.members)} of ${total.toLocaleString("en")}${where}`;
   document.getElementById("matches").textContent = found.query ? count : "";
+}
+
+// Marks the thread that the address points to.
+function markCurrent() {
+  document.querySelector(".group.current")?.classList.remove("current");
+  const group = view.thread && threadAt(view.thread)?.group;
+  if (group) document.getElementById(`g${group.key}`)?.classList.add("current");
 }
 
 const total = threads.reduce((sum, thread) => sum + (thread.tasks || 1), roster.unlisted);
@@ -43,14 +51,16 @@ function groupElement(group, position) {
     element("span", "state", marked(group.state, found.inStack)), " ",
     element("b", "", marked(group.title, group.size === 1 ? found.inThread : null)), " ",
     members.length < group.threads.length && [element("span", "tag", `${members.length.toLocaleString("en")} found`), " "],
-    element("span", "", group.size > 1 && "· each ", marked(group.doing, found.inStack)), " ",
-    element("code", "", marked(group.place, found.inStack)),
+    element("span", "", group.size > 1 && "· each ", prose(group.doing, found.inStack)), " ",
+    element("code", "", marked(group.place, found.inStack)), " ",
+    element("span", "difference", marked(group.difference, found.inStack)),
   ];
   const open = choices()[group.key] ?? view.unfolded ?? openAtFirst;
   const made = fold(`group ${group.state}`, summary, open, () => [groupBody(group)], (now) => {
     const isShown = view.thread && threadAt(view.thread)?.group === group;
     if (now || isShown) point(now ? pickedIn(group) : null);
     choose(group.key, now);
+    markCurrent();
   });
   made.id = `g${group.key}`;
   return made;
@@ -61,19 +71,46 @@ function groupBody(group) {
   const body = element("div", "");
   const redraw = (focus) => {
     save();
+    markCurrent();
+    const { scrollTop } = body.querySelector(".members");
     const other = groupBody(group);
     body.replaceWith(other);
-    other.querySelector(focus).focus({ preventScroll: true });
+    other.querySelector(".members").scrollTop = scrollTop;
+    const member = other.querySelector(focus);
+    member.focus({ preventScroll: true });
+    queueMicrotask(() => reveal(member)); // after the new list has revealed the picked one
   };
   const who = element(
     "p", "who",
-    element("span", "", marked(descriptionOf(thread), found.inThread)),
+    element("span", "", link(addressOf(thread), marked(descriptionOf(thread), found.inThread))),
+    button("Copy link", (pressed) => copy(linkTo(thread), pressed)),
     group !== overflow && button("Copy stack", (pressed) => copy(stackText(thread), pressed)),
   );
   const lack = lackOf(thread);
-  const picker = group.threads.length > 1 ? membersElement(group, thread, redraw) : "";
-  body.append(picker, who, lack && element("p", "lack", lack), stackElement(thread));
+  const picker = group.threads.length > 1 && membersElement(group, thread, redraw);
+  body.append(element("div", "head", who, picker), lack && element("p", "lack", lack), stackElement(thread));
   return body;
+}
+
+function link(address, text) {
+  const made = element("a", "", text);
+  made.href = address;
+  return made;
+}
+
+// It keeps the frame and the reason that are marked, and leaves out the search.
+function linkTo(thread) {
+  const marks = view.thread === keyOf(thread) ? ["frame", "why"].filter((name) => view[name] !== null) : [];
+  const fields = marks.map((name) => `&${name}=${view[name]}`);
+  return location.href.split("#")[0] + addressOf(thread) + fields.join("");
+}
+
+// Scrolls the list of members, and never the page.
+function reveal(member) {
+  const list = member.parentNode;
+  const top = member.offsetTop;
+  const isHidden = top < list.scrollTop || top + member.offsetHeight > list.scrollTop + list.clientHeight;
+  if (isHidden) list.scrollTop = top - 2;
 }
 
 function lackOf(thread) {
@@ -102,7 +139,10 @@ function membersElement(group, picked, redraw) {
     choices()[key] = shown.length + MEMBERS_AT_ONCE;
     redraw(`.members > :nth-child(${shown.length})`);
   });
-  return element("p", "members", buttons, rest > 0 && more);
+  const isFiltered = members.length < group.threads.length;
+  const all = link(addressOf(picked), `All ${group.threads.length.toLocaleString("en")} with this stack`);
+  if (picked !== shown[0]) queueMicrotask(() => reveal(buttons[shown.indexOf(picked)]));
+  return element("p", "members", buttons, rest > 0 && more, isFiltered && all);
 }
 
 function limitsText() {

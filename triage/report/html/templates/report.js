@@ -69,7 +69,7 @@ function follow() {
   }
   if (thread) {
     const folds = view.query ? view.foldsInSearch : view.folds;
-    for (const run of runsOf(thread)) delete folds[`${thread.group.key}:run${run.start}`];
+    for (const run of runsOf(thread)) delete folds[foldKey(thread, run)];
     folds[thread.group.key] = true;
   }
   draw();
@@ -140,13 +140,25 @@ document.getElementById("theme").addEventListener("click", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   setTheme((root.dataset.theme ?? system) === "dark" ? "light" : "dark");
 });
+// A link scrolls the page, so the rest of a double click would land on whatever is there now.
+let hasJustFollowed = false;
+for (const type of ["mousedown", "click"]) {
+  const dropRepeat = (event) => {
+    if (event.detail <= 1) hasJustFollowed = false;
+    if (!hasJustFollowed) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  document.addEventListener(type, dropRepeat, { capture: true });
+}
 document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='#']");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const followed = event.target.closest("a[href^='#']");
+  if (!followed || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  view.link = fixedLinks.indexOf(link);
+  hasJustFollowed = true;
+  view.link = fixedLinks.indexOf(followed);
   save();
-  history.pushState(null, "", location.href.split("#")[0] + link.getAttribute("href"));
+  history.pushState(null, "", location.href.split("#")[0] + followed.getAttribute("href"));
   follow();
 });
 document.addEventListener("keydown", (event) => {

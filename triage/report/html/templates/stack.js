@@ -26,6 +26,12 @@ function marked(text, pattern) {
   return [...parts, text.slice(end)];
 }
 
+// A sentence, with what it quotes in backticks set as code.
+function prose(text, pattern) {
+  const pieces = text.split(/(?<!`)`([^`\s][^`]*)`(?!`)/);
+  return pieces.flatMap((piece, n) => (n % 2 ? element("code", "", marked(piece, pattern)) : marked(piece, pattern)));
+}
+
 // Its content is made when it is first opened.
 function fold(className, summary, open, content, onToggle) {
   const made = element("details", className, element("summary", "", summary));
@@ -34,6 +40,7 @@ function fold(className, summary, open, content, onToggle) {
   made.addEventListener("toggle", fill);
   made.firstChild.addEventListener("click", (event) => {
     event.preventDefault(); // `toggle` comes late, and the address must change with the click
+    if (event.detail === 2) return; // a double click would undo its own first half
     made.open = !made.open;
     fill();
     onToggle(made.open);
@@ -45,6 +52,9 @@ function fold(className, summary, open, content, onToggle) {
 const numberOf = (row) => (row.number === null ? "" : `#${row.number}`);
 const valuesOf = (thread, row) => thread.own?.values[row.position] ?? "";
 const skippedText = (run) => `${counted(run.skipped, "frame")} not in the dump`;
+const foldKey = (thread, run) => `${thread.group.key}:run${run.start}`;
+const turnOf = (run) => run.rows.filter((row) => run.turn.includes(row.index));
+const extentOf = (run) => (run.turns ? counted(run.turns, "time") : counted(run.length, "frame"));
 
 // A run's rows, with a sentence wherever frames did not fit in the page.
 function* entriesOf(run) {
@@ -58,11 +68,18 @@ function* entriesOf(run) {
   if (next < run.start + run.length) yield leftOut(run.start + run.length - next);
 }
 
+// As in the Markdown report.
+function foldedEntriesOf(run) {
+  const those = run.turn.length === 1 ? "that frame" : `those ${run.turn.length} frames`;
+  return [...turnOf(run), `${those}${run.turns ? "" : " in no fixed order,"} ${extentOf(run)} in all`];
+}
+
 function stackText(thread) {
   const lines = [descriptionOf(thread)];
   for (const run of runsOf(thread)) {
     if (run.skipped) lines.push(`… ${skippedText(run)}`);
-    for (const row of entriesOf(run)) {
+    const isFolded = run.kind === "recursion" && !(choices()[foldKey(thread, run)] ?? view.unfolded);
+    for (const row of isFolded ? foldedEntriesOf(run) : entriesOf(run)) {
       if (typeof row === "string") {
         lines.push(`… ${row}`);
         continue;
@@ -82,11 +99,11 @@ function stackElement(thread) {
   const items = runsOf(thread).map((run) => {
     const gap = run.skipped && element("li", "gap", skippedText(run));
     if (run.kind === "plain" || run.kind === "left out") return [gap, ...rowsOf(run)];
-    const key = `${thread.group.key}:run${run.start}`;
+    const key = foldKey(thread, run);
     const hasTarget = run.rows.some((row) => isTarget(thread, row));
     // Every turn of a recursion matches alike, and its summary shows the first.
-    const isHidden = (row) => run.kind === "runtime" || run.period > 1 || !showsMatch(row.call);
-    const hasMatch = run.rows.some((row) => rowMatches(thread, row) && isHidden(row));
+    const isHidden = run.kind === "runtime" || run.turn.length > 1 || !showsMatch(run.rows[0].call);
+    const hasMatch = isHidden && run.rows.some((row) => rowMatches(thread, row));
     const open = choices()[key] ?? (hasTarget || (view.unfolded ?? hasMatch));
     const content = () => [element("ol", "", rowsOf(run))];
     const folded = fold(`fold ${run.kind}`, runSummary(run), open, content, (now) => choose(key, now));
@@ -106,11 +123,19 @@ function rowMatches(thread, row) {
 function runSummary(run) {
   const code = (row) => element("code", "", marked(row.call.short, found.inStack));
   if (run.kind === "runtime") return [`${counted(run.length, "runtime frame")} `, code(run.rows.at(-1))];
-  const turn = run.rows.slice(0, run.period);
-  const names = turn.slice(0, 4).flatMap((row, n) => [n ? " < " : "", code(row)]);
-  const tail = run.period === 1 ? marked(turn[0].call.place, found.inStack) : [`${run.period} frames,`];
-  const times = element("b", "", counted(run.length / run.period, "time"));
-  return ["recursion: ", ...names, turn.length > 4 ? " < … " : " ", ...tail, " ", times];
+  const turn = turnOf(run);
+  const separator = run.turns ? " < " : ", ";
+  const names = turn.slice(0, 4).flatMap((row, n) => [n ? separator : "", code(row)]);
+  const several = run.turns ? `${turn.length} frames,` : "in no fixed order,";
+  const tail = turn.length === 1 ? marked(placeOfAll(run), found.inStack) : [several];
+  const extent = element("b", "", extentOf(run));
+  return ["recursion: ", ...names, turn.length > 4 ? `${separator}… ` : " ", ...tail, " ", extent];
+}
+
+// The file alone, if the function calls itself from several lines.
+function placeOfAll(run) {
+  const { place } = run.rows[0].call;
+  return run.rows.every((row) => row.call.place === place) ? place : place.replace(/:\d+$/, "");
 }
 
 function frameElement(thread, row) {
@@ -134,9 +159,9 @@ function frameElement(thread, row) {
     shownValues && [element("code", "arguments", "(", mark(shownValues), ")"), " "],
     element("span", "place", mark(place)),
     call.tags && call.tags.split(" ").flatMap((tag) => [" ", element("span", "tag", tag)]),
-    notes.map((note) => [element("div", "note", mark(note.text)), source(note.source)]),
+    notes.map((note) => [element("div", "note", prose(note.text, found.inStack)), source(note.source)]),
     !notes.some((note) => note.source === call.source) && source(call.source),
-    reason && element("div", "why", reason),
+    reason && element("div", "why", prose(reason, null)),
   );
   made.tabIndex = -1;
   made.classList.toggle("decisive", notes.length > 0);
