@@ -1,4 +1,4 @@
-"""The system's Chromium, driven by Playwright."""
+"""The system's Chromium, driven by Playwright, and its Firefox, driven by Selenium."""
 
 import contextlib
 import shutil
@@ -11,6 +11,12 @@ OFFLINE = [
     "--disable-sync",
     "--disable-quic",
 ]
+FIREFOX_OFFLINE = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+}
 
 
 @contextlib.contextmanager
@@ -20,3 +26,20 @@ def chromium():
         raise FileNotFoundError("chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@contextlib.contextmanager
+def firefox(geckodriver):
+    """Both programs are named, so that Selenium downloads neither."""
+    from selenium import webdriver
+
+    path = shutil.which("firefox-esr") or shutil.which("firefox")
+    if path is None:
+        raise FileNotFoundError("firefox-esr is not on PATH")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = path
+    options.add_argument("-headless")
+    for name, value in FIREFOX_OFFLINE.items():
+        options.set_preference(name, value)
+    with webdriver.Firefox(options, webdriver.FirefoxService(geckodriver)) as driver:
+        yield driver

@@ -41,6 +41,10 @@ def _conda(package):
     return _fetched(package.replace("=", "-"), lambda folder: [*create, folder])
 
 
+def geckodriver():
+    return str(_conda("geckodriver") / "bin/geckodriver")
+
+
 def debian_mirror():
     if mirror := os.environ.get("DEBIAN_MIRROR"):
         return mirror
