@@ -83,6 +83,11 @@ HANGS = {
         "rq_job": ("stalled", "stuck-request", "jobs.statement"),
     },
 }
+# These add no package to the rest, so one release is enough.
+ONLY_CURRENT = {
+    "psycopg2_elsewhere", "left_open", "gunicorn_threads", "uvicorn_blocked", "lost_result",
+    "calls_itself", "loop_calls_itself", "celery_polled", "gevent_queues", "trio_channels",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +112,11 @@ def playing(environment, file, scenes, healthy=False, release="current"):
 @pytest.mark.parametrize("release", PYTHONS)
 @pytest.mark.parametrize("file", HANGS)
 def test_hangs_are_named(environment, file, release):
-    with playing(environment, file, HANGS[file], release=release) as pids:
+    scenes = [each for each in HANGS[file] if release == "current" or each not in ONLY_CURRENT]
+    with playing(environment, file, scenes, release=release) as pids:
         reports = {scene: report("attach", pid) for scene, pid in pids.items()}
-    for scene, (verdict, rule, words) in HANGS[file].items():
-        found = reports[scene]
+    for scene, found in reports.items():
+        verdict, rule, words = HANGS[file][scene]
         assert (scene, found["verdict"], opening(found)["rule"]) == (scene, verdict, rule)
         assert [word for word in words.split() if word not in opening(found)["summary"]] == []
         assert SECRET not in json.dumps(found), scene

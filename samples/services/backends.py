@@ -58,7 +58,7 @@ def _mariadb(folder, port):
     start = [shutil.which("mariadbd", path="/usr/sbin"), *settings, "--skip-grant-tables"]
     start += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/maria.sock"]
     start += ["--innodb-lock-wait-timeout=3600"]
-    probe = ["mariadb-admin", "--no-defaults", "-h", "127.0.0.1", "-P", port, "ping"]
+    probe = ["mariadb", "--no-defaults", "-h", "127.0.0.1", "-P", port, "-e", "select 1"]
     return _server(start, folder, probe, stop=signal.SIGKILL)
 
 

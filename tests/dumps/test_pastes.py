@@ -1,4 +1,4 @@
-"""Pastes from other systems and from people's hands. tests/test_python_logs.py runs real tools."""
+"""Pastes from other systems and from people's hands. tests/test_real_logs.py runs real tools."""
 
 import codecs
 import textwrap
@@ -45,6 +45,25 @@ def test_the_cause_is_named(name):
     found = analyze(paste(name))
     assert (*said(found)[:2], len(threads(found)), found.unreadable) == (verdict, rule, count, ())
     assert [word for word in words.split() if word not in found.summary] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("gdb-windows", "cdb "), ("faulthandler-windows", "py-spy "), ("hung-task", "echo w"), ("macos-bare", "lldb ")],
+)  # fmt: skip
+def test_the_next_command_fits_the_system(name, command):
+    (only,) = analyze(paste(name)).next_commands
+    assert only.startswith(command)
+
+
+def test_the_applications_frame_is_named_however_deep_the_library_call():
+    calls = [f'  File "/opt/site-packages/orm/core.py", line 5 in step{n}' for n in range(30)]
+    lines = [
+        "Thread 0x7f10 (most recent call first):",
+        *calls,
+        '  File "/srv/shop.py", line 9 in pay',
+    ]
+    assert "called from pay (shop.py:9)" in analyze("\n".join(lines)).summary
 
 
 def wrapped(text):

@@ -1,4 +1,4 @@
-"""What a report says short of a finding: what was seen, what is not known, what to do next."""
+"""What a report says short of a finding: what was seen, and what is not known."""
 
 from triage.analysis import Analysis
 from triage.analysis.activity import Motion
@@ -7,7 +7,7 @@ from triage.analysis.grading import Doubt
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
-from triage.explain import phrases
+from triage.explain import parts, phrases
 from triage.explain.case import Case
 from triage.model.diagnosis import State
 from triage.model.service import SOME_DATABASE
@@ -121,32 +121,6 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(lines))
 
 
-def next_commands(analysis: Analysis) -> tuple[str, ...]:
-    graph, processes = analysis.graph, analysis.graph.snapshot.processes
-    if analysis.verdict in ("deadlock", "crash") or any(p.origin == "audit" for p in processes):
-        return ()
-    if any(process.origin == "live" for process in processes):
-        captured = {process.pid for process in processes}
-        roots = [str(process.pid) for process in processes if process.parent not in captured]
-        pids = " ".join(roots[:8])
-        return (
-            f"triage attach {pids} -o a.json; sleep 30; triage attach {pids} -o b.json",
-            "triage a.json b.json   # says what moved in between",
-        )
-    if any(actor.kind == "collective" for process in graph.processes for actor in process.relevant):
-        return ("triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT",)
-    is_running = len(processes) == 1 and processes[0].pid and processes[0].origin == "dump"
-    pid = processes[0].pid if is_running else "PID"
-    modules = (f.module or "" for s in graph.processes[:1] for a in s.actors[:1] for f in a.frames)
-    if any("macos" in p.tools for p in processes) or any(".dylib" in name for name in modules):
-        return (f"lldb -p {pid} --batch -o 'bt all' | triage",)
-    return (
-        f"triage attach {pid}",
-        f"gdb -p {pid} -batch -ex 'thread apply all bt full' | triage --redact"
-        "   # locals may hold secrets",
-    )
-
-
 def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
     """Says who else could end the waits of the first finding or lead."""
     lines = []
@@ -178,6 +152,8 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
 
 def _unreadable(graph: Graph, actor: Actor) -> str:
     where = capitalised(f"{phrases.who(graph, actor)} is in {phrases.located(actor)}")
+    if (caller := parts.users_call(graph, actor)) not in (None, actor.stack.place):
+        where += f", called from {phrases.located(actor, caller)}"
     if (index := actor.stack.find("hides-tasks")) is not None:
         loop = actor.stack.meanings[index].label or "runs a loop"
         return capitalised(f"{phrases.who(graph, actor)} {loop}, whose tasks were not read.")
@@ -185,6 +161,8 @@ def _unreadable(graph: Graph, actor: Actor) -> str:
         return f"{where}, beneath a signal handler; the signal may have been a fatal one."
     if actor.stack.hides_wait:
         return f"{where}, in a virtual machine whose waits only its own tools show, as jstack does."
+    if actor.stack.has("any-handle"):
+        return f"{where}; that wait may be for a thread, a lock or an event."
     if actor.kind == "futex":
         return f"{where}; none of its frames has a name, so nothing shows what it waits for."
     if actor.kind != "unknown":

@@ -9,6 +9,7 @@ from triage.catalogue import Catalogue
 from triage.explain import notes, phrases
 from triage.explain.case import Case
 from triage.explain.groups import groups_of, rank_groups
+from triage.explain.next_commands import next_commands
 from triage.explain.story import edge_basis
 from triage.explain.wait_reasons import wait_reason
 from triage.model.diagnosis import Diagnosis, Edge, Finding, Group, PileUp, Resource, Severity
@@ -49,7 +50,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         findings=findings,
         leads=lead_findings,
         notes=tuple(note for note in notes.notes(analysis, opening) if note != summary),
-        next_commands=notes.next_commands(analysis),
+        next_commands=next_commands(analysis),
         pile_ups=pile_ups,
         ranks=rank_groups(analysis),
         groups=groups,
@@ -89,7 +90,9 @@ def _summary(
     groups: tuple[Group, ...],
 ) -> str:
     faults = [finding for finding in findings if finding.severity != "hazard"]
-    in_a_log = findings if not analysis.graph.processes else ()
+    # A hazard is all that a log's message, or ThreadSanitizer's report, has to say.
+    is_inversion = any(outcome.shape == "inversion" for outcome in analysis.outcomes)
+    in_a_log = findings if is_inversion or not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
     return opening.summary if opening else notes.seen(analysis, {g.state for g in groups})
 

@@ -20,14 +20,14 @@ def to_markdown(diagnosis: Diagnosis, stacks: list[str] | None = None) -> str:
     """`stacks` is what `stack_lines` gives, for a caller that has it already."""
     lead = wording.opening(diagnosis)
     title = wording.verdict_word(diagnosis).capitalize()
-    title += f" ({wording.grade(lead)}): {_text(lead.rule)}" if lead else ""
-    parts = [f"## {title}", _text(diagnosis.summary)]
-    parts += filter(None, [_text(crowd.sentence(diagnosis))])
+    title += f" ({wording.grade(lead)}): {as_text(lead.rule)}" if lead else ""
+    parts = [f"## {title}", as_text(diagnosis.summary)]
+    parts += filter(None, [as_text(crowd.sentence(diagnosis))])
     findings = wording.in_order(diagnosis)
     for finding in findings[:_MOST_FINDINGS]:
         if finding is not lead:
             kind = wording.heading(finding)
-            parts += [f"### {kind}: {_text(finding.rule)}", _text(finding.summary)]
+            parts += [f"### {kind}: {as_text(finding.rule)}", as_text(finding.summary)]
         parts += _finding(diagnosis, finding)
     parts += _left_out(len(findings) - _MOST_FINDINGS, "more finding")
     parts += _items("Ranks", _ranks(diagnosis))
@@ -38,7 +38,9 @@ def to_markdown(diagnosis: Diagnosis, stacks: list[str] | None = None) -> str:
     if stacks := stacks or stack_lines(diagnosis):
         parts += ["<details><summary>Stacks</summary>", _code(stacks), "</details>"]
     closing = [*wording.other_threads(diagnosis), wording.provenance(diagnosis)]
-    parts.append(_text(" ".join([*closing, *_first(wording.cautions(diagnosis), _MOST_CAUTIONS)])))
+    parts.append(
+        as_text(" ".join([*closing, *_first(wording.cautions(diagnosis), _MOST_CAUTIONS)]))
+    )
     return "\n\n".join(parts) + "\n"
 
 
@@ -60,7 +62,7 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
     lines = [t for c in finding.columns for t, _ in (*column_lines(diagnosis, c, 100), ("", ""))]
     return [
         *([_code(lines[:-1])] if lines else []),
-        f"**{wording.fix_label(finding)}** {_text(finding.fix)}",
+        f"**{wording.fix_label(finding)}** {as_text(finding.fix)}",
         *(["For example:", _code(finding.example.splitlines())] if finding.example else []),
         *_items("How we know", list(finding.evidence)),
     ]
@@ -103,10 +105,10 @@ def _left_out(count: int, noun: str) -> list[str]:
 
 
 def _items(title: str, items: list[str]) -> list[str]:
-    return [f"**{title}**", "\n".join(f"- {_text(item)}" for item in items)] if items else []
+    return [f"**{title}**", "\n".join(f"- {as_text(item)}" for item in items)] if items else []
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     pieces = wording.split_at_code(" ".join(printable(text).split()))
     marked = (f"`{piece}`" if n % 2 else _escaped(piece) for n, piece in enumerate(pieces))
     return _BLOCK_MARKER.sub(r"\1\\", "".join(marked))

@@ -62,14 +62,14 @@ def _to_text(tracker: Tracker) -> str:
 
 
 def _to_markdown(tracker: Tracker) -> str:
-    from triage.report.markdown import _text as escaped
+    from triage.report.markdown import as_text
 
     parts = [f"## {_headline(tracker)}"]
     for bug in tracker.groups:
-        parts += [f"### {_title(bug)}", escaped(bug.summary), f"**Fix:** {escaped(bug.fix)}"]
-        parts.append("\n".join(f"- {escaped(file)}" for file in bug.files))
+        parts += [f"### {_title(bug)}", as_text(bug.summary), f"**Fix:** {as_text(bug.fix)}"]
+        parts.append("\n".join(f"- {as_text(file)}" for file in bug.files))
     for title, files in _left_over(tracker):
-        items = (f"- {escaped(each.file)}: {escaped(each.reason)}" for each in files)
+        items = (f"- {as_text(each.file)}: {as_text(each.reason)}" for each in files)
         parts += [f"### {title}", "\n".join(items)]
     return "\n\n".join(parts) + "\n"
 

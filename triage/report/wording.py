@@ -37,7 +37,7 @@ def in_order(diagnosis: Diagnosis) -> list[Finding]:
 def opening(diagnosis: Diagnosis) -> Finding | None:
     """The finding or lead that the summary speaks of."""
     first = next(iter(in_order(diagnosis)), None)
-    speaks = first and (first.severity != "hazard" or not diagnosis.processes)
+    speaks = first and (first.severity != "hazard" or first.summary == diagnosis.summary)
     return first if speaks else None
 
 

@@ -1,4 +1,4 @@
-"""What gunicorn, pytest-timeout, asyncio and ThreadSanitizer really print of a hang."""
+"""What gunicorn, pytest-timeout, asyncio, ThreadSanitizer and Linux really print of a hang."""
 
 import subprocess
 import sys
@@ -8,11 +8,12 @@ from textwrap import dedent
 
 import pytest
 
-from samples.hang import compiled
+from samples.hang import command, compiled, running
 from samples.services import interpreter
 from samples.services.backends import free_port
 from tests.support import DATA, eventually, said
 from triage import analyze
+from triage.capture.linux import procfs
 
 SHOP = """
 import threading
@@ -123,3 +124,11 @@ def test_thread_sanitizers_inversion_is_a_hazard(tmp_path, options):
     assert (finding.rule, finding.severity, found.leads) == ("lock-order", "hazard", ())
     assert (found.verdict, found.summary) == ("inconclusive", finding.summary)
     assert "restock" in finding.summary and "reprice" in finding.summary
+
+
+@pytest.mark.root
+def test_the_kernels_stacks_of_a_parent_and_its_child():
+    with running(command("pipe-deadlock")) as parent:
+        files = [f"/proc/{pid}/stack" for pid in procfs.with_descendants([parent.pid])]
+        text = "".join(f"$ sudo cat {file}\n{procfs.text(file)}" for file in files)
+    assert said(analyze(text)) == ("inconclusive", "pipe-deadlock", "possible")
