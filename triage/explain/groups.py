@@ -50,6 +50,8 @@ def rank_groups(analysis: Analysis) -> tuple[RankGroup, ...]:
 def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
     holders = (each.actors[0] for each in reported if each.shape == "contention")
     states: dict[Actor, State] = {actor: "active" for actor in holders if actor.idle}
+    on_storage = (actor for each in reported for actor in each.actors if actor.kind == "disk")
+    states.update(dict.fromkeys(on_storage, "blocked"))
     for outcome in reversed([each for each in reported if each.is_fault]):
         state: State = "stuck" if outcome.is_sure else "blocked"
         states.update(dict.fromkeys(outcome.queued, "blocked"))

@@ -124,6 +124,7 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
 def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
     """Says who else could end the waits of the first finding or lead."""
     lines = []
+    reasons_given = set()
     for resource in outcome.resources[:_MOST_DOUBTS]:
         others = [clue for clue in graph.candidates[resource] if clue not in outcome.clues]
         others.sort(key=lambda clue: -clue.strength)
@@ -133,8 +134,10 @@ def _doubts(graph: Graph, outcome: Outcome) -> list[str]:
         if running:
             who = listed([f"{phrases.who(graph, a)} ({phrases.function(a)})" for a in running], 3)
             lines.append(f"Nothing rules out that {who} will end the wait for {name}.")
-        hidden = (clue.reason for clue in others if clue.absence == "unseen")
-        lines += [f"The wait for {name} may be harmless: {reason}." for reason in hidden][:1]
+        reason = next((clue.reason for clue in others if clue.absence == "unseen"), None)
+        if reason and reason not in reasons_given:
+            lines.append(f"The wait for {name} may be harmless: {reason}.")
+            reasons_given.add(reason)
     for actor in (each for each in outcome.actors if each.has_alarm):
         request = actor.thread.request
         cause = "SIGALRM has a handler, so an alarm"

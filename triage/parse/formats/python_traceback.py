@@ -15,7 +15,7 @@ _GRAMMAR = FrameGrammar("traceback")
 _FRAME = re.compile(r'(?:\((C|Python)\) )?(?=File\s+"[^"]*"(?:,|$))')
 _PYSTACK = re.compile(r"Traceback for thread (\d{1,19}) (?:\((.*)\) )?\[([^\]]*)\]")
 _FAULTHANDLER = re.compile(
-    r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16})|.{1,60}?)??(?: \[(.*)\])?|Stack)"
+    r"(?:(Current thread|Thread)(?: (0x[0-9a-f]{1,16})| .{1,60}?)??(?: \[(.*)\])?|Stack)"
     r" \(most recent call first\)"
 )
 _WORKER_TIMEOUT = re.compile(r"WORKER TIMEOUT \(pid: ?(\d{1,10})\)")
