@@ -203,6 +203,8 @@ def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
         return f"{label} of {process_label(processes, ref.process)}" if processes[1:] else label
     known = thread.number if thread.number is not None else thread.tid
     label = f"thread {ref.thread + 1 if known is None else known}"
+    if processes[ref.process].origin == "audit":  # each hazard numbers its own threads
+        return label
     if len(processes) > 1 and thread.tid and thread.tid == processes[ref.process].pid:
         return process_label(processes, ref.process)
     return f"{label} of {process_label(processes, ref.process)}" if len(processes) > 1 else label

@@ -217,12 +217,17 @@ def run(
             help="Diagnose and end it after this long.",
         ),
     ] = None,
+    audit_locks: Annotated[
+        bool, typer.Option("--audit-locks", help="Predict deadlocks from a run that passes.")
+    ] = False,
     audit_gil: Annotated[
         bool, typer.Option("--audit-gil", help="Report native waits made with the GIL held.")
     ] = False,
     accept: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Functions that the audit may pass, one a line."),
+        typer.Option(
+            metavar="FILE", help="Functions or signatures that an audit may pass, one a line."
+        ),
     ] = None,
     kill_on_deadlock: Annotated[
         bool,
@@ -247,13 +252,13 @@ def run(
 
     \b
       triage run --timeout 600 -o hang.html -- python train.py
-      triage run --audit-gil --fail-on hazard -- python -m pytest
+      triage run --audit-locks --fail-on hazard -- python -m pytest
     """
     from triage.pipeline.live import require_linux
 
     require_linux("the command, and pipe `lldb -p PID --batch -o 'bt all'` to triage if it hangs")
     from triage import catalogue as catalogues
-    from triage.audit.gil import Audit
+    from triage.audit.preload import Audit, Audits
     from triage.run.command import Limits, exit_like, run_watched
     from triage.run.summary import add_to_job_summary
     from triage.run.watcher import Watching
@@ -261,7 +266,7 @@ def run(
     gc.enable()
     output = Output(form, files, fail_on, source, redact)
     output.check([Path(word) for word in command])
-    audit = Audit(accept) if audit_gil else None
+    audit = Audit(Audits(audit_locks, audit_gil), accept) if audit_locks or audit_gil else None
 
     def report(diagnosis: Diagnosis) -> int:
         try:

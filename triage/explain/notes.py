@@ -85,7 +85,7 @@ def pile_text(case: Case) -> str:
 
 def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     graph, processes = analysis.graph, analysis.graph.snapshot.processes
-    if analysis.verdict in ("deadlock", "crash"):
+    if analysis.verdict in ("deadlock", "crash") or any(p.origin == "audit" for p in processes):
         return ()
     lines = _doubts(graph, first) if first and not first.is_harmless else []
     unknown = [each.actors[0] for each in analysis.outcomes if each.shape == "unreadable"]

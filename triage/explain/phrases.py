@@ -151,7 +151,8 @@ def _lock_names(graph: Graph) -> dict[Resource, str]:
         name = _own_name(graph, resource) if resource.kind in LOCKS else None
         name = None if name in reused else name
         if name or (resource.kind in LOCKS and (resource.address or resource.awaited)):
-            process = None if resource.shared else resource.first.ref.process
+            is_predicted = resource.first.thread.predicted  # each prediction has its own process
+            process = None if resource.shared or is_predicted else resource.first.ref.process
             awaited = resource.awaited
             identity = awaited.key if awaited else (process, resource.address or resource)
             locks = alike[name, name or (awaited.type if awaited else TRAITS[resource.kind].noun)]

@@ -7,7 +7,7 @@ from triage.analysis.clues.clue import Clue
 from triage.analysis.grading import Basis
 from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
-from triage.explain import crashes, parts, phrases
+from triage.explain import crashes, parts, phrases, prediction
 from triage.explain.case import Case
 from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
@@ -46,6 +46,8 @@ def evidence(case: Case) -> list[str]:
         frame = crash.frame if site is None else site
         at = f", in {case.first.name_at(frame)}" if case.first.frames else ""
         return [f"{basis}: {case.who()} {case.may('died')} of {crash.cause}{at}."]
+    if case.outcome.is_predicted:
+        return list(prediction.evidence(case))
     by_resource: dict[Resource, list[Clue]] = {}
     for clue in case.clues[: 4 * _MOST_COLUMNS]:
         by_resource.setdefault(clue.resource, []).append(clue)
@@ -121,6 +123,8 @@ def _column(case: Case, actor: Actor) -> Column:
         return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
     steps = _in_time(placed)
     steps.append(_last_step(case, actor, holds, steps))
+    if case.outcome.is_predicted:
+        return Column(actor.ref, prediction.as_seen(case, actor, steps))
     return Column(actor.ref, (*_serving(actor), *_way_in(case, actor, steps), *steps))
 
 
@@ -181,7 +185,8 @@ def _hold_step(case: Case, hold: Clue) -> Step:
     if resource.kind == "world-stopped":
         text = "stops the world"
     if (use := hold.use) and use.line:
-        text = ("takes" if verb == "holds" else "may have taken") + text.removeprefix(verb)
+        taking = {"holds": "takes", "may hold": "may have taken"}.get(verb, verb)
+        text = taking + text.removeprefix(verb)
         basis = edge_basis(hold.basis)
         return Step(text + " to read" * use.shared, (use.frame,), basis, use.line, use.source)
     # The next step shows the frame where it waits.

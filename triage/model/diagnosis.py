@@ -70,6 +70,7 @@ class Finding(Struct, frozen=True):
     example: str = ""
     count: int = 1
     signature: str | None = None  # the same for every report of one bug
+    schedule: tuple[str, ...] = ()  # of a prediction: the steps that would lead to the hang
 
 
 class Group(Struct, frozen=True):

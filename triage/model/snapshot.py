@@ -23,6 +23,7 @@ LockState = Literal[
     "leaks",  # in the frame's file, this line leaves a function with that lock still held
 ]
 
+Assumption = Literal["second-caller", "tests-overlap"]
 BindingTool = Literal["cython", "pybind11", "nanobind", "pyo3"]
 
 # What must be done to a Python object to end a wait on it. A pipe is written by `put`.
@@ -256,6 +257,16 @@ class Acquisition(Struct, frozen=True, gc=False):
     holding: str | None = None
 
 
+class Predicted(Struct, frozen=True, gc=False):
+    """What marks a thread of a hang that an audit predicts. It asked for that lock, and got it."""
+
+    test: str | None = None  # that pytest was running
+    assumption: Assumption | None = None  # what the run did not show, and the hang needs
+    taken_through: Frame | None = None  # the helper that took the lock which it holds, and returned
+    also_held_in: tuple[Frame, ...] = ()  # where else a handler or a finaliser could interrupt
+    has_guessed_callers: bool = False
+
+
 class Thread(Struct, frozen=True, gc=False):
     tid: int | None = None
     number: int | None = None  # the debugger's
@@ -283,6 +294,7 @@ class Thread(Struct, frozen=True, gc=False):
     in_task: bool = False  # it runs a task or a greenlet, so the others of its loop cannot run
     is_overdue: bool = False  # a timeout took this stack, in the middle of a request or a test
     acquisition: Acquisition | None = None
+    predicted: Predicted | None = None
 
     @property
     def is_busy(self) -> bool:

@@ -90,9 +90,9 @@ def _summary(
     groups: tuple[Group, ...],
 ) -> str:
     faults = [finding for finding in findings if finding.severity != "hazard"]
-    # A hazard is all that a log's message, or ThreadSanitizer's report, has to say.
-    is_inversion = any(outcome.shape == "inversion" for outcome in analysis.outcomes)
-    in_a_log = findings if is_inversion or not analysis.graph.processes else ()
+    # A hazard is all that a log's message, ThreadSanitizer's report or a prediction has to say.
+    is_of_past = any(each.shape == "inversion" or each.is_predicted for each in analysis.outcomes)
+    in_a_log = findings if is_of_past or not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
     return opening.summary if opening else notes.seen(analysis, {g.state for g in groups})
 

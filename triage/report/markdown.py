@@ -60,8 +60,10 @@ def stack_lines(diagnosis: Diagnosis) -> list[str]:
 
 def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
     lines = [t for c in finding.columns for t, _ in (*column_lines(diagnosis, c, 100), ("", ""))]
+    schedule = [f"{n}. {as_text(step)}" for n, step in enumerate(finding.schedule, 1)]
     return [
         *([_code(lines[:-1])] if lines else []),
+        *([f"**{wording.SCHEDULE}**", "\n".join(schedule)] if schedule else []),
         f"**{wording.fix_label(finding)}** {as_text(finding.fix)}",
         *(["For example:", _code(finding.example.splitlines())] if finding.example else []),
         *_items("How we know", list(finding.evidence)),

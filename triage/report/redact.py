@@ -33,7 +33,7 @@ _DROPPED: dict[str, object] = {
 }
 _ENUMERATED = {
     "verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin", "gil",
-    "activity", "owner_fate", "example", "role", "action",
+    "activity", "owner_fate", "example", "role", "action", "assumption",
 }  # fmt: skip
 
 

@@ -92,6 +92,7 @@ def _finding_body(
     shown = finding.columns[: 2 * abreast if abreast > 1 else 4]
     for start in range(0, len(shown), abreast):
         page.table([column_lines(diagnosis, c, width) for c in shown[start : start + abreast]])
+    page.numbered(wording.SCHEDULE, finding.schedule)
     page.say(f"{wording.fix_label(finding)} {finding.fix}")
     if not brief:
         example = [(f"    {line}", "cyan") for line in finding.example.splitlines()]
@@ -117,6 +118,11 @@ class _Page:
     def items(self, title: str, items: list[str]) -> None:
         if items:
             lines = [(line, "") for item in items for line in self.wrap(item, "  - ", "    ")]
+            self.block([(title, "bold"), *lines])
+
+    def numbered(self, title: str, items: tuple[str, ...]) -> None:
+        wrapped = (self.wrap(item, f"  {n}. ", "     ") for n, item in enumerate(items, 1))
+        if lines := [(line, "") for item in wrapped for line in item]:
             self.block([(title, "bold"), *lines])
 
     def block(self, lines: list[Line]) -> None:

@@ -15,6 +15,7 @@ from triage.names import (
     thread_label,
 )
 
+SCHEDULE = "The schedule that would hang"
 _MOST_PLACES = 12
 _QUOTED_CODE = re.compile(r"(?<!`)`([^`\s][^`]*)`(?!`)")
 
@@ -67,6 +68,11 @@ def next_label(diagnosis: Diagnosis) -> str:
     return "If it still seems hung" if diagnosis.verdict == "no-deadlock" else "Capture next"
 
 
+def is_audit(diagnosis: Diagnosis) -> bool:
+    """Its threads only stand for what happened at some time in the run."""
+    return any(process.origin == "audit" for process in diagnosis.processes[:1])
+
+
 def untold_piles(diagnosis: Diagnosis) -> list[str]:
     mentioned = {lead.summary for lead in diagnosis.leads}
     return [pile.text for pile in diagnosis.pile_ups if pile.text not in mentioned]
@@ -74,7 +80,7 @@ def untold_piles(diagnosis: Diagnosis) -> list[str]:
 
 def whereabouts(diagnosis: Diagnosis) -> list[str]:
     """Short of a sure finding: a line for each group of threads, the busy and the blocked first."""
-    if diagnosis.verdict in ("deadlock", "crash") or diagnosis.ranks:
+    if diagnosis.verdict in ("deadlock", "crash") or diagnosis.ranks or is_audit(diagnosis):
         return []
     alike: dict[str, list[ThreadRef]] = {}
     for group in diagnosis.groups:
@@ -134,6 +140,8 @@ def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
 
 def other_threads(diagnosis: Diagnosis) -> list[str]:
     """A sentence each for the threads that no finding or pile-up blames."""
+    if is_audit(diagnosis):
+        return []
     sentences = []
     mentioned = {ref for finding in diagnosis.findings for ref in finding.threads}
     if queued := tuple(
@@ -162,12 +170,14 @@ def provenance(diagnosis: Diagnosis) -> str:
     processes = diagnosis.processes
     if not processes:
         return "From a log with no stacks."
+    if is_audit(diagnosis):
+        return f"{counted(len(diagnosis.findings), 'hazard')}, from an audit of the run."
     threads = actors_counted(thread for process in processes for thread in process.threads)
     where = counted(len(processes), "process", "processes")
     if len(processes) == 1 and processes[0].pid:
         where = process_label(processes, 0)
     tools = ", ".join(dict.fromkeys(tool for process in processes for tool in process.tools))
-    origin = {"dump": "a dump", "live": "a live capture", "core": "a core", "audit": "an audit"}
+    origin = {"dump": "a dump", "live": "a live capture", "core": "a core"}
     text = f"{threads} in {where}, from {origin[processes[0].origin]}"
     text += f" ({tools})." if tools else "."
     if pauses := [process.pause_ms for process in processes if process.pause_ms is not None]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from triage.analysis import Analysis
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.explain import requests, story
+from triage.explain import prediction, requests, story
 from triage.explain.case import Case
 from triage.explain.fix import filled_in
 from triage.explain.places import Language, language_of
@@ -73,13 +73,15 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
     fix = claim.fix.in_words(outcome.is_sure and outcome.severity != "stall")
     if unknown := claim.fix.unknown_place:
         fix = f"{rule.general_fix} {unknown.to_find_it}"
+    signature = signature_of(case, rule.name)
+    opening = "" if claim.names_request else requests.opening(case)
+    if outcome.is_predicted:
+        opening, fix = prediction.OPENING, f"{fix} {prediction.how_to_accept(signature)}"
     return Finding(
         rule=rule.name,
         severity=outcome.severity or "stall",
         confidence=outcome.confidence,
-        summary=capitalised(
-            ("" if claim.names_request else requests.opening(case)) + claim.summary
-        ),
+        summary=capitalised(opening + claim.summary),
         threads=tuple(actor.ref for actor in outcome.actors),
         queued=tuple(actor.ref for actor in outcome.queued),
         resources=tuple(numbers[resource] for resource in found.resources),
@@ -88,7 +90,8 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         fix=fix,
         example=_example(found),
         count=outcome.count,
-        signature=signature_of(case, rule.name),
+        signature=signature,
+        schedule=prediction.schedule(case) if outcome.is_predicted else (),
     )
 
 

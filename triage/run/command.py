@@ -12,7 +12,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
-from triage.audit.gil import Audit
+from triage.audit.preload import Audit
 from triage.capture.linux import procfs
 from triage.model.diagnosis import Diagnosis
 from triage.names import listed
@@ -62,7 +62,7 @@ def run_watched(
         finally:
             keeper.end(ending)
         if status is not None:
-            diagnosis = audit.diagnosis(watching.catalogue) if audit else None
+            diagnosis = audit.diagnosis(watching.catalogue, watching.say) if audit else None
     own_status = HUNG if status is None else status
     if diagnosis is None:
         return own_status

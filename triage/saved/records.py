@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from triage.model.diagnosis import SCHEMA, Confidence, EdgeBasis, Severity, State, Verdict
 from triage.model.kinds import WaitKind
-from triage.model.snapshot import Action, BindingTool, LockState, ObjectRole
+from triage.model.snapshot import Action, Assumption, BindingTool, LockState, ObjectRole
 
 REVISION = 2  # of the schema; it goes up when old files need a step in migrations.py
 
@@ -159,6 +159,14 @@ class Acquisition(Record, frozen=True):
     holding: str | None = None
 
 
+class Predicted(Record, frozen=True):
+    test: str | None = None
+    assumption: Assumption | None = None
+    taken_through: Frame | None = None
+    also_held_in: tuple[Frame, ...] = ()
+    has_guessed_callers: bool = False
+
+
 class Thread(Record, frozen=True):
     tid: int | None = None
     number: int | None = None
@@ -186,6 +194,7 @@ class Thread(Record, frozen=True):
     in_task: bool = False
     is_overdue: bool = False
     acquisition: Acquisition | None = None
+    predicted: Predicted | None = None
 
 
 class PrintedOwner(Record, frozen=True):
@@ -274,6 +283,7 @@ class Finding(Record, frozen=True):
     example: str = ""
     count: int = 1
     signature: str | None = None
+    schedule: tuple[str, ...] = ()
 
 
 class Group(Record, frozen=True):

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from triage.analysis.clues import audit
 from triage.analysis.clues.clue import Clue
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.waits import Resource
@@ -19,4 +20,6 @@ _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
 
 
 def clues_on(resource: Resource, process: IndexedProcess) -> list[Clue]:
+    if process.facts.origin == "audit":
+        return list(audit.clues(resource, process))
     return [clue for source in _SOURCES for clue in source.clues(resource, process)]

@@ -13,6 +13,7 @@ from triage.analysis.outcomes.inversions import inversions
 from triage.analysis.outcomes.knots import knot_outcomes, timed_cycles
 from triage.analysis.outcomes.leads import lead_outcomes
 from triage.analysis.outcomes.outcome import Outcome
+from triage.analysis.outcomes.predictions import predictions
 from triage.analysis.outcomes.ranks import rank_outcomes
 from triage.analysis.outcomes.stalled import is_stalled
 from triage.model.kinds import LOCKS
@@ -20,7 +21,7 @@ from triage.model.kinds import LOCKS
 
 def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
     if any(process.origin == "audit" for process in graph.snapshot.processes):
-        return tuple(gil_hazards(graph, set()))  # the waits that an audit records have ended
+        return *predictions(graph), *gil_hazards(graph, set())  # what an audit records has ended
     crashes = list(_crashes(graph))
     found = [*knot_outcomes(graph), *timed_cycles(graph), *rank_outcomes(job)]
     if any(crash.is_sure for crash in crashes):

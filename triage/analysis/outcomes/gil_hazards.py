@@ -15,7 +15,8 @@ def gil_hazards(graph: Graph, in_a_fault: set[Actor]) -> Iterator[Outcome]:
     if graph.catalogue.messages_with("gil-assertion", graph.snapshot.messages):
         yield _hazard((), Basis.READ)
     for process in graph.processes:
-        for actor in process.actors if process.facts.origin == "audit" else process.relevant:
+        counted = [actor for actor in process.actors if actor.thread.hits]
+        for actor in counted if process.facts.origin == "audit" else process.relevant:
             blocks = actor.kind not in _NOT_BLOCKING and actor not in in_a_fault
             if blocks and (basis := _holds_gil(actor, graph)):
                 yield _hazard((actor,), basis, count=actor.thread.hits or 1)

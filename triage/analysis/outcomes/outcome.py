@@ -58,5 +58,9 @@ class Outcome:
         return self.severity in ("deadlock", "crash")
 
     @property
+    def is_predicted(self) -> bool:
+        return any(actor.thread.predicted for actor in self.actors[:1])
+
+    @property
     def everyone(self) -> tuple[Actor, ...]:
         return *self.actors, *self.queued

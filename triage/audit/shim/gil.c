@@ -1,0 +1,123 @@
+/* The GIL, followed through the pthread calls that it is made of. Python's own functions for it
+   cannot be wrapped where the interpreter is linked into the executable.
+
+   Its four parts lie side by side and are made in the order mutex, switch_mutex, cond, switch_cond.
+   Only a drop signals the first condition, and only a take the second. That holds from 3.9 on. */
+
+#include "python.h"
+
+enum {
+    MOST_GILS = 64 /* each sub-interpreter may have its own */
+};
+
+struct gil_parts *gils[MOST_GILS + 1];
+unsigned gil_count;
+struct range interpreter;
+
+static __thread const pthread_mutex_t *new_mutexes[2];
+static bool is_patch_due;
+
+void note_new_mutex(const pthread_mutex_t *mutex) {
+    new_mutexes[0] = new_mutexes[1];
+    new_mutexes[1] = mutex;
+}
+
+static void add_gil(struct gil_parts *parts) {
+    bool is_free_threaded = py._Py_DecRefShared;
+    if (!py.is_loaded || is_free_threaded) {
+        if (begin()) {
+            note_gap(py.is_loaded ? FREE_THREADED : OLD_PYTHON);
+            end();
+        }
+    }
+    if (!gil_around(parts) && gil_count < MOST_GILS) {
+        gils[gil_count + 1] = parts;
+        __atomic_fetch_add(&gil_count, 1, __ATOMIC_RELEASE);
+    }
+    /* An interpreter that is started again needs its patches again. A fork's keeps them. */
+    if (py.is_loaded && !is_free_threaded && parts == gils[MAIN_GIL] && !py.Py_IsInitialized())
+        is_patch_due = audits_locks;
+}
+
+void note_new_condition(pthread_cond_t *condition, const void *caller) {
+    struct gil_parts *parts = (struct gil_parts *)condition;
+    if (!is_recording || new_mutexes[0] != &parts->mutex || new_mutexes[1] != &parts->switch_mutex)
+        return;
+    if (!interpreter.start && begin_reading_modules()) {
+        const void *in_python = first_definition("Py_IsInitialized", NULL);
+        if (in_python && is_within(code_around(in_python), caller)) {
+            interpreter = code_around(in_python);
+            load_python_api();
+        }
+        end_reading_modules();
+    }
+    if (is_within(interpreter, caller))
+        add_gil(parts);
+}
+
+/* No function of Python's may be called here, as the thread has no state. */
+void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site site) {
+    self.gil = 0;
+    if (signalled == &gils[number]->dropped || !py.is_loaded || py._Py_DecRefShared)
+        return;
+    if (begin()) {
+        uint32_t id = lock_at(gils[number], GIL);
+        lock(id)->number = number;
+        /* Python's own threads take it everywhere, and one stack will do for a join. */
+        bool is_pythons = !self.routine || is_within(interpreter, self.routine);
+        if (self.loader_stack)
+            follow_loader_lock();
+        bool is_bare = !holds_native_lock();
+        if (is_pythons && is_bare)
+            site.key = 0;
+        /* Nobody keeps the GIL while waiting for a Python lock, so those make no order with it. */
+        ask(id, is_bare ? UNDER_NOTHING : 0, site);
+        end();
+    }
+    self.gil = number;
+}
+
+void patch_python_soon(void) {
+    if (is_patch_due && self.gil && py.Py_IsInitialized()) {
+        is_patch_due = false;
+        py.Py_AddPendingCall(patch_python, NULL);
+    }
+}
+
+/* Any bytecode may give up the GIL, though a passing run often does not. So while a native lock is
+   held with the GIL, a frame hook (PEP 523) that fires once shows whether Python code runs. */
+static evaluator *usual_evaluator, evaluate_once;
+static bool is_hooked;
+
+static void unhook(void) {
+    void *main = py.PyInterpreterState_Main();
+    if (py._PyInterpreterState_GetEvalFrameFunc(main) == evaluate_once)
+        py._PyInterpreterState_SetEvalFrameFunc(main, usual_evaluator);
+    is_hooked = false;
+}
+
+static object *evaluate_once(void *thread_state, void *frame, int is_throwing) {
+    unhook();
+    if (self.gil && holds_native_lock() && begin()) {
+        /* The frame is only half made, so the stack is of native frames alone. */
+        ask(lock_at(gils[self.gil], GIL), IMPLIED, HERE);
+        end();
+    }
+    return usual_evaluator(thread_state, frame, is_throwing);
+}
+
+void watch_for_python_code(void) {
+    if (is_hooked || !is_python_patched || self.gil != MAIN_GIL || !py.Py_IsInitialized())
+        return;
+    void *main = py.PyInterpreterState_Main();
+    evaluator *current = py._PyInterpreterState_GetEvalFrameFunc(main);
+    if (current != evaluate_once)
+        usual_evaluator = current;
+    py._PyInterpreterState_SetEvalFrameFunc(main, evaluate_once);
+    is_hooked = true;
+}
+
+void stop_watching_for_python_code(void) {
+    if (is_hooked && self.gil == MAIN_GIL && py.Py_IsInitialized() && !holds_native_lock())
+        unhook();
+}
