@@ -50,7 +50,7 @@ static inline bool is_watched(const void *address, const void *caller) {
     return !gil_around(address) && !is_within(allocator, caller) && !is_within(unwinder, caller);
 }
 
-static inline struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode, struct site site) {
+ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode, struct site site) {
     struct attempt attempt = {0};
     if (is_watched(mutex, site.caller) && begin()) {
         attempt = (struct attempt){mutex, mutex_id(mutex), 0};
@@ -72,7 +72,7 @@ static inline struct attempt ask_for_rwlock(pthread_rwlock_t *rwlock, unsigned m
     return attempt;
 }
 
-static inline int taken(struct attempt attempt, int result) {
+ALWAYS_INLINE int taken(struct attempt attempt, int result) {
     if (attempt.lock && (result == 0 || result == EOWNERDEAD) && begin()) {
         struct hold *again = attempt.request ? NULL : hold_at(attempt.address);
         if (again)

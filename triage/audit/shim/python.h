@@ -3,6 +3,8 @@
 
 #include "shim.h"
 
+#pragma GCC visibility push(hidden)
+
 typedef struct object object;
 
 /* The start of a PyObject and of a PyTypeObject, in a build that has a GIL. */
@@ -175,3 +177,5 @@ extern bool is_python_patched;
 
 int patch_python(void *unused);
 bool watch_deaths(object *instance);
+
+#pragma GCC visibility pop

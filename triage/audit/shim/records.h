@@ -66,7 +66,7 @@ enum request_mode {
 
 /* The one event: a thread asks for a lock while it holds others. */
 struct request {
-    uint64_t site;
+    uint64_t key; /* a hash of its site and its mode */
     uint32_t next;
     uint32_t lock;
     uint32_t parent; /* took the last lock that the thread holds; the chain ends at its THREAD */

@@ -8,20 +8,13 @@ enum {
     LONGEST_UNLOCKED_WALK = 64
 };
 
-uint32_t *request_bucket(const struct request *request) {
-    uint64_t hash = mix(request->site, request->parent) + request->lock;
-    return &tables->request_buckets[hash % COUNT(tables->request_buckets)];
-}
-
 /* Only this thread adds its own requests, but a sweep may make a walk lose its way. That only
    costs a second record. */
-static inline uint32_t find_request(const struct request *wanted) {
-    uint32_t id = __atomic_load_n(request_bucket(wanted), __ATOMIC_ACQUIRE);
+ALWAYS_INLINE uint32_t find_request(uint64_t key, uint32_t lock, uint32_t parent) {
+    uint32_t id = __atomic_load_n(request_bucket(key, lock, parent), __ATOMIC_ACQUIRE);
     for (unsigned step = 0; id && step < LONGEST_UNLOCKED_WALK; step++) {
         const struct request *known = &records->requests[id];
-        if (known->site == wanted->site && known->lock == wanted->lock &&
-            known->parent == wanted->parent && known->mode == wanted->mode &&
-            known->gil == wanted->gil)
+        if (known->key == key && known->lock == lock && known->parent == parent)
             return id;
         id = known->next;
     }
@@ -34,9 +27,10 @@ static uint32_t add_request(struct request *wanted) {
         return 0;
     uint32_t id = new_request();
     if (id) {
-        wanted->next = *request_bucket(wanted);
+        uint32_t *bucket = request_bucket(wanted->key, wanted->lock, wanted->parent);
         records->requests[id] = *wanted;
-        __atomic_store_n(request_bucket(wanted), id, __ATOMIC_RELEASE);
+        records->requests[id].next = *bucket;
+        __atomic_store_n(bucket, id, __ATOMIC_RELEASE);
     }
     leave_store();
     return id;
@@ -63,19 +57,19 @@ static inline uint32_t parent_at(uint32_t held_count) {
 }
 
 static uint32_t record(struct request *wanted) {
-    uint32_t id = find_request(wanted);
+    uint32_t id = find_request(wanted->key, wanted->lock, wanted->parent);
     return note_occurrence(id ? id : add_request(wanted));
 }
 
 /* The locks that were taken after this one are now held without it. */
-static void remove_hold(uint32_t index) {
+SLOW_PATH static void remove_hold(uint32_t index) {
     self.open_onces -= self.open_onces && lock(self.held[index].lock)->kind == ONCE;
     for (self.held_count--; index < self.held_count; index++) {
         struct hold *moved = &self.held[index];
         *moved = self.held[index + 1];
         const struct request *earlier = &records->requests[moved->request];
         moved->request = record(&(struct request){
-            .site = earlier->site,
+            .key = mix(earlier->stack, earlier->mode | NO_WAIT),
             .lock = moved->lock,
             .parent = parent_at(index),
             .stack = earlier->stack,
@@ -100,47 +94,58 @@ SLOW_PATH static void review_holds(void) {
             remove_hold(index);
 }
 
-static inline struct request request_for(uint32_t id, unsigned mode, uint64_t site) {
+ALWAYS_INLINE uint32_t parent_for(unsigned mode) {
     if (self.upsets_seen != upsets || self.open_onces)
         review_holds();
     if (self.loader_stack)
         follow_loader_lock();
-    enum lock_kind kind = lock(id)->kind;
+    return parent_at(mode & UNDER_NOTHING ? 0 : self.held_count);
+}
+
+/* The same call is another matter with the GIL, in a collection, or once a signal has a handler. */
+ALWAYS_INLINE uint64_t key_for(uint64_t site, unsigned mode) {
+    return site + caught_signals + ((uint64_t)(mode | self.gil << 8 | !self.collection << 16) << 32);
+}
+
+static struct request described(uint64_t key, uint32_t id, uint32_t parent, unsigned mode) {
     /* Python's own waits give up the GIL. Py_Finalize never does, but no thread can have it then. */
-    bool keeps_gil = self.gil && (is_native(kind) || (kind == THREAD && mode & KEEPS_GIL)) && py.Py_IsInitialized();
+    bool keeps_gil = self.gil && (mode & KEEPS_GIL || is_native(lock(id)->kind)) && py.Py_IsInitialized();
     return (struct request){
-        .site = site,
+        .key = key,
         .lock = id,
-        .parent = parent_at(mode & UNDER_NOTHING ? 0 : self.held_count),
+        .parent = parent,
         .mode = (mode & ~(KEEPS_GIL | UNDER_NOTHING)) | (self.collection ? IN_COLLECTION : 0),
         .gil = keeps_gil ? self.gil : 0,
     };
 }
 
-static bool can_be_recorded(const struct request *wanted) {
+static bool can_be_recorded(uint32_t id, uint32_t parent) {
     if (self.held_count == MOST_HELD)
         note_gap(HELD_TOO_MANY);
-    return wanted->lock && wanted->parent && self.held_count < MOST_HELD;
+    return id && parent && self.held_count < MOST_HELD;
+}
+
+__attribute__((noinline)) static uint32_t ask_for_first_time(uint32_t id, uint32_t parent, unsigned mode, struct site site) {
+    if (!can_be_recorded(id, parent))
+        return 0;
+    struct request wanted = described(key_for(site.key, mode), id, parent, mode);
+    bool is_guessed;
+    wanted.stack = stack_for((struct site){site.caller, wanted.key}, &is_guessed);
+    wanted.is_guessed = is_guessed;
+    return add_request(&wanted);
 }
 
 uint32_t ask(uint32_t id, unsigned mode, struct site site) {
-    /* The same call is another matter once a signal handler could interrupt it. */
-    site.key += caught_signals;
-    struct request wanted = request_for(id, mode, site.key);
-    uint32_t known = find_request(&wanted);
-    if (!known && can_be_recorded(&wanted)) {
-        bool is_guessed;
-        wanted.stack = stack_for(site, &is_guessed);
-        wanted.is_guessed = is_guessed;
-        known = add_request(&wanted);
-    }
-    return note_occurrence(known);
+    uint32_t parent = parent_for(mode);
+    uint32_t known = find_request(key_for(site.key, mode), id, parent);
+    return note_occurrence(known ? known : ask_for_first_time(id, parent, mode, site));
 }
 
 uint32_t ask_with_stack(uint32_t id, unsigned mode, uint32_t stack) {
-    struct request wanted = request_for(id, mode, stack);
+    uint32_t parent = parent_for(mode);
+    struct request wanted = described(key_for(mix(STACK, stack), mode), id, parent, mode);
     wanted.stack = stack;
-    return can_be_recorded(&wanted) ? record(&wanted) : 0;
+    return can_be_recorded(id, parent) ? record(&wanted) : 0;
 }
 
 struct hold *hold(uint32_t id, const void *address, uint32_t request) {
@@ -155,7 +160,10 @@ struct hold *hold(uint32_t id, const void *address, uint32_t request) {
 }
 
 void let_go(struct hold *held) {
-    remove_hold(held - self.held);
+    if (held == &self.held[self.held_count - 1] && !self.open_onces)
+        self.held_count--;
+    else
+        remove_hold(held - self.held);
     if (self.gil)
         stop_watching_for_python_code();
 }

@@ -15,6 +15,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 /* For a wrapper that passes its call on in a way that a sanitizer would spoil. */
 #define FORWARDING EXPORTED __attribute__((no_sanitize("address", "undefined")))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define SLOW_PATH __attribute__((noinline, cold))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -31,6 +32,8 @@ struct site {
     uint64_t key;
 };
 #define HERE site_at(__builtin_return_address(0), __builtin_frame_address(0))
+
+#pragma GCC visibility push(hidden)
 
 static inline uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15;
@@ -238,10 +241,14 @@ enum {
 uint32_t ask(uint32_t lock, unsigned mode, struct site site);
 uint32_t ask_with_stack(uint32_t lock, unsigned mode, uint32_t stack);
 uint32_t new_root_request(uint32_t thread);
-uint32_t *request_bucket(const struct request *request);
 struct hold *hold(uint32_t lock, const void *address, uint32_t request);
 void let_go(struct hold *hold);
 bool holds_native_lock(void);
+
+static inline uint32_t *request_bucket(uint64_t key, uint32_t lock, uint32_t parent) {
+    uint32_t hash = (key >> 32) + parent * 0x9e3779b1 + lock;
+    return &tables->request_buckets[hash % COUNT(tables->request_buckets)];
+}
 
 static inline struct hold *hold_at(const void *address) {
     for (uint32_t index = self.held_count; index--;)
@@ -351,3 +358,5 @@ static inline unsigned gil_around(const void *part) {
 /* blocking.c */
 
 void note_blocking_call(enum blocking_kind kind, const void *caller);
+
+#pragma GCC visibility pop

@@ -103,7 +103,7 @@ static void choose_examples(void) {
 }
 
 static void unlink_request(uint32_t id) {
-    uint32_t *link = request_bucket(request(id));
+    uint32_t *link = request_bucket(request(id)->key, request(id)->lock, request(id)->parent);
     while (*link && *link != id)
         link = &request(*link)->next;
     if (*link)
