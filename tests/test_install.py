@@ -49,4 +49,4 @@ def test_installed(tmp_path, source):
     )  # fmt: skip
     assert (done.returncode, done.stderr) == (1, "")
     assert "lock-order" in (tmp_path / "r.html").read_text()
-    assert (tmp_path / "site/triage/audit/shim.c").exists()
+    assert (tmp_path / "site/triage/audit/shim/start.c").exists()

@@ -66,7 +66,7 @@ def _caller_of_timed_condition(stack: Stack) -> int | None:
 
 def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
     call, motion = stack.call, Motion.STILL if reading.steady else Motion.MOVED
-    if thread.task or reading.attempt:
+    if thread.task or reading.attempt or thread.hits:
         return Activity(reading.kind or "running", reading.timed, motion)
     if call.kind in _SPINNING and not reading.steady:
         # It is only getting somewhere if the stack beneath the wait changes.

@@ -32,13 +32,13 @@ STRICT = ("-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def ready_built(machine: str) -> Path:
-    return SOURCES / f"{machine}.so"
+def ready_built(machine: str | None = None) -> Path:
+    return SOURCES / f"{machine or os.uname().machine}.so"
 
 
 def shim_library() -> bytes:
     """The cached copy begins with its checksum: a full disk or a crash can leave half of one."""
-    if (ready := ready_built(os.uname().machine)).is_file():
+    if (ready := ready_built()).is_file():
         return ready.read_bytes()
     if (folder := cache_folder()) is None:
         return _compiled_here()

@@ -42,11 +42,11 @@ def diagnose_audit(
             unwatched.add(records, reader)
             predictions.add(records, reader)
     warnings = [*unwatched.sentences(), *predictions.sentences()] if audits_locks else []
-    waits = (
-        _Candidate(number, Process(None, (t,), "audit"))
-        for number, t in enumerate(blocking.threads())
-    )
-    hangs = _distinct([*predictions.candidates, *waits], accepted, catalogue)
+    hangs = _distinct(predictions.candidates, accepted, catalogue)
+    waits = [
+        each for each in blocking.threads() if not _is_accepted_wait(each, accepted, catalogue)
+    ]
+    hangs += [Process(None, tuple(waits), "audit")] if waits else []
     return (_diagnosed(hangs, warnings, catalogue) if hangs else None), warnings
 
 
@@ -110,6 +110,13 @@ def _distinct(
                 hangs.append(hang)
             told |= {locks, finding.signature}
     return hangs
+
+
+def _is_accepted_wait(wait: Thread, accepted: Sequence[str], catalogue: Catalogue) -> bool:
+    findings = (
+        _diagnosed([Process(None, (wait,), "audit")], [], catalogue).findings if accepted else ()
+    )
+    return _is_accepted(wait, accepted, catalogue) or any(f.signature in accepted for f in findings)
 
 
 def _is_accepted(thread: Thread, accepted: Sequence[str], catalogue: Catalogue) -> bool:

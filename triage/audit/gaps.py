@@ -22,6 +22,10 @@ _WORDS = {
         "Very many locks or threads had ended, so the audit kept only examples of their orders."
     ),
     Gap.HELD_TOO_MANY: "A thread held more than 32 locks, and the audit left out the further ones.",
+    Gap.NO_UNWINDER: (
+        "A process could not load libgcc_s, so the audit has only the top frame of each stack, "
+        "and saw no signal handler."
+    ),
 }
 NOTHING_SEEN = (
     "The audit saw no lock in use. It cannot watch a program that is linked statically, is setuid "

@@ -86,8 +86,11 @@ def _thread(number: int, order: Order, held: int | None, owner: int, reader: Fra
     if stack.flags & IN_HANDLER:
         frames = (*frames, _SIGNAL)
     thread = _waiting(number, order, frames, owner, reader)
+    is_static = taken is not None and records.lock(taken.lock).kind == LockKind.GUARD
+    # A static belongs to the function that calls its guard, whoever wrote that.
+    takers = range(1, len(earlier)) if is_static else _takers_in(earlier, reader)
     return (
-        _holding(thread, order, taken, _taking(earlier, frames, reader), reader)
+        _holding(thread, order, taken, _taking(earlier, frames, takers), reader)
         if taken
         else thread
     )
@@ -125,7 +128,7 @@ def _in_call_order(
 ) -> tuple[Frame, ...]:
     """The Python frames that were there when native code took a lock are outside that code."""
     outer = [frame for frame in earlier if frame.python]
-    taking = _taking(earlier, native, reader)
+    taking = _taking(earlier, native, _takers_in(earlier, reader))
     if taking is None or not outer:
         return interleaved(native, [python])
     inner = python[: max(0, len(python) - len(outer))]
@@ -146,9 +149,8 @@ def _takers_in(frames: Sequence[Frame], reader: FrameReader) -> list[int]:
 
 
 def _taking(
-    earlier: Sequence[Frame], frames: Sequence[Frame], reader: FrameReader
+    earlier: Sequence[Frame], frames: Sequence[Frame], takers: Sequence[int]
 ) -> _Taking | None:
-    takers = _takers_in(earlier, reader)
     for then in takers:
         for now, frame in enumerate(frames):
             is_same = (frame.function, frame.module) == (

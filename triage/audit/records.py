@@ -57,6 +57,7 @@ class Gap(IntFlag):
     FREE_THREADED = 8
     OLD_PYTHON = 16
     HELD_TOO_MANY = 32
+    NO_UNWINDER = 64
 
 
 class Lock(NamedTuple):

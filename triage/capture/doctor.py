@@ -19,7 +19,7 @@ class Check(NamedTuple):
     required: bool = False
 
 
-def checks() -> Iterator[Check]:
+def checks(has_ready_shim: bool) -> Iterator[Check]:
     found = debuggers.installed()
     if not found:
         yield Check(
@@ -46,8 +46,9 @@ def checks() -> Iterator[Check]:
         yield Check(
             True, "You may attach to your own processes; other users' need sudo or SYS_PTRACE."
         )
-    compiler = shutil.which("cc")
-    yield Check(bool(compiler), f"--audit-gil needs a C compiler: {compiler or 'apt install gcc'}")
+    if not has_ready_shim:
+        compiler = shutil.which("cc")
+        yield Check(bool(compiler), f"An audit needs a C compiler: {compiler or 'apt install gcc'}")
 
 
 def _trial(pid: int, debugger: debuggers.Debugger | None) -> Check:

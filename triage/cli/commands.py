@@ -344,9 +344,10 @@ def doctor() -> None:
     from triage.pipeline.live import require_linux
 
     require_linux("lldb -p PID --batch -o 'bt all' | triage")
+    from triage.audit.build import ready_built
     from triage.capture.doctor import checks
 
-    results = list(checks())
+    results = list(checks(ready_built().is_file()))
     marks = ("ok" if c.passed else "FAIL" if c.required else "note" for c in results)
     print_whole(
         "".join(f"{m:6}{c.text}\n" for m, c in zip(marks, results, strict=True)), sys.stdout

@@ -10,6 +10,7 @@ from triage.names import installed_at, module_name, shorten
 
 _SHARED_LIBRARY = re.compile(r"(?:/usr)?/lib(?:64)?/.*\.so\b|.*conda.*/lib/.*\.so\b")
 _STANDARD_FOLDER = re.compile(r"/lib(?:64)?/python[23]|<frozen ")
+_TOOLS_OWN = ("pybind11::detail::", "nanobind::detail::")  # compiled into each extension
 
 
 class Library(NamedTuple):
@@ -40,6 +41,8 @@ def library_of(actor: Actor, index: int, process: Process) -> Library | None:
         top_level = path.partition("/")[0].removesuffix(".py")
         is_package = "/" in path and top_level and top_level not in sys.stdlib_module_names
         return Library(top_level) if is_package and not _STANDARD_FOLDER.search(path) else python
+    if meaning.runtime and (frame.function or "").startswith(_TOOLS_OWN):
+        return Library((frame.function or "").partition("::")[0])
     if "interpreter" in meaning.roles:
         return python
     if not frame.python and _SHARED_LIBRARY.match(path):

@@ -20,6 +20,8 @@ def has_name(actor: Actor, index: int) -> bool:
 
 def site(graph: Graph, actor: Actor) -> int | None:
     """The frame that waits: a library's if the wait is its own affair, and else the program's."""
+    if (owner := _tools_static(actor)) is not None:
+        return owner
     place, inner = actor.stack.place, asker(actor)
     if inner is None or (place is not None and place <= inner):
         return place if place is None or has_name(actor, place) else border(actor) or place
@@ -31,6 +33,15 @@ def site(graph: Graph, actor: Actor) -> int | None:
     holds_own_lock = any(at is not None and at < (place or 0) for at in holds) and not actor.idle
     is_broken = actor.awaited is not None and actor.awaited.is_free
     return inner if place is None or wants_own_lock or holds_own_lock or is_broken else place
+
+
+def _tools_static(actor: Actor) -> int | None:
+    """The function of a binding tool's own, if the wait is for a static in it or beneath one."""
+    stack = actor.stack
+    guards = [stack.call.last + 1] if actor.kind == "guard" else []
+    guards += (use.frame for use in actor.thread.locks if actor.thread.predicted)
+    named = (i for i in guards if i < len(actor.frames) and has_name(actor, i))
+    return next((i for i in named if stack.meanings[i].runtime and stack.is_a(i, *TOOLS)), None)
 
 
 def asker(actor: Actor) -> int | None:

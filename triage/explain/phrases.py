@@ -1,6 +1,7 @@
 """Words for a resource, for what an actor does, and for where it is."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import lru_cache
 
 from triage.analysis.actors import Actor
@@ -144,15 +145,21 @@ def _object_name(graph: Graph, resource: Resource, awaited: Awaited) -> str:
 
 @lru_cache(maxsize=1)
 def _lock_names(graph: Graph) -> dict[Resource, str]:
+    """Each hang that an audit predicts is a story of its own."""
+    is_audit = any(process.facts.origin == "audit" for process in graph.processes[:1])
+    stories = [process.resources for process in graph.processes] if is_audit else [list(graph.best)]
+    return {key: name for each in stories for key, name in _told_apart(graph, each).items()}
+
+
+def _told_apart(graph: Graph, among: Sequence[Resource]) -> dict[Resource, str]:
     """Locks that would have the same name, or none, get a letter. Addresses stay in the JSON."""
     alike: dict[tuple[str | None, str], dict[object, list[Resource]]] = defaultdict(dict)
-    reused = _reused_variables(graph)
-    for resource in sorted(graph.best, key=lambda each: each not in graph.stuck):
+    reused = _reused_variables(graph, among)
+    for resource in sorted(among, key=lambda each: each not in graph.stuck):
         name = _own_name(graph, resource) if resource.kind in LOCKS else None
         name = None if name in reused else name
         if name or (resource.kind in LOCKS and (resource.address or resource.awaited)):
-            is_predicted = resource.first.thread.predicted  # each prediction has its own process
-            process = None if resource.shared or is_predicted else resource.first.ref.process
+            process = None if resource.shared else resource.first.ref.process
             awaited = resource.awaited
             identity = awaited.key if awaited else (process, resource.address or resource)
             locks = alike[name, name or (awaited.type if awaited else TRAITS[resource.kind].noun)]
@@ -166,10 +173,10 @@ def _lock_names(graph: Graph) -> dict[Resource, str]:
     return names
 
 
-def _reused_variables(graph: Graph) -> set[str | None]:
+def _reused_variables(graph: Graph, among: Sequence[Resource]) -> set[str | None]:
     """One that stands for several locks is a parameter, and their holders call them otherwise."""
     keys: dict[str | None, set[str]] = defaultdict(set)
-    for resource in graph.best:
+    for resource in among:
         if (
             resource.kind in LOCKS
             and (awaited := resource.awaited)

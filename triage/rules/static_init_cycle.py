@@ -53,7 +53,10 @@ def explain(case: Case) -> Claim | None:
             "in {site}, release the GIL before the guard, as gil_safe_call_once_and_store does.",
             site=site,
         )
-        return Claim(summary, fix, WITH_GIL)
+        meanwhile = Fix(
+            "make the call in {user} once before threads start.", user=case.users_call(waiter)
+        )
+        return Claim(summary, fix.blaming(site, meanwhile), WITH_GIL)
     if case.kinds <= {"guard", "once"}:  # on one thread, the same calls would recurse
         other = case.site(builder)
         fix = Fix(

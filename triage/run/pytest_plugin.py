@@ -1,9 +1,10 @@
-"""`pytest --triage-timeout=SECONDS`. Every pytest loads this, of any version, so it does little."""
+"""The options of the pytest plugin. Every pytest loads this, of any version, so it does little."""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Generator
 
 import pytest
 
@@ -27,17 +28,31 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Remove argument values, home folders and host names from the reports.",
     )  # fmt: skip
     group.addoption(
+        "--triage-audit-locks", action="store_true",
+        help="Predict deadlocks from the tests that pass, and fail the run if there is one.",
+    )  # fmt: skip
+    group.addoption(
+        "--triage-accept", metavar="FILE",
+        help="Functions or signatures that the audit may pass, one a line.",
+    )  # fmt: skip
+    group.addoption(
         "--triage-dir", default="triage-reports", metavar="DIR",
-        help="Where the reports of hung tests go (default: triage-reports).",
+        help="Where the reports go (default: triage-reports).",
     )  # fmt: skip
 
 
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before a conftest can start a thread."""
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)  # the newer `wrapper` needs pluggy 1.1
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, None]:
+    """Before pytest captures the output, and before a conftest can start a thread."""
+    if early_config.known_args_namespace.triage_audit_locks:
+        from triage.run.pytest_audit import restart_under_audit
+
+        restart_under_audit(early_config)
     if os.getpid() == 1 and early_config.known_args_namespace.triage_timeout:
         from triage.run.first_process import continue_as_child
 
         continue_as_child()
+    yield
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -8,7 +8,8 @@ void note_blocking_call(enum blocking_kind kind, const void *caller) {
     uint32_t stack = stack_at(caller);
     uint64_t hash = mix(mix(BLOCKING_CALL, kind), stack);
     uint32_t known = known_entry(hash);
-    struct blocking_entry *entry = known ? (void *)&records->text[known] : new_entry(hash, BLOCKING_CALL, sizeof *entry);
+    struct blocking_entry *entry =
+        known ? (void *)&records->text[known] : new_entry(hash, BLOCKING_CALL, sizeof *entry);
     if (entry) {
         entry->kind = kind;
         entry->stack = stack;
@@ -25,20 +26,25 @@ void note_blocking_call(enum blocking_kind kind, const void *caller) {
     "_ZNSt28__atomic_futex_unsigned_base26_M_futex_wait_until_steadyEPjjbNSt6chrono8durationIlSt5" \
     "ratioILl1ELl1EEEENS2_IlS3_ILl1ELl1000000000EEEE"
 
-typedef bool futex_wait(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds, long nanoseconds);
+typedef bool futex_wait(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds,
+                        long nanoseconds);
 EXPORTED futex_wait wait_until __asm__(WAIT_UNTIL);
 EXPORTED futex_wait wait_until_steady __asm__(WAIT_UNTIL_STEADY);
 
-bool wait_until(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds, long nanoseconds) {
+bool wait_until(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds,
+                long nanoseconds) {
     static futex_wait *real;
-    real = real ? real : next_definition(WAIT_UNTIL);
+    if (!real)
+        real = next_definition(WAIT_UNTIL);
     note_blocking_call(BLOCKS_IN_FUTURE, HERE.caller);
     return real(this, word, value, has_timeout, seconds, nanoseconds);
 }
 
-bool wait_until_steady(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds, long nanoseconds) {
+bool wait_until_steady(void *this, unsigned *word, unsigned value, bool has_timeout, long seconds,
+                       long nanoseconds) {
     static futex_wait *real;
-    real = real ? real : next_definition(WAIT_UNTIL_STEADY);
+    if (!real)
+        real = next_definition(WAIT_UNTIL_STEADY);
     note_blocking_call(BLOCKS_IN_FUTURE, HERE.caller);
     return real(this, word, value, has_timeout, seconds, nanoseconds);
 }

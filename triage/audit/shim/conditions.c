@@ -1,4 +1,5 @@
-/* Conditions, barriers and semaphores. They are not in the graph, but they order what threads do. */
+/* Conditions, barriers and semaphores. They are not in the graph, but they order what threads do.
+ */
 
 #include <semaphore.h>
 #include <time.h>
@@ -29,7 +30,8 @@ static void note_signal(const pthread_cond_t *condition, struct site site) {
     unsigned gil = gil_around(condition);
     if (gil) {
         follow_gil(gil, condition, site);
-    } else if (!is_within(allocator, site.caller) && !is_within(interpreter, site.caller) && begin()) {
+    } else if (!is_within(allocator, site.caller) && !is_within(interpreter, site.caller) &&
+               begin()) {
         struct hold *innermost = self.held_count ? &self.held[self.held_count - 1] : NULL;
         if (innermost && lock(innermost->lock)->kind == MUTEX)
             signal_through(innermost, condition);
@@ -56,7 +58,8 @@ struct wait {
     uint32_t condition;
 };
 
-static struct wait before_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, const void *caller) {
+static struct wait before_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                               const void *caller) {
     struct wait wait = {0};
     if (gil_around(condition))
         return wait;
@@ -74,7 +77,8 @@ static struct wait before_wait(pthread_cond_t *condition, pthread_mutex_t *mutex
 
 static int after_wait(struct wait wait, struct site site, int result) {
     if (wait.mutex.lock && begin()) {
-        struct hold *held = hold(wait.mutex.lock, wait.mutex.address, ask(wait.mutex.lock, 0, site));
+        struct hold *held =
+            hold(wait.mutex.lock, wait.mutex.address, ask(wait.mutex.lock, 0, site));
         if (held)
             held->depth = wait.mutex.depth;
         if (result == 0)
@@ -89,12 +93,14 @@ EXPORTED int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex
     return after_wait(wait, HERE, REAL(pthread_cond_wait)(condition, mutex));
 }
 
-EXPORTED int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex, const struct timespec *deadline) {
+EXPORTED int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                    const struct timespec *deadline) {
     struct wait wait = before_wait(condition, mutex, HERE.caller);
     return after_wait(wait, HERE, REAL(pthread_cond_timedwait)(condition, mutex, deadline));
 }
 
-EXPORTED int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock, const struct timespec *deadline) {
+EXPORTED int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                                    clockid_t clock, const struct timespec *deadline) {
     struct wait wait = before_wait(condition, mutex, HERE.caller);
     return after_wait(wait, HERE, REAL(pthread_cond_clockwait)(condition, mutex, clock, deadline));
 }

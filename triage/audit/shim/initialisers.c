@@ -17,7 +17,8 @@ enum {
 
 /* The kernel does the reading, since the memory may have been unmapped. */
 static bool differs_from(const void *word, int value) {
-    return quiet_syscall(SYS_futex, (long)word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, (long)word, value) == -EAGAIN;
+    return quiet_syscall(SYS_futex, (long)word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, (long)word,
+                         value) == -EAGAIN;
 }
 
 /* An exception or a cancellation leaves pthread_once without coming back through us. */
@@ -49,8 +50,10 @@ EXPORTED int pthread_once(pthread_once_t *once, void (*initialise)(void)) {
     bool is_done = __atomic_load_n(once, __ATOMIC_ACQUIRE) == ONCE_DONE;
     bool could_be_on_cycle = !is_done || self.held_count || self.gil;
     const void *caller = HERE.caller;
-    if (could_be_on_cycle && !is_within(allocator, caller) && !is_within(unwinder, caller) && begin()) {
-        uint32_t id = initialiser_at(once, ONCE, __atomic_load_n(once, __ATOMIC_ACQUIRE) != PTHREAD_ONCE_INIT);
+    if (could_be_on_cycle && !is_within(allocator, caller) && !is_within(unwinder, caller) &&
+        begin()) {
+        uint32_t id = initialiser_at(once, ONCE,
+                                     __atomic_load_n(once, __ATOMIC_ACQUIRE) != PTHREAD_ONCE_INIT);
         uint32_t request = ask(id, 0, HERE);
         if (!is_done && hold(id, once, request))
             self.open_onces++;
@@ -66,12 +69,14 @@ EXPORTED int pthread_once(pthread_once_t *once, void (*initialise)(void)) {
 static bool win_guard(int *guard) {
     for (;;) {
         int seen = 0;
-        if (__atomic_compare_exchange_n(guard, &seen, GUARD_PENDING, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        if (__atomic_compare_exchange_n(guard, &seen, GUARD_PENDING, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE))
             return true;
         if (seen & GUARD_DONE)
             return false;
         int waited_for = seen | GUARD_WAITED_FOR;
-        if (__atomic_compare_exchange_n(guard, &seen, waited_for, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        if (__atomic_compare_exchange_n(guard, &seen, waited_for, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE))
             quiet_syscall(SYS_futex, (long)guard, FUTEX_WAIT, waited_for, 0, 0, 0);
     }
 }

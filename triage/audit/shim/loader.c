@@ -26,7 +26,8 @@ static int find_held_mutex(struct dl_phdr_info *module, size_t unused, void *dat
     for (size_t at = sizeof *loader_lock; at + sizeof *loader_lock <= size; at += sizeof(void *)) {
         pthread_mutex_t *mutex = (pthread_mutex_t *)(loader_state + at);
         if (mutex->__data.__owner == tid && mutex->__data.__count == 1 &&
-            mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE && mutex[-1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+            mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+            mutex[-1].__data.__kind == PTHREAD_MUTEX_RECURSIVE)
             loader_lock = mutex - 1;
     }
     return 1;

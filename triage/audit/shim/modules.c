@@ -59,7 +59,8 @@ bool admit_readers_in_child(void) {
 
 static struct range code_of(const struct dl_phdr_info *module) {
     struct range code = {0};
-    for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
+    for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum;
+         part++) {
         if (part->p_type == PT_LOAD && part->p_flags & PF_X) {
             code.start = code.start ? code.start : module->dlpi_addr + part->p_vaddr;
             code.end = module->dlpi_addr + part->p_vaddr + part->p_memsz;

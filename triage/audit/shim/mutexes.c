@@ -50,7 +50,8 @@ static inline bool is_watched(const void *address, const void *caller) {
     return !gil_around(address) && !is_within(allocator, caller) && !is_within(unwinder, caller);
 }
 
-ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode, struct site site) {
+ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode,
+                                           struct site site) {
     struct attempt attempt = {0};
     if (is_watched(mutex, site.caller) && begin()) {
         attempt = (struct attempt){mutex, mutex_id(mutex), 0};
@@ -62,7 +63,8 @@ ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode
     return attempt;
 }
 
-static inline struct attempt ask_for_rwlock(pthread_rwlock_t *rwlock, unsigned mode, struct site site) {
+static inline struct attempt ask_for_rwlock(pthread_rwlock_t *rwlock, unsigned mode,
+                                            struct site site) {
     struct attempt attempt = {0};
     if (is_watched(rwlock, site.caller) && begin()) {
         attempt = (struct attempt){rwlock, rwlock_id(rwlock), 0};
@@ -99,7 +101,8 @@ EXPORTED int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timesp
     return taken(attempt, REAL(pthread_mutex_timedlock)(mutex, deadline));
 }
 
-EXPORTED int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *deadline) {
+EXPORTED int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
+                                     const struct timespec *deadline) {
     struct attempt attempt = ask_for_mutex(mutex, NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_mutex_clocklock)(mutex, clock, deadline));
 }
@@ -119,7 +122,8 @@ EXPORTED int pthread_rwlock_timedrdlock(pthread_rwlock_t *rwlock, const struct t
     return taken(attempt, REAL(pthread_rwlock_timedrdlock)(rwlock, deadline));
 }
 
-EXPORTED int pthread_rwlock_clockrdlock(pthread_rwlock_t *rwlock, clockid_t clock, const struct timespec *deadline) {
+EXPORTED int pthread_rwlock_clockrdlock(pthread_rwlock_t *rwlock, clockid_t clock,
+                                        const struct timespec *deadline) {
     struct attempt attempt = ask_for_rwlock(rwlock, TO_READ | NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_rwlock_clockrdlock)(rwlock, clock, deadline));
 }
@@ -139,7 +143,8 @@ EXPORTED int pthread_rwlock_timedwrlock(pthread_rwlock_t *rwlock, const struct t
     return taken(attempt, REAL(pthread_rwlock_timedwrlock)(rwlock, deadline));
 }
 
-EXPORTED int pthread_rwlock_clockwrlock(pthread_rwlock_t *rwlock, clockid_t clock, const struct timespec *deadline) {
+EXPORTED int pthread_rwlock_clockwrlock(pthread_rwlock_t *rwlock, clockid_t clock,
+                                        const struct timespec *deadline) {
     struct attempt attempt = ask_for_rwlock(rwlock, NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_rwlock_clockwrlock)(rwlock, clock, deadline));
 }

@@ -1,4 +1,5 @@
-/* What the shim uses of CPython. It has no headers of Python's, so one build serves 3.9 and later. */
+/* What the shim uses of CPython. It has no headers of Python's, so one build serves 3.9 and later.
+ */
 #pragma once
 
 #include "shim.h"
@@ -71,12 +72,12 @@ enum {
     X(void, _PyInterpreterState_SetEvalFrameFunc, (void *, evaluator *))
 
 #define OPTIONAL_API(X)                                                                            \
-    X(int, PyGC_Disable, (void))                    /* from 3.10 */                                \
-    X(int, PyGC_Enable, (void))                     /* from 3.10 */                                \
-    X(int, PyFrame_GetLasti, (object *))            /* from 3.11 */                                \
-    X(void *, _PyThreadState_UncheckedGet, (void))  /* up to 3.12 */                               \
-    X(void *, PyThreadState_GetUnchecked, (void))   /* from 3.13 */                                \
-    X(void, _Py_DecRefShared, (object *))           /* in a free-threaded build */
+    X(int, PyGC_Disable, (void))                   /* from 3.10 */                                 \
+    X(int, PyGC_Enable, (void))                    /* from 3.10 */                                 \
+    X(int, PyFrame_GetLasti, (object *))           /* from 3.11 */                                 \
+    X(void *, _PyThreadState_UncheckedGet, (void)) /* up to 3.12 */                                \
+    X(void *, PyThreadState_GetUnchecked, (void))  /* from 3.13 */                                 \
+    X(void, _Py_DecRefShared, (object *))          /* in a free-threaded build */
 
 #define AS_FIELD(result, name, parameters) result(*name) parameters;
 struct python_api {
@@ -123,18 +124,19 @@ void note_python_handler(int number, object *handler);
 /* What a lock is for, where the standard library takes it. */
 enum role {
     PLAIN,
-    WAITER,       /* a Condition's, which another thread releases to wake this one */
-    SENTINEL,     /* a thread's own, which a join waits for */
-    NOTIFIES,     /* a Condition checks that it holds it */
-    ANNOUNCES,    /* as Event.set does */
-    HEARS,        /* as Event.wait does */
-    MEETS,        /* at a Barrier */
-    POSTS,        /* an item to a Queue */
-    FETCHES,      /* an item from one */
+    WAITER,        /* a Condition's, which another thread releases to wake this one */
+    SENTINEL,      /* a thread's own, which a join waits for */
+    NOTIFIES,      /* a Condition checks that it holds it */
+    ANNOUNCES,     /* as Event.set does */
+    HEARS,         /* as Event.wait does */
+    MEETS,         /* at a Barrier */
+    WAITS_TO_MEET, /* until the last round has left it */
+    POSTS,         /* an item to a Queue */
+    FETCHES,       /* an item from one */
     BEGINS_FUTURE,
     ENDS_FUTURE,
     AWAITS_FUTURE,
-    PEEKS,        /* at one of those, which orders nothing */
+    PEEKS, /* at one of those, which orders nothing */
 };
 
 struct python_site {
@@ -153,7 +155,8 @@ struct call {
 };
 
 static inline object *call_original(const struct call *call) {
-    return call->original->function(call->self, call->first, call->second, call->third, call->fourth);
+    return call->original->function(call->self, call->first, call->second, call->third,
+                                    call->fourth);
 }
 
 static inline struct arguments arguments_of(const struct call *call) {

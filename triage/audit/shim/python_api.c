@@ -26,7 +26,8 @@ bool load_python_api(void) {
 bool holds_gil(void) {
     if (!py.is_loaded || !py.Py_IsInitialized())
         return false;
-    void *current = py.PyThreadState_GetUnchecked ? py.PyThreadState_GetUnchecked() : py._PyThreadState_UncheckedGet();
+    void *current = py.PyThreadState_GetUnchecked ? py.PyThreadState_GetUnchecked()
+                                                  : py._PyThreadState_UncheckedGet();
     return current && current == py.PyGILState_GetThisThreadState();
 }
 
@@ -62,7 +63,8 @@ static object *from_tuple(struct arguments arguments, intptr_t position, const c
     object *values = arguments.first, *keywords = arguments.second;
     if (position < py.PyTuple_Size(values))
         return py.PyTuple_GetItem(values, position);
-    return arguments.flags & METH_KEYWORDS && keywords ? py.PyDict_GetItemString(keywords, name) : NULL;
+    return arguments.flags & METH_KEYWORDS && keywords ? py.PyDict_GetItemString(keywords, name)
+                                                       : NULL;
 }
 
 static object *from_vector(struct arguments arguments, intptr_t position, const char *name) {

@@ -58,7 +58,8 @@ static void become_sentinel(uint32_t id) {
     }
 }
 
-static struct attempt before_acquire(const struct call *call, enum lock_kind kind, enum lock_call how) {
+static struct attempt before_acquire(const struct call *call, enum lock_kind kind,
+                                     enum lock_call how) {
     uint32_t id = lock_at(call->self, kind);
     if ((lock(id)->flags & (IS_BATON | IS_SENTINEL)) == IS_BATON)
         return (struct attempt){id, 0, PLAIN};
@@ -98,9 +99,10 @@ static void after_acquire(const object *taken, struct attempt attempt, enum lock
         held->depth++;
     } else if ((held = hold(attempt.lock, taken, attempt.request))) {
         held->role = attempt.role;
-        if (how == BY_WITH && attempt.role == MEETS)
+        if ((how == BY_WITH && attempt.role == MEETS) || attempt.role == WAITS_TO_MEET)
             hear(attempt.lock);
-        if (how == BY_WITH && (attempt.role == MEETS || attempt.role == ANNOUNCES || attempt.role == ENDS_FUTURE))
+        if (how == BY_WITH &&
+            (attempt.role == MEETS || attempt.role == ANNOUNCES || attempt.role == ENDS_FUTURE))
             announce(attempt.lock);
     }
 }
@@ -141,7 +143,8 @@ object *release_python_lock(const struct call *call, enum lock_kind kind, enum l
         announce(id);
     }
     if (held && (how == BY_CONDITION || --held->depth == 0)) {
-        finish_role(held, how == BY_WITH && argument_of(arguments_of(call), 0, "exc_type") == py.none);
+        finish_role(held,
+                    how == BY_WITH && argument_of(arguments_of(call), 0, "exc_type") == py.none);
         let_go(held);
     }
     end();

@@ -24,7 +24,8 @@ struct builtin_function {
 #define WRAPPER(name, work)                                                                        \
     static struct method_definition original_##name;                                               \
     static object *name(object *instance, void *first, void *second, void *third, void *fourth) {  \
-        const struct call *call = &(struct call){&original_##name, instance, first, second, third, fourth}; \
+        const struct call *call =                                                                  \
+            &(struct call){&original_##name, instance, first, second, third, fourth};              \
         return work;                                                                               \
     }
 
@@ -45,7 +46,8 @@ static object *install_handler(const struct call *call) {
     object *result = call_original(call);
     object *number = argument_of(arguments_of(call), 0, "signalnum");
     if (result && number->type == py.int_type)
-        note_python_handler(py.PyLong_AsLong(number), argument_of(arguments_of(call), 1, "handler"));
+        note_python_handler(py.PyLong_AsLong(number),
+                            argument_of(arguments_of(call), 1, "handler"));
     return result;
 }
 
@@ -101,7 +103,8 @@ static const struct patch {
     PATCH("_queue", "SimpleQueue", "get_nowait", queue_get_nowait),
 };
 
-/* Each interpreter has its own copy of a type, so each is patched when an instance is first seen. */
+/* Each interpreter has its own copy of a type, so each is patched when an instance is first seen.
+ */
 static void (*original_deallocs[3])(object *);
 
 #define DEALLOC(index)                                                                             \
@@ -167,7 +170,8 @@ static void apply(const struct patch *patch) {
 }
 
 /* In gc.callbacks, so it is called with the phase and a dict. */
-static object *follow_collection(object *unused, void *arguments, void *second, void *third, void *fourth) {
+static object *follow_collection(object *unused, void *arguments, void *second, void *third,
+                                 void *fourth) {
     static uint32_t collections;
     object *phase = py.PyTuple_Size(arguments) ? py.PyTuple_GetItem(arguments, 0) : NULL;
     const char *text = phase ? py.PyUnicode_AsUTF8(phase) : NULL;
@@ -180,7 +184,8 @@ static object *follow_collection(object *unused, void *arguments, void *second, 
 }
 
 static void follow_collections(void) {
-    static struct method_definition definition = {"triage_audit", follow_collection, METH_VARARGS, NULL};
+    static struct method_definition definition = {"triage_audit", follow_collection, METH_VARARGS,
+                                                  NULL};
     object *callbacks = from_module("gc", "callbacks");
     object *callback = py.PyCFunction_NewEx(&definition, NULL, NULL);
     if (callbacks && callback)

@@ -9,7 +9,8 @@ enum {
     MOST_DEPTH = 8 /* of the standard library's frames between a lock and its user */
 };
 
-static const char threading[] = "/threading.py", queue[] = "/queue.py", futures[] = "/concurrent/futures/_base.py";
+static const char threading[] = "/threading.py", queue[] = "/queue.py",
+                  futures[] = "/concurrent/futures/_base.py";
 
 static const struct meaning {
     const char *file, *function;
@@ -26,6 +27,7 @@ static const struct meaning {
     {threading, "release", NULL, ANNOUNCES, ANNOUNCES},
     {threading, "acquire", NULL, HEARS, PEEKS},
     {threading, "wait", "_parties", MEETS, MEETS},
+    {threading, "_enter", NULL, WAITS_TO_MEET, WAITS_TO_MEET},
     {queue, "put", NULL, POSTS, POSTS},
     {queue, "get", NULL, FETCHES, FETCHES},
     {queue, "task_done", NULL, ANNOUNCES, ANNOUNCES},
@@ -74,9 +76,11 @@ static enum role role_of(object *frame, const char *file, const char *function, 
     for (const struct meaning *each = meanings; each < meanings + COUNT(meanings); each++) {
         /* Further out, Condition.wait is taking its own lock again. */
         bool is_in_reach = each->role != WAITER || depth == 0;
-        if (is_in_reach && is_in_file(file, each->file) && function && !strcmp(function, each->function) &&
+        if (is_in_reach && is_in_file(file, each->file) && function &&
+            !strcmp(function, each->function) &&
             (!each->of_class_with || is_method_of_class_with(frame, each->of_class_with)))
-            return each->role != each->with_timeout && has_timeout(frame) ? each->with_timeout : each->role;
+            return each->role != each->with_timeout && has_timeout(frame) ? each->with_timeout
+                                                                          : each->role;
     }
     return PLAIN;
 }
@@ -103,7 +107,8 @@ SLOW_PATH static struct known_frames judged(uint64_t key, unsigned outermost) {
             known.role = role_of(frame, file, text_of(code, "co_name"), depth);
         is_in_queue |= is_in_file(file, queue);
         is_in_futures |= is_in_file(file, futures);
-        known.needs_caller = is_in_file(file, threading) || is_in_file(file, queue) || is_in_file(file, futures);
+        known.needs_caller =
+            is_in_file(file, threading) || is_in_file(file, queue) || is_in_file(file, futures);
         py.Py_DecRef(code);
         py.Py_DecRef(frame);
     }
@@ -123,14 +128,16 @@ struct python_site python_site_at(const void *c_depth) {
     py.Py_IncRef(frame);
     for (unsigned depth = 0; frame; depth++) {
         object *code = py.PyFrame_GetCode(frame);
-        int position = py.PyFrame_GetLasti ? py.PyFrame_GetLasti(frame) : py.PyFrame_GetLineNumber(frame);
+        int position =
+            py.PyFrame_GetLasti ? py.PyFrame_GetLasti(frame) : py.PyFrame_GetLineNumber(frame);
         uint64_t key = mix(mix(known.key, (uintptr_t)code), position);
         py.Py_DecRef(code);
         struct known_frames *slot = &known_frames[key % COUNT(known_frames)];
         if (slot->key != key)
             *slot = judged(key, depth);
         known = *slot;
-        object *caller = known.needs_caller && depth < MOST_DEPTH ? py.PyFrame_GetBack(frame) : NULL;
+        object *caller =
+            known.needs_caller && depth < MOST_DEPTH ? py.PyFrame_GetBack(frame) : NULL;
         py.Py_DecRef(frame);
         frame = caller;
     }

@@ -73,9 +73,9 @@ struct request {
     uint32_t stack;
     uint32_t test; /* a text, as pytest names it */
     uint8_t mode;
-    uint8_t gil;        /* the number of the one that it holds */
-    uint8_t is_guessed; /* `stack` is that of an earlier call from this site */
-    uint8_t is_example; /* sweeps keep it */
+    uint8_t gil;                  /* the number of the one that it holds */
+    uint8_t is_guessed;           /* `stack` is that of an earlier call from this site */
+    uint8_t is_example;           /* sweeps keep it */
     uint32_t clocks[OCCURRENCES]; /* the first few at which it was made, and the latest */
 };
 
@@ -110,7 +110,7 @@ struct frame {
 };
 
 enum stack_flag {
-    IN_HANDLER = 1,   /* it ends at a signal handler */
+    IN_HANDLER = 1, /* it ends at a signal handler */
     COLLECTOR_OFF = 2,
 };
 
@@ -143,6 +143,7 @@ enum gap {
     FREE_THREADED = 8,
     OLD_PYTHON = 16,
     HELD_TOO_MANY = 32,
+    NO_UNWINDER = 64,
 };
 
 struct header {

@@ -104,12 +104,15 @@ ALWAYS_INLINE uint32_t parent_for(unsigned mode) {
 
 /* The same call is another matter with the GIL, in a collection, or once a signal has a handler. */
 ALWAYS_INLINE uint64_t key_for(uint64_t site, unsigned mode) {
-    return site + caught_signals + ((uint64_t)(mode | self.gil << 8 | !self.collection << 16) << 32);
+    return site + caught_signals +
+           ((uint64_t)(mode | self.gil << 8 | !self.collection << 16) << 32);
 }
 
 static struct request described(uint64_t key, uint32_t id, uint32_t parent, unsigned mode) {
-    /* Python's own waits give up the GIL. Py_Finalize never does, but no thread can have it then. */
-    bool keeps_gil = self.gil && (mode & KEEPS_GIL || is_native(lock(id)->kind)) && py.Py_IsInitialized();
+    /* Python's own waits give up the GIL. Py_Finalize never does, but no thread can have it then.
+     */
+    bool keeps_gil =
+        self.gil && (mode & KEEPS_GIL || is_native(lock(id)->kind)) && py.Py_IsInitialized();
     return (struct request){
         .key = key,
         .lock = id,
@@ -125,7 +128,8 @@ static bool can_be_recorded(uint32_t id, uint32_t parent) {
     return id && parent && self.held_count < MOST_HELD;
 }
 
-__attribute__((noinline)) static uint32_t ask_for_first_time(uint32_t id, uint32_t parent, unsigned mode, struct site site) {
+__attribute__((noinline)) static uint32_t ask_for_first_time(uint32_t id, uint32_t parent,
+                                                             unsigned mode, struct site site) {
     if (!can_be_recorded(id, parent))
         return 0;
     struct request wanted = described(key_for(site.key, mode), id, parent, mode);

@@ -6,51 +6,10 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#include "records.h"
-
-#define EXPORTED __attribute__((visibility("default")))
-/* For a wrapper that passes its call on in a way that a sanitizer would spoil. */
-#define FORWARDING EXPORTED __attribute__((no_sanitize("address", "undefined")))
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define SLOW_PATH __attribute__((noinline, cold))
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
-/* The definition that the program would have called without us. */
-#define REAL(name)                                                                                 \
-    ({                                                                                             \
-        static __typeof__(name) *real;                                                             \
-        real ? real : (real = next_definition(#name));                                             \
-    })
-
-/* Where a wrapper was called. The depth tells apart most callers of one helper function. */
-struct site {
-    const void *caller;
-    uint64_t key;
-};
-#define HERE site_at(__builtin_return_address(0), __builtin_frame_address(0))
+#include "store.h"
 
 #pragma GCC visibility push(hidden)
-
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-    return hash ^ (hash >> 29);
-}
-
-static inline struct site site_at(const void *caller, const void *depth) {
-    return (struct site){caller, mix((uintptr_t)caller << 16, (uintptr_t)depth)};
-}
-
-struct range {
-    uintptr_t start, end;
-};
-
-static inline bool is_within(struct range range, const void *address) {
-    return (uintptr_t)address - range.start < range.end - range.start;
-}
 
 /* start.c */
 
@@ -67,7 +26,8 @@ enum {
 enum thread_state {
     NOT_SEEN,
     WATCHED,
-    IN_SHIM, /* calls that we make, or that a signal handler makes meanwhile, pass straight through */
+    IN_SHIM, /* calls that we make, or that a signal handler makes meanwhile, pass straight through
+              */
 };
 
 struct hold {
@@ -81,18 +41,18 @@ struct hold {
 
 struct thread {
     volatile uint8_t state;
-    uint8_t gil; /* the number of the one that it holds */
+    uint8_t gil;   /* the number of the one that it holds */
     uint32_t lock; /* its own THREAD */
     uint32_t root; /* the request for that, which begins each of its chains */
     uint32_t held_count;
     uint32_t upsets_seen;
     uint32_t open_onces;
-    uint32_t last_released; /* a mutex, if it has taken none since */
-    uint32_t loader_stack;  /* of its latest dlopen or dlclose */
-    uint32_t list_depth;    /* of its calls to dl_iterate_phdr */
-    uint32_t collection;    /* the number of the garbage collection that it runs */
-    const void *collected_in;  /* the Python frame that this interrupted */
-    uint32_t python_join;      /* the stack of the Thread.join that it is in, from 3.13 */
+    uint32_t last_released;   /* a mutex, if it has taken none since */
+    uint32_t loader_stack;    /* of its latest dlopen or dlclose */
+    uint32_t list_depth;      /* of its calls to dl_iterate_phdr */
+    uint32_t collection;      /* the number of the garbage collection that it runs */
+    const void *collected_in; /* the Python frame that this interrupted */
+    uint32_t python_join;     /* the stack of the Thread.join that it is in, from 3.13 */
     uint8_t python_join_mode;
     int tid;
     const void *routine;
@@ -120,114 +80,6 @@ static inline bool begin(void) {
 static inline void end(void) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     self.state = WATCHED;
-}
-
-/* store.c */
-
-enum {
-    MOST_MESSAGES = 8
-};
-
-struct message {
-    uint32_t clock;
-    uint32_t items;
-};
-
-/* What a lock needs if threads talk through it. */
-struct channel {
-    const void *last_signalled; /* of a mutex: a condition */
-    uint32_t round, round_clock; /* of a barrier */
-    uint32_t count;
-    struct message messages[MOST_MESSAGES]; /* of a queue, oldest first; the last stands for all further ones */
-    void *(*routine)(void *), *argument; /* of a thread that is about to start */
-};
-
-struct known_site {
-    uint64_t key;
-    uint32_t stack;
-    uint32_t repeats; /* how many times in a row it had that stack */
-};
-
-struct pool {
-    uint32_t free, live, reserved, sweep_at;
-};
-
-/* Indexes into the records, which only this process needs. */
-struct tables {
-    struct pool locks, requests, clocks, text;
-    uint32_t test;
-    uint32_t lock_buckets[MOST_LOCKS / 4];
-    uint32_t request_buckets[MOST_REQUESTS / 4];
-    struct known_site sites[1 << 15];
-    struct {
-        uint64_t hash;
-        uint32_t offset;
-    } entries[1 << 18];
-    uint8_t examples[1 << 18];
-    uint8_t lock_marks[MOST_LOCKS], clock_marks[MOST_CLOCKS];
-    struct channel channels[MOST_LOCKS];
-};
-
-extern struct records *records;
-extern struct tables *tables;
-
-bool reserve_store(const char *folder);
-void detach_store_after_fork(void);
-bool enter_store(void);
-void leave_store(void);
-void note_gap(enum gap gap);
-void stop_recording(enum gap gap);
-long quiet_syscall(long number, long first, long second, long third, long fourth, long fifth, long sixth);
-bool back_off(unsigned tries);
-
-/* These need the store to be entered. A new record is zeroed, and is 0 if there is no room. */
-uint32_t new_lock(void);
-uint32_t new_request(void);
-uint32_t new_clock(void);
-uint32_t new_text(uint32_t size);
-void free_lock(uint32_t id);
-void free_request(uint32_t id);
-void free_clock(uint32_t id);
-
-/* text.c */
-
-uint32_t known_entry(uint64_t hash);
-void *new_entry(uint64_t hash, enum entry_type type, size_t size);
-uint32_t string_entry(const char *text);
-uint32_t module_entry(uintptr_t bias, const char *path);
-
-static inline uint32_t offset_of_entry(const void *entry) {
-    return entry ? (const char *)entry - records->text : 0;
-}
-
-/* sweep.c */
-
-void sweep(void);
-
-/* identity.c */
-
-extern uint32_t upsets; /* goes up when a lock may no longer be held by the thread that took it */
-
-uint32_t find_lock(const void *address);
-uint32_t lock_at(const void *address, enum lock_kind kind);
-uint32_t new_lock_at(const void *address, enum lock_kind kind, uint64_t *stamp);
-void place_lock(uint32_t id, const void *address);
-void retire_lock_at(const void *address);
-void mark_as_baton(uint32_t id);
-struct channel *channel_of(uint32_t id);
-
-static inline struct lock *lock(uint32_t id) {
-    return &records->locks[id];
-}
-
-static inline void flag_lock(uint32_t id, enum lock_flag flag) {
-    if (!(lock(id)->flags & flag))
-        __atomic_fetch_or(&lock(id)->flags, flag, __ATOMIC_RELAXED);
-}
-
-static inline bool is_stamp_of(uint64_t stamp, const void *address) {
-    return stamp < records->header.locks_used && lock(stamp)->address == (uintptr_t)address &&
-           !(lock(stamp)->flags & IS_DEAD);
 }
 
 /* requests.c */

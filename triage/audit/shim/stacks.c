@@ -27,6 +27,7 @@ static const char sigreturn[] = "\x68\x11\x80\xd2\x01\x00\x00\xd4"; /* mov x8, #
 
 struct range allocator, unwinder;
 
+static bool has_unwinder;
 static int64_t started_at, spent;
 
 static int64_t milliseconds(void) {
@@ -37,7 +38,8 @@ static int64_t milliseconds(void) {
 
 void prepare_unwinder(void) {
     void *unused;
-    backtrace(&unused, 1); /* its first call loads libgcc, which must not happen under a lock */
+    /* Its first call loads libgcc, which must not happen under a lock. */
+    has_unwinder = backtrace(&unused, 1) > 0;
     started_at = milliseconds();
     /* Unwinding may take libgcc's mutex and call malloc, so neither's own locks are watched. */
     struct range libc = code_around(first_definition("getpid", NULL));
@@ -64,8 +66,12 @@ struct native_stack {
 
 /* It begins with our own wrapper, whose name says which call it is. */
 static void unwind(struct native_stack *stack, const void *caller) {
-    if (!begin_reading_modules())
+    if (!has_unwinder)
+        note_gap(NO_UNWINDER);
+    if (!has_unwinder || !begin_reading_modules()) {
+        stack->addresses[stack->count++] = (void *)caller;
         return;
+    }
     unsigned depth = backtrace(stack->addresses, MOST_FRAMES);
     end_reading_modules();
     for (unsigned index = 1; index < depth && !stack->first; index++)
@@ -99,7 +105,8 @@ static uint32_t entry_for(const struct native_stack *native, struct python_stack
         return known;
 
     unsigned count = native->count + python->count;
-    struct stack_entry *entry = new_entry(hash, STACK, sizeof *entry + count * sizeof *entry->frames);
+    struct stack_entry *entry =
+        new_entry(hash, STACK, sizeof *entry + count * sizeof *entry->frames);
     if (entry) {
         entry->signals = signals;
         entry->flags = flags;

@@ -78,7 +78,8 @@ void detach_store_after_fork(void) {
 /* A write to a page that the disk has no room for would kill the program with SIGBUS. */
 static bool has_room_for(const void *start, size_t size) {
     uintptr_t page = (uintptr_t)start & -(uintptr_t)sysconf(_SC_PAGESIZE);
-    long result = quiet_syscall(SYS_madvise, page, (uintptr_t)start - page + size, POPULATE_WRITE, 0, 0, 0);
+    long result =
+        quiet_syscall(SYS_madvise, page, (uintptr_t)start - page + size, POPULATE_WRITE, 0, 0, 0);
     return result == 0 || result == -EINVAL;
 }
 
@@ -87,7 +88,8 @@ static int new_file(void) {
     long file = -EEXIST;
     for (int count = 0; file == -EEXIST && count < MOST_EXECS; count++) {
         snprintf(path, sizeof path, "%s/%d.%d", folder, (int)getpid(), count);
-        file = quiet_syscall(SYS_openat, AT_FDCWD, (long)path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600, 0, 0);
+        file = quiet_syscall(SYS_openat, AT_FDCWD, (long)path,
+                             O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600, 0, 0);
     }
     return file;
 }
@@ -95,10 +97,12 @@ static int new_file(void) {
 SLOW_PATH static bool open_file(void) {
     int saved = errno;
     struct rlimit size_limit; /* to pass it raises SIGXFSZ */
-    bool may_grow = getrlimit(RLIMIT_FSIZE, &size_limit) == 0 && size_limit.rlim_cur >= sizeof *records;
+    bool may_grow =
+        getrlimit(RLIMIT_FSIZE, &size_limit) == 0 && size_limit.rlim_cur >= sizeof *records;
     int file = new_file();
     bool is_mapped = file >= 0 && may_grow && ftruncate(file, sizeof *records) == 0 &&
-                     mmap(records, sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) != MAP_FAILED;
+                     mmap(records, sizeof *records, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                          file, 0) != MAP_FAILED;
     quiet_syscall(SYS_close, file, 0, 0, 0, 0, 0);
     madvise(records, sizeof *records, MADV_RANDOM); /* no read-ahead of the file's holes */
     madvise(records, sizeof *records, MADV_DONTDUMP);
@@ -126,7 +130,9 @@ static void plan_sweep(struct pool *pool, uint32_t most) {
     uint32_t doubled = 2 * pool->live + FIRST_SWEEP;
     uint32_t nearly_full = most - most / 16;
     /* Once sweeps free little, they would only cost time. */
-    pool->sweep_at = doubled < nearly_full ? doubled : pool->live < most - most / 8 ? nearly_full : most;
+    pool->sweep_at = doubled < nearly_full          ? doubled
+                     : pool->live < most - most / 8 ? nearly_full
+                                                    : most;
 }
 
 static void plan_next_sweep(void) {
@@ -160,7 +166,8 @@ void leave_store(void) {
 }
 
 /* Takes `count` items that were never used from the end of an area. */
-static uint32_t extend(struct pool *pool, uint32_t *used, uint32_t count, const void *area, size_t item_size, uint32_t most) {
+static uint32_t extend(struct pool *pool, uint32_t *used, uint32_t count, const void *area,
+                       size_t item_size, uint32_t most) {
     uint32_t first = *used;
     while (first + count > pool->reserved) {
         const char *chunk = (const char *)area + pool->reserved * item_size;
@@ -186,7 +193,8 @@ uint32_t new_lock(void) {
     if (id)
         pool->free = lock(id)->next;
     else
-        id = extend(pool, &records->header.locks_used, 1, records->locks, sizeof(struct lock), MOST_LOCKS);
+        id = extend(pool, &records->header.locks_used, 1, records->locks, sizeof(struct lock),
+                    MOST_LOCKS);
     return counted(pool, id);
 }
 
@@ -204,7 +212,8 @@ uint32_t new_request(void) {
     if (id)
         pool->free = records->requests[id].next;
     else
-        id = extend(pool, &records->header.requests_used, 1, records->requests, sizeof(struct request), MOST_REQUESTS);
+        id = extend(pool, &records->header.requests_used, 1, records->requests,
+                    sizeof(struct request), MOST_REQUESTS);
     return counted(pool, id);
 }
 
@@ -220,7 +229,8 @@ uint32_t new_clock(void) {
     if (id)
         pool->free = records->clocks[id].epochs[0];
     else
-        id = extend(pool, &records->header.clocks_used, 1, records->clocks, sizeof(struct clock), MOST_CLOCKS);
+        id = extend(pool, &records->header.clocks_used, 1, records->clocks, sizeof(struct clock),
+                    MOST_CLOCKS);
     return counted(pool, id);
 }
 

@@ -96,7 +96,8 @@ static void choose_examples(void) {
     }
     /* The other half of a cycle may be a common order, on the same lock. */
     FOR_EACH_REQUEST(each) {
-        uint8_t marks = tables->lock_marks[each->lock] | tables->lock_marks[request(each->parent)->lock];
+        uint8_t marks =
+            tables->lock_marks[each->lock] | tables->lock_marks[request(each->parent)->lock];
         if (marks & HAS_EXAMPLE && !is_useless(each))
             keep_as_example(each);
     }

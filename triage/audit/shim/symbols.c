@@ -3,7 +3,6 @@
 
 #include <elf.h>
 #include <link.h>
-#include <string.h>
 
 #include "shim.h"
 
@@ -35,9 +34,16 @@ static const void *dynamic_entry(const struct link_map *module, long tag) {
     return NULL;
 }
 
+/* A sanitizer calls dlsym before its own strcmp works. */
+static bool is_same(const char *one, const char *other) {
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
+}
+
 static bool defines(const struct symbols *symbols, uint32_t index, const char *name) {
     const ElfW(Sym) *symbol = &symbols->table[index];
-    return symbol->st_shndx != SHN_UNDEF && !strcmp(symbols->names + symbol->st_name, name) &&
+    return symbol->st_shndx != SHN_UNDEF && is_same(symbols->names + symbol->st_name, name) &&
            !(symbols->versions && symbols->versions[index] & HIDDEN_VERSION);
 }
 
@@ -75,7 +81,8 @@ static void *definition_from(const struct link_map *module, const char *name, si
             .gnu_hash = dynamic_entry(module, DT_GNU_HASH),
             .old_hash = dynamic_entry(module, DT_HASH),
         };
-        uint32_t index = symbols.gnu_hash ? search_gnu_hash(&symbols, name) : search_all(&symbols, name);
+        uint32_t index =
+            symbols.gnu_hash ? search_gnu_hash(&symbols, name) : search_all(&symbols, name);
         if (index && size)
             *size = symbols.table[index].st_size;
         if (index)

@@ -26,7 +26,8 @@ uint32_t known_entry(uint64_t hash) {
     return slot < 0 || tables->entries[slot].hash != hash ? 0 : tables->entries[slot].offset;
 }
 
-/* The caller fills in all but the header. Two threads may each add the same entry, which is harmless. */
+/* The caller fills in all but the header. Two threads may each add the same entry, which is
+ * harmless. */
 void *new_entry(uint64_t hash, enum entry_type type, size_t size) {
     if (!enter_store())
         return NULL;
@@ -68,7 +69,8 @@ static size_t absolute_path(const char *path, char *whole, size_t room) {
     long length = 0;
     if (!*path)
         length = quiet_syscall(SYS_readlinkat, 0, (long)"/proc/self/exe", (long)whole, room, 0, 0);
-    else if (*path != '/' && (length = quiet_syscall(SYS_getcwd, (long)whole, room, 0, 0, 0, 0)) > 0)
+    else if (*path != '/' &&
+             (length = quiet_syscall(SYS_getcwd, (long)whole, room, 0, 0, 0, 0)) > 0)
         whole[length - 1] = '/';
     length = length < 0 ? 0 : length;
     size_t rest = strnlen(path, room - length);

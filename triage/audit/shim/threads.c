@@ -75,7 +75,8 @@ static uint32_t prepare_thread(void *(*routine)(void *), void *argument) {
     return id;
 }
 
-EXPORTED int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument) {
+EXPORTED int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
+                            void *(*routine)(void *), void *argument) {
     uint32_t id = 0;
     if (begin()) {
         id = prepare_thread(routine, argument);

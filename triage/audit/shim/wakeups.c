@@ -36,10 +36,13 @@ static void hear_at(const void *channel) {
 __attribute__((noinline)) static long futex(const long *arguments, const void *caller) {
     int operation = arguments[1] & FUTEX_CMD_MASK;
     bool is_watched = !is_within(allocator, caller) && !is_within(interpreter, caller);
-    const void *channel = is_watched ? &futex_channels[(unsigned long)arguments[0] / sizeof(int) % FUTEX_CHANNELS] : NULL;
+    const void *channel =
+        is_watched ? &futex_channels[(unsigned long)arguments[0] / sizeof(int) % FUTEX_CHANNELS]
+                   : NULL;
     if (operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET)
         announce_at(channel);
-    long result = REAL(syscall)(SYS_futex, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+    long result = REAL(syscall)(SYS_futex, arguments[0], arguments[1], arguments[2], arguments[3],
+                                arguments[4], arguments[5]);
     if (result == 0 && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET))
         hear_at(channel);
     return result;
@@ -55,7 +58,8 @@ FORWARDING long syscall(long number, ...) {
     va_end(list);
     if (number == SYS_futex)
         return futex(arguments, HERE.caller);
-    return REAL(syscall)(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+    return REAL(syscall)(number, arguments[0], arguments[1], arguments[2], arguments[3],
+                         arguments[4], arguments[5]);
 }
 
 static const void *channel_at(int descriptor) {
