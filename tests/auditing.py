@@ -37,6 +37,7 @@ PYTHON_HAZARDS = {
     "signalled": "signal-reentry",
     "bus": "gil-lock-order",
     "closing": "gil-held-wait",
+    "listing": "loader-lock",
     "lazy": "static-init-cycle",
 }
 

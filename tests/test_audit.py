@@ -1,11 +1,13 @@
 """`--audit-locks` finds each hazard of the scenes, and accuses none of their look-alikes."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
+from samples.hang import command, running
 from tests import runtimes
 from tests.auditing import (
     NATIVE_HAZARDS,
@@ -16,7 +18,8 @@ from tests.auditing import (
     native_scenes,
     python_scenes,
 )
-from tests.support import report, triage
+from tests.support import opening, report, triage
+from triage.audit.preload import Audit, Audits
 from triage.report import render
 
 INVERSION = """
@@ -70,10 +73,17 @@ def test_a_second_caller_of_an_initialiser_is_assumed(program, count):
     assert not count or found.diagnosis.findings[0].confidence == "possible"
 
 
+def test_a_lock_that_is_taken_without_the_gil_still_gets_its_python_frames():
+    findings = (diagnosis := audited(*python_scenes(sys.executable)).diagnosis).findings
+    (finding,) = (each for each in findings if each.rule == "loader-lock")
+    assert "listing_libraries" in finding.summary and "listing_import" in finding.summary
+    assert all(any(f.python for f in diagnosis.thread(ref).frames) for ref in finding.threads)
+
+
 def test_the_report_gives_both_orders_the_schedule_and_the_fix(tmp_path):
     (tmp_path / "shop.py").write_text(INVERSION + IN_TURN + "print('sold')")
-    command = ["--", sys.executable, "shop.py"]
-    done = triage("run", "--audit-locks", "-o", "r.json", *command, cwd=tmp_path)
+    program = ["--", sys.executable, "shop.py"]
+    done = triage("run", "--audit-locks", "-o", "r.json", *program, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "sold\n")
     rows = [" ".join(line.split()) for line in done.stderr.splitlines()]
     assert rows[0] == "NO DEADLOCK (likely hazard) python-lock"
@@ -95,7 +105,7 @@ def test_the_report_gives_both_orders_the_schedule_and_the_fix(tmp_path):
     strict = ["run", "--audit-locks", "--fail-on", "hazard", "--accept", "accepted.txt"]
     for accepted, status in (("other", 1), ("ref*", 0), (f"{finding['signature']}  # why", 0)):
         (tmp_path / "accepted.txt").write_text(accepted)
-        done = triage(*strict, *command, cwd=tmp_path)
+        done = triage(*strict, *program, cwd=tmp_path)
         assert (done.returncode, bool(done.stderr)) == (status, bool(status))
 
 
@@ -118,6 +128,17 @@ def test_a_prediction_has_the_rule_and_the_signature_of_its_hang(tmp_path):
     assert (predicted.rule, predicted.signature) == (real["rule"], real["signature"])
 
 
+@pytest.mark.parametrize("name", ["python-join", "dead-owner", "static-init-cycle"])
+def test_a_real_hang_under_the_audit_is_told_as_without_it(name):
+    with Audit(Audits(locks=True, gil=False), None) as audit:
+        found = []
+        for environment in (audit.environment(os.environ), None):
+            with running(command(name), env=environment) as hung:
+                finding = opening(report("attach", hung.pid))
+            found.append((finding["rule"], finding["confidence"], finding["signature"]))
+    assert found[0] == found[1]
+
+
 def test_pytest_names_the_tests_that_took_the_two_orders(tmp_path):
     tests = (
         "def test_book(): book()\ndef test_refund(): refund()\ndef test_both(): book(), refund()"
@@ -125,8 +146,8 @@ def test_pytest_names_the_tests_that_took_the_two_orders(tmp_path):
     (tmp_path / "test_shop.py").write_text(INVERSION + tests)
 
     def run(*flags):
-        command = [sys.executable, "-m", "pytest", "-q", "--triage-audit-locks", *flags]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+        words = [sys.executable, "-m", "pytest", "-q", "--triage-audit-locks", *flags]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=100)
 
     done = run("-k", "not both")
     assert (done.returncode, "2 passed" in done.stdout) == (1, True)

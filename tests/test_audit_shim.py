@@ -27,8 +27,9 @@ from tests.auditing import (
 from triage import catalogue
 from triage.audit.build import FLAGS, SOURCES, STRICT
 from triage.audit.diagnosis import diagnose_audit
-from triage.audit.preload import SHIM_NAME, Audit, Audits
+from triage.audit.preload import Audit, Audits
 from triage.audit.records import Records
+from triage.names import AUDIT_SHIM
 
 AMID = [("amid", "lock-order")]
 PYTHON_OBSERVER = """
@@ -156,14 +157,14 @@ def test_under_the_sanitizers(tmp_path):
         "-fsanitize=address,undefined",
         *tmp_path.glob("*.o"),
         "-o",
-        SHIM_NAME,
+        AUDIT_SHIM,
     ]
     subprocess.run(link, cwd=tmp_path, check=True)
     runtime = unaudited("gcc", "-print-file-name=libasan.so").stdout.strip()
 
     def checked(environment):
         options = f"{environment['ASAN_OPTIONS']}:detect_leaks=0"
-        return {**with_shim(tmp_path / SHIM_NAME, runtime)(environment), "ASAN_OPTIONS": options}
+        return {**with_shim(tmp_path / AUDIT_SHIM, runtime)(environment), "ASAN_OPTIONS": options}
 
     assert audited(*native_scenes(), adjust=checked).hazards == sorted(NATIVE_HAZARDS.items())
     assert audited(built("churn.c"), "outer", "100000", adjust=checked).hazards == AMID
@@ -180,7 +181,7 @@ def test_the_wheel_has_it_ready_for_glibc_2_17(tmp_path):
         facts = unaudited("readelf", "-hV", shims / f"{machine}.so").stdout
         assert name in facts and max(map(int, re.findall(r"GLIBC_2\.(\d+)", facts))) <= 17
 
-    (shim := tmp_path / SHIM_NAME).write_bytes((shims / "x86_64.so").read_bytes())
+    (shim := tmp_path / AUDIT_SHIM).write_bytes((shims / "x86_64.so").read_bytes())
     assert audited(*native_scenes(), adjust=with_shim(shim)).hazards == sorted(
         NATIVE_HAZARDS.items()
     )

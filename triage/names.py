@@ -8,6 +8,7 @@ from triage.bindings import name_as_written
 from triage.model.diagnosis import ThreadRef
 from triage.model.snapshot import Frame, Process, Thread
 
+AUDIT_SHIM = "triage-audit.so"  # the file that an audit preloads
 _ANGLE = re.compile(r"operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?)|->|[<>]")
 _RUST_IMPL = re.compile(r"^<(?:&(?:mut )?|dyn )?([\w:]+)")
 _INLINE_NAMESPACE = re.compile(

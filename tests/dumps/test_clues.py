@@ -15,6 +15,7 @@ from triage.model.snapshot import (
     Frame,
     LockUse,
     ObjectUse,
+    Predicted,
     Process,
     Reading,
     Snapshot,
@@ -42,6 +43,11 @@ def live(*threads, **facts):
         for n, (stack, reading) in enumerate(threads)
     )  # fmt: skip
     return Snapshot((Process(100, tuple(made), "live", complete=True, **facts),))
+
+
+def predicted(mark):
+    thread = Thread(1, reading=Reading("mutex", 0x5000, owner=1), predicted=mark)
+    return Snapshot((Process(100, (thread,), "audit"),))
 
 
 def inside_with(expression):
@@ -326,6 +332,11 @@ CASES = {
         live((f"{FUTURE} < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
         live((f"{FUTURE} < flush < exit < main", Reading("future", 0x5000)), handlers=("SIGTERM",)),
         ("unseen", Strength.PAUSED),
+    ),
+    "audit: an order that was seen": (
+        predicted(Predicted()),
+        predicted(None),
+        (0, Strength.HOLDS),
     ),
     "anyone: shared memory": (
         dumped("__lll_lock_wait (futex=0x5000, private=128) < pthread_mutex_lock < main"),

@@ -115,7 +115,8 @@ class RingSearch:
 def _by_caller(orders: Sequence[Order]) -> dict[tuple[int, str | None], list[Order]]:
     """One thread in one test cannot meet itself."""
     grouped = defaultdict(list)
-    for order in orders:
+    # One with Python's frames tells the story better.
+    for order in sorted(orders, key=lambda each: not each.records.stack(each.request.stack).python):
         grouped[order.thread, order.test].append(order)
     return grouped
 

@@ -121,8 +121,9 @@ def _is_accepted_wait(wait: Thread, accepted: Sequence[str], catalogue: Catalogu
 
 def _is_accepted(thread: Thread, accepted: Sequence[str], catalogue: Catalogue) -> bool:
     helper = thread.predicted.taken_through if thread.predicted else None
-    frames = (*thread.frames, *filter(None, [helper])) if accepted else ()
-    for frame in (each for each in frames if each.function and not catalogue.meaning(each).runtime):
+    takers = [helper, *(thread.frames[use.frame] for use in thread.locks)]
+    own = [frame for frame in thread.frames if not catalogue.meaning(frame).runtime]
+    for frame in (each for each in (*own, *takers) if each and each.function):
         shown = short_function(frame, 1000)
         names = (frame.function or "", shown, shown.rpartition(".")[2])
         if any(fnmatchcase(name, pattern) for name in names for pattern in accepted):

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from triage.audit.preload import SHIM_NAME
 from triage.audit.records import Module, NativeCall, PythonCall
 from triage.capture.elf.debug_info import DebugInfo
 from triage.capture.elf.symbol_table import symbols_of
@@ -17,6 +16,7 @@ from triage.capture.linux.target_files import Rights, path_within
 from triage.capture.stacks.extension_frames import at_cython_line
 from triage.catalogue import Catalogue
 from triage.model.snapshot import Frame
+from triage.names import AUDIT_SHIM
 from triage.parse.frames.symbols import function_in, tidied
 from triage.sourcefile import source_line, source_lines
 
@@ -39,7 +39,7 @@ class FrameReader:
     def native(self, calls: Sequence[NativeCall]) -> list[Frame]:
         frames = [frame for call in calls for frame in self._frames_at(call)]
         # The first is the wrapper that was called. Others are only our way into the program.
-        ours = [index for index, f in enumerate(frames) if (f.module or "").endswith(SHIM_NAME)]
+        ours = [index for index, f in enumerate(frames) if (f.module or "").endswith(AUDIT_SHIM)]
         kept = (f for i, f in enumerate(frames) if i not in ours or _wraps_libc(f))
         return [replace(f, module="libc.so.6") if _wraps_libc(f) else f for f in kept]
 
@@ -96,6 +96,6 @@ class FrameReader:
 
 def _wraps_libc(frame: Frame) -> bool:
     name = frame.function or ""
-    return (frame.module or "").endswith(SHIM_NAME) and name.startswith(
+    return (frame.module or "").endswith(AUDIT_SHIM) and name.startswith(
         ("pthread_", "dl", "__cxa_", "std::")
     )

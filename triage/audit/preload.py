@@ -13,8 +13,7 @@ from triage.audit.build import shim_library
 from triage.catalogue import Catalogue
 from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
-
-SHIM_NAME = "triage-audit.so"
+from triage.names import AUDIT_SHIM
 
 
 class Audits(NamedTuple):
@@ -45,11 +44,11 @@ class Audit:
         shutil.rmtree(self._records if self._keeps_shim else self._folder, ignore_errors=True)
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        shim = self._folder / SHIM_NAME
+        shim = self._folder / AUDIT_SHIM
         shim.write_bytes(shim_library())
         shim.chmod(0o755)
         # One of an audit further out would record everything a second time.
-        others = [p for p in inherited.get("LD_PRELOAD", "").split() if not p.endswith(SHIM_NAME)]
+        others = [p for p in inherited.get("LD_PRELOAD", "").split() if not p.endswith(AUDIT_SHIM)]
         # AddressSanitizer refuses to start after a preloaded library, in case that wraps malloc.
         asan = [*filter(None, [inherited.get("ASAN_OPTIONS")]), "verify_asan_link_order=0"]
         return {

@@ -20,6 +20,7 @@ void safe_bus_publish(void *listener) {
 
 MUTEXES(counted);
 void safe_counted_add(void) { NEST(counted_a, counted_b); }
+void safe_counted_once(void) { LOCK(&counted_b), UNLOCK(&counted_b); }
 void safe_counted_reset(void) { NEST(counted_b, counted_a); }
 
 SCENE(closing_worker) { PyGILState_Release(PyGILState_Ensure()); }

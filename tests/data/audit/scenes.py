@@ -240,6 +240,34 @@ def with_gil():
     native.safe_closing_close()
 
 
+def listing():
+    """As threadpoolctl does. Meanwhile the shim must not wait for the loader with the GIL held."""
+    is_inside, has_locked = [], []
+
+    def listing_callback(*_):
+        is_inside.append(True)
+        await_flag(has_locked)
+        return 1
+
+    def listing_libraries():
+        callback = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(listing_callback)
+        ctypes.CDLL("libc.so.6").dl_iterate_phdr(callback, None)
+
+    def listing_import():
+        await_flag(is_inside)
+        lock_meanwhile()
+        has_locked.append(True)
+        await_flag(has_listed)
+        ctypes.CDLL("libm.so.6")
+
+    lock_meanwhile, has_listed = native.safe_counted_once, []
+    thread = threading.Thread(target=listing_import)
+    thread.start()
+    listing_libraries()
+    has_listed.append(True)
+    thread.join()
+
+
 def forked():
     a, b = pair()
 
@@ -261,5 +289,6 @@ gc.set_threshold(10**6)  # only the scenes collect
 for scene in (
     forked, plain, safe_tries, safe_messages, overtaking, safe_phases, safe_stages, safe_new_lock,
     joined, awaited, safe_awaited, finalised, safe_finalised, signalled, safe_signalled, with_gil,
+    listing,
 ):  # fmt: skip
     scene()

@@ -35,8 +35,10 @@ static void add_gil(struct gil_parts *parts) {
         __atomic_fetch_add(&gil_count, 1, __ATOMIC_RELEASE);
     }
     /* An interpreter that is started again needs its patches again. A fork's keeps them. */
-    if (py.is_loaded && !is_free_threaded && parts == gils[MAIN_GIL] && !py.Py_IsInitialized())
+    if (py.is_loaded && !is_free_threaded && parts == gils[MAIN_GIL] && !py.Py_IsInitialized()) {
         is_patch_due = audits_locks;
+        forget_frame_hook();
+    }
 }
 
 void note_new_condition(pthread_cond_t *condition, const void *caller) {
@@ -65,8 +67,7 @@ void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site si
         lock(id)->number = number;
         /* Python's own threads take it everywhere, and one stack will do for a join. */
         bool is_pythons = !self.routine || is_within(interpreter, self.routine);
-        if (self.loader_stack)
-            follow_loader_lock();
+        look_for_loader_locks(site.caller);
         bool is_bare = !holds_native_lock();
         if (is_pythons && is_bare)
             site.key = 0;
@@ -77,47 +78,13 @@ void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site si
     self.gil = number;
 }
 
-void patch_python_soon(void) {
+/* The take is over, though the thread has no state yet. */
+void after_gil_mutex(void) {
+    /* No Python frame can be read during a take, so the hook gives the order its frames. */
+    if (self.gil && self.held_count && holds_native_lock())
+        watch_for_python_code();
     if (is_patch_due && self.gil && py.Py_IsInitialized()) {
         is_patch_due = false;
         py.Py_AddPendingCall(patch_python, NULL);
     }
-}
-
-/* Any bytecode may give up the GIL, though a passing run often does not. So while a native lock is
-   held with the GIL, a frame hook (PEP 523) that fires once shows whether Python code runs. */
-static evaluator *usual_evaluator, evaluate_once;
-static bool is_hooked;
-
-static void unhook(void) {
-    void *main = py.PyInterpreterState_Main();
-    if (py._PyInterpreterState_GetEvalFrameFunc(main) == evaluate_once)
-        py._PyInterpreterState_SetEvalFrameFunc(main, usual_evaluator);
-    is_hooked = false;
-}
-
-static object *evaluate_once(void *thread_state, void *frame, int is_throwing) {
-    unhook();
-    if (self.gil && holds_native_lock() && begin()) {
-        /* The frame is only half made, so the stack is of native frames alone. */
-        ask(lock_at(gils[self.gil], GIL), IMPLIED, HERE);
-        end();
-    }
-    return usual_evaluator(thread_state, frame, is_throwing);
-}
-
-void watch_for_python_code(void) {
-    if (is_hooked || !is_python_patched || self.gil != MAIN_GIL || !py.Py_IsInitialized())
-        return;
-    void *main = py.PyInterpreterState_Main();
-    evaluator *current = py._PyInterpreterState_GetEvalFrameFunc(main);
-    if (current != evaluate_once)
-        usual_evaluator = current;
-    py._PyInterpreterState_SetEvalFrameFunc(main, evaluate_once);
-    is_hooked = true;
-}
-
-void stop_watching_for_python_code(void) {
-    if (is_hooked && self.gil == MAIN_GIL && py.Py_IsInitialized() && !holds_native_lock())
-        unhook();
 }

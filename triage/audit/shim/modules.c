@@ -8,53 +8,44 @@ enum {
     MOST_TRIES = 300 /* about 50 ms */
 };
 
-static unsigned readers;   /* our own calls that need the loader's list lock */
-static unsigned excluders; /* the program's calls to dl_iterate_phdr and fork */
-static unsigned forks;
+static unsigned readers, forks;
 
-/* A callback of dl_iterate_phdr may wait for a lock that this thread holds. */
+/* We take the loader's list lock ourselves, by a try, since its holder may be a callback of
+   dl_iterate_phdr that waits for a lock of this thread's. It is recursive. */
 bool begin_reading_modules(void) {
     for (unsigned tries = 0; tries < MOST_TRIES; back_off(tries++)) {
         __atomic_fetch_add(&readers, 1, __ATOMIC_SEQ_CST);
-        if (__atomic_load_n(&excluders, __ATOMIC_SEQ_CST) == self.list_depth)
+        bool is_forking = __atomic_load_n(&forks, __ATOMIC_SEQ_CST) > self.is_forking;
+        if (!is_forking && (!list_lock || REAL(pthread_mutex_trylock)(list_lock) == 0))
             return true;
-        end_reading_modules();
+        __atomic_fetch_sub(&readers, 1, __ATOMIC_SEQ_CST);
     }
     return false;
 }
 
 void end_reading_modules(void) {
+    if (list_lock)
+        REAL(pthread_mutex_unlock)(list_lock);
     __atomic_fetch_sub(&readers, 1, __ATOMIC_SEQ_CST);
 }
 
-void exclude_module_readers(void) {
-    self.list_depth++;
-    __atomic_fetch_add(&excluders, 1, __ATOMIC_SEQ_CST);
+/* glibc would leave that lock held for ever in the child. */
+void exclude_readers_for_fork(void) {
+    self.is_forking = true;
+    __atomic_fetch_add(&forks, 1, __ATOMIC_SEQ_CST);
     for (unsigned tries = 0; __atomic_load_n(&readers, __ATOMIC_SEQ_CST) && back_off(tries);)
         tries++;
 }
 
-void admit_module_readers(void) {
-    __atomic_fetch_sub(&excluders, 1, __ATOMIC_SEQ_CST);
-    self.list_depth--;
-}
-
-/* glibc would leave the list locked for ever in the child. */
-void exclude_readers_for_fork(void) {
-    exclude_module_readers();
-    __atomic_fetch_add(&forks, 1, __ATOMIC_SEQ_CST);
-}
-
 void admit_readers_in_parent(void) {
     __atomic_fetch_sub(&forks, 1, __ATOMIC_SEQ_CST);
-    admit_module_readers();
+    self.is_forking = false;
 }
 
-/* Returns false if a thread that the fork left behind may have had the list. */
+/* Returns false if a thread that the fork left behind has the list. */
 bool admit_readers_in_child(void) {
-    excluders -= forks;
     readers = forks = 0;
-    return excluders == --self.list_depth;
+    return !list_lock || !list_lock->__data.__lock;
 }
 
 static struct range code_of(const struct dl_phdr_info *module) {

@@ -154,7 +154,7 @@ EXPORTED int pthread_mutex_unlock(pthread_mutex_t *mutex) {
     if (gil_around(mutex)) {
         int result = REAL(pthread_mutex_unlock)(mutex);
         if (mutex == &gils[MAIN_GIL]->mutex)
-            patch_python_soon();
+            after_gil_mutex();
         return result;
     }
     if (is_watched(mutex, HERE.caller) && begin()) {

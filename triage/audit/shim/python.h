@@ -176,8 +176,6 @@ void note_python_death(object *dying);
 
 /* python_patch.c */
 
-extern bool is_python_patched;
-
 int patch_python(void *unused);
 bool watch_deaths(object *instance);
 

@@ -7,8 +7,6 @@
 
 #include "python.h"
 
-bool is_python_patched;
-
 /* PyMethodDescrObject and PyCFunctionObject, as far as their PyMethodDef. */
 struct method_descriptor {
     object header;
@@ -206,6 +204,6 @@ int patch_python(void *unused) {
     for (unsigned index = 0; index < COUNT(patches); index++)
         apply(&patches[index]);
     follow_collections();
-    is_python_patched = true;
+    find_frame_hook();
     return 0;
 }

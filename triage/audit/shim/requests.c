@@ -97,8 +97,8 @@ SLOW_PATH static void review_holds(void) {
 ALWAYS_INLINE uint32_t parent_for(unsigned mode) {
     if (self.upsets_seen != upsets || self.open_onces)
         review_holds();
-    if (self.loader_stack)
-        follow_loader_lock();
+    if (self.loader_stack | self.list_stack)
+        follow_loader_locks();
     return parent_at(mode & UNDER_NOTHING ? 0 : self.held_count);
 }
 

@@ -49,11 +49,12 @@ struct thread {
     uint32_t open_onces;
     uint32_t last_released;   /* a mutex, if it has taken none since */
     uint32_t loader_stack;    /* of its latest dlopen or dlclose */
-    uint32_t list_depth;      /* of its calls to dl_iterate_phdr */
+    uint32_t list_stack;      /* of its latest dl_iterate_phdr */
     uint32_t collection;      /* the number of the garbage collection that it runs */
     const void *collected_in; /* the Python frame that this interrupted */
     uint32_t python_join;     /* the stack of the Thread.join that it is in, from 3.13 */
     uint8_t python_join_mode;
+    bool is_forking;
     int tid;
     const void *routine;
     struct hold held[MOST_HELD];
@@ -146,8 +147,6 @@ void *first_definition(const char *name, size_t *size);
 
 bool begin_reading_modules(void);
 void end_reading_modules(void);
-void exclude_module_readers(void);
-void admit_module_readers(void);
 void exclude_readers_for_fork(void);
 void admit_readers_in_parent(void);
 bool admit_readers_in_child(void);
@@ -161,8 +160,11 @@ bool has_once_ended(const pthread_once_t *once);
 
 /* loader.c */
 
-void find_loader_lock(void);
-void follow_loader_lock(void);
+extern pthread_mutex_t *list_lock;
+
+void find_loader_locks(void);
+void follow_loader_locks(void);
+void look_for_loader_locks(const void *caller);
 
 /* signals.c */
 
@@ -195,9 +197,7 @@ extern struct range interpreter;
 void note_new_mutex(const pthread_mutex_t *mutex);
 void note_new_condition(pthread_cond_t *condition, const void *caller);
 void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site site);
-void patch_python_soon(void);
-void watch_for_python_code(void);
-void stop_watching_for_python_code(void);
+void after_gil_mutex(void);
 
 /* The number of the GIL that has this mutex or condition in it, or 0. */
 static inline unsigned gil_around(const void *part) {
@@ -206,6 +206,13 @@ static inline unsigned gil_around(const void *part) {
             return number;
     return 0;
 }
+
+/* frame_hook.c */
+
+void find_frame_hook(void);
+void forget_frame_hook(void);
+void watch_for_python_code(void);
+void stop_watching_for_python_code(void);
 
 /* blocking.c */
 

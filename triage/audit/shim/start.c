@@ -30,7 +30,7 @@ __attribute__((constructor)) static void start(void) {
         return;
     process_id = getpid();
     prepare_unwinder();
-    find_loader_lock();
+    find_loader_locks();
     inherit_test_name();
     __register_atfork(exclude_readers_for_fork, admit_readers_in_parent, in_child, NULL);
     audits_locks = strstr(audits, "locks");

@@ -51,7 +51,7 @@ SLOW_PATH bool adopt_thread(void) {
 }
 
 void forget_thread_after_fork(void) {
-    self = (struct thread){.gil = self.gil, .list_depth = self.list_depth};
+    self = (struct thread){.gil = self.gil};
     main_thread = 0;
 }
 

@@ -12,12 +12,14 @@ from triage.capture.linux.memory import Memory
 from triage.capture.waits import cpython, priority_mutex
 from triage.model.kinds import WaitKind
 from triage.model.snapshot import Reading
+from triage.names import AUDIT_SHIM
 
 # linux/futex.h
 _WAIT, _LOCK_PI, _WAIT_BITSET, _LOCK_PI2 = 0, 6, 9, 13
 _PRIVATE, _REALTIME = 0x80, 0x100
 _WAITERS = 0x80000000
 _LARGEST_TID, _RESERVED_PIDS = 1 << 22, 300
+_MOST_AUDITED_LOCKS = 1 << 18
 _CONTENDED_GOMP_MUTEX = 0xFFFFFFFF  # -1, in libgomp/config/linux/mutex.c
 _JOINABLE = 2  # THREAD_STATE_JOINABLE, in nptl/descr.h
 _RUST_PARKED = 0xFFFFFFFF  # also a RwLock's state with every bit set, so only frames can tell
@@ -148,11 +150,17 @@ def _glibc_mutex(target: Target, futex: Futex) -> Reading | None:
         return None
     # Before saying that the owner is gone, be sure that this is a mutex and that was a thread id.
     reserved = owner < min(_RESERVED_PIDS, *target.tids) and not target.forked
-    if owner not in target.tids and (reserved or (any(links) and not kind & 16)):
+    if owner not in target.tids and (reserved or not (kind & 16 or _are_unused(links, target))):
         return None
     if owner not in target.tids and futex.shared and kind & 128:
         return Reading("mutex", futex.address, external=True, owner=owner)
     return target.owned("mutex", futex.address, owner)
+
+
+def _are_unused(links: list[int], target: Target) -> bool:
+    """Only a robust mutex is on a list. An audit keeps its own number in the second link."""
+    is_audited = any(mapping.path.endswith(AUDIT_SHIM) for mapping in target.memory.mappings)
+    return not links[0] and links[1] < (_MOST_AUDITED_LOCKS if is_audited else 1)
 
 
 def _glibc_rwlock(target: Target, futex: Futex) -> Reading | None:
