@@ -21,6 +21,7 @@ NATIVE_HAZARDS = {
     "retaken": "lock-order",
     "dining": "lock-order",
     "forked": "lock-order",
+    "veteran": "lock-order",
     "reread": "rwlock-reentry",
     "joined": "join-under-lock",
     "signalled": "signal-reentry",

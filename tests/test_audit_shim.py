@@ -40,6 +40,12 @@ for call in (lock.release, lambda: lock.acquire(False, 1), lambda: lock.acquire(
              threading.RLock().release, queue.SimpleQueue().get_nowait):
     try: call()
     except Exception as error: print(repr(error))
+from concurrent.futures import Future
+import weakref
+future = Future(); future.set_exception(ValueError()); reference = weakref.ref(future)
+try: future.result()
+except ValueError: del future
+print(reference())
 print(lock.acquire(), lock.acquire(timeout=0.01), lock.locked(), sys.getrefcount(lock))
 """
 
@@ -66,6 +72,26 @@ def test_a_static_that_calls_itself_still_aborts(tmp_path):
     )
     subprocess.run(["g++", "a.cpp"], cwd=tmp_path, check=True)
     assert "recursive_init_error" in audited(tmp_path / "a.out").done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "flags"),
+    [
+        ("restarts_after_fork.c", []),
+        ("own_allocator.c", ["-rdynamic", "-Wl,--no-as-needed", "-lgcc_s"]),
+        ("shared_static.cpp", ["-fsanitize=thread"]),
+    ],
+)
+def test_an_unusual_program_is_unharmed(source, flags):
+    # ThreadSanitizer's shadow memory cannot live with the widest address randomisation.
+    found = audited("setarch", "-R", built(source, *flags))
+    assert (seen_by(found.done), found.diagnosis) == ((0, "", ""), None)
+
+
+def test_a_program_that_embeds_python_keeps_ctrl_c_and_may_unload_it():
+    home = Path(runtimes.python("3.13")).parents[1]
+    found = audited(built("embeds.c"), home / "lib/libpython3.13.so")
+    assert seen_by(found.done) == (0, "", "")
 
 
 def test_a_limit_on_file_sizes_kills_nothing():

@@ -124,10 +124,9 @@ def _by_caller(orders: Sequence[Order]) -> dict[tuple[int, str | None], list[Ord
 def _components(records: Records) -> dict[int, int]:
     """Maps each lock that is on some cycle of the graph to the number of its component."""
     requests = records.requests
-    edges = {
-        (requests[parent][0], lock) for lock, parent, *_ in requests if 0 < parent < len(requests)
-    }
-    edges |= {(records.gils.get(each[5], 0), each[0]) for each in requests if each[5]}
+    locks = [lock for lock, *_ in requests]
+    edges = {(locks[parent], lock) for lock, parent, *_ in requests if 0 < parent < len(requests)}
+    edges |= {(records.gils.get(gil, 0), lock) for lock, _, _, _, _, gil, *_ in requests if gil}
     held, asked = {source for source, _ in edges}, {target for _, target in edges}
     graph: dict[int, list[int]] = {lock: [] for lock in sorted(held & asked)}
     for source, target in edges:

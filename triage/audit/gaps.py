@@ -23,12 +23,13 @@ _WORDS = {
     ),
     Gap.HELD_TOO_MANY: "A thread held more than 32 locks, and the audit left out the further ones.",
     Gap.NO_UNWINDER: (
-        "A process could not load libgcc_s, so the audit has only the top frame of each stack, "
+        "A process could not be unwound, so the audit has only the top frame of each stack, "
         "and saw no signal handler."
     ),
 }
 NOTHING_SEEN = (
-    "The audit saw no lock in use. It cannot watch a program that is linked statically, is setuid "
+    "The audit saw no threads to watch. It cannot see into a program that is linked statically, "
+    "is setuid "
     "or runs on musl."
 )
 CUT_SHORT = "The audit's search for cycles was cut short, as the graph is very dense."

@@ -41,7 +41,11 @@ def library_of(actor: Actor, index: int, process: Process) -> Library | None:
         top_level = path.partition("/")[0].removesuffix(".py")
         is_package = "/" in path and top_level and top_level not in sys.stdlib_module_names
         return Library(top_level) if is_package and not _STANDARD_FOLDER.search(path) else python
-    if meaning.runtime and (frame.function or "").startswith(_TOOLS_OWN):
+    if (
+        not frame.binding
+        and "glue" not in meaning.roles
+        and (frame.function or "").startswith(_TOOLS_OWN)
+    ):
         return Library((frame.function or "").partition("::")[0])
     if "interpreter" in meaning.roles:
         return python

@@ -151,6 +151,22 @@ SCENE(flagged_callback) { LOCK(&flagged_a), UNLOCK(&flagged_a); }
 SCENE(flagged_first) { pthread_once(&once, flagged_callback); }
 SCENE(flagged_second) { LOCK(&flagged_a), pthread_once(&once, flagged_callback), UNLOCK(&flagged_a); }
 
+MUTEXES(passed);
+static pthread_once_t passed = PTHREAD_ONCE_INIT;
+SCENE(safe_passed_callback) { LOCK(&passed_a), UNLOCK(&passed_a); }
+SCENE(safe_passed_first) { pthread_once(&passed, safe_passed_callback); }
+SCENE(safe_passed_second) { safe_passed_first(), LOCK(&passed_a), safe_passed_first(), UNLOCK(&passed_a); }
+
+/* Many threads come and go between the two orders. */
+MUTEXES(veteran);
+static int has_served, may_retire;
+SCENE(veteran_first) { NEST(veteran_a, veteran_b), raise_flag(&has_served), await_flag(&may_retire); }
+SCENE(veteran_second) {
+    await_flag(&has_served);
+    for (int i = 0; i < 70; i++) play(nothing, nothing, 0);
+    NEST(veteran_b, veteran_a), raise_flag(&may_retire);
+}
+
 MUTEXES(loading);
 static const char *plugin;
 void loading_register(void) { LOCK(&loading_a), UNLOCK(&loading_a); }
@@ -173,6 +189,7 @@ int main(int count, char **words) {
     IN_TURN(safe_queued), IN_TURN(producers), IN_TURN(safe_posted), IN_TURN(safe_piped);
     IN_TURN(retaken), IN_TURN(flagged), AT_ONCE(safe_phased), AT_ONCE(abreast);
     play(safe_staged_first, nothing, 0), play(nothing, safe_staged_second, 0);
+    IN_TURN(safe_passed), AT_ONCE(veteran);
     play(loading_first, loading_both, 1);
     dine(), joined_second(), safe_joined_second(), signalled_first(), safe_signalled_first();
     if (fork() == 0) {

@@ -1,6 +1,7 @@
 """Hazards, and beside each a look-alike whose name begins with `safe`. None ever hangs."""
 
 import ctypes
+import functools
 import gc
 import os
 import queue
@@ -218,7 +219,7 @@ def signalled():
         with lock:
             pass
 
-    signal.signal(signal.SIGUSR1, lambda *_: signalled_count())
+    signal.signal(signal.SIGUSR1, functools.partial(lambda *_: signalled_count(), None))
     signalled_count()
     signal.raise_signal(signal.SIGUSR1)
 
@@ -228,6 +229,22 @@ def safe_signalled():
     signal.signal(signal.SIGUSR2, lambda *_: safe_nest(a, b))
     safe_nest(a, b)
     signal.raise_signal(signal.SIGUSR2)
+
+
+def safe_decorated():
+    """All that the decorator wraps shares its code, and only one of them is a handler."""
+    lock = threading.Lock()
+
+    def logged(function):
+        return functools.wraps(function)(lambda *arguments: function(*arguments))
+
+    def safe_count():
+        with lock:
+            pass
+
+    signal.signal(signal.SIGHUP, logged(lambda *_: None))
+    logged(safe_count)()
+    safe_count()
 
 
 def with_gil():
@@ -289,6 +306,6 @@ gc.set_threshold(10**6)  # only the scenes collect
 for scene in (
     forked, plain, safe_tries, safe_messages, overtaking, safe_phases, safe_stages, safe_new_lock,
     joined, awaited, safe_awaited, finalised, safe_finalised, signalled, safe_signalled, with_gil,
-    listing,
+    listing, safe_decorated,
 ):  # fmt: skip
     scene()

@@ -3,7 +3,8 @@
 #include "python.h"
 
 void note_blocking_call(enum blocking_kind kind, const void *caller) {
-    if (!audits_gil || is_within(interpreter, caller) || !holds_gil() || !begin_for(audits_gil))
+    if (!audits_gil || is_within(interpreter, caller) || !holds_gil() ||
+        !enter_shim_for(audits_gil))
         return;
     uint32_t stack = stack_at(caller);
     uint64_t hash = mix(mix(BLOCKING_CALL, kind), stack);
@@ -15,7 +16,7 @@ void note_blocking_call(enum blocking_kind kind, const void *caller) {
         entry->stack = stack;
         __atomic_fetch_add(&entry->hits, 1, __ATOMIC_RELAXED);
     }
-    end();
+    leave_shim();
 }
 
 /* std::__atomic_futex_unsigned_base::_M_futex_wait_until and _until_steady, behind std::future. */

@@ -40,38 +40,38 @@ void start_clock(uint32_t thread, uint32_t from) {
     uint32_t id = new_clock();
     if (!id)
         return;
-    unsigned place = lock(thread)->number;
+    unsigned place = lock_record(thread)->number;
     records->clocks[id] = from ? records->clocks[from] : (struct clock){0};
     epochs(id)[place] = ++latest_epochs[place];
-    lock(thread)->clock = id;
+    lock_record(thread)->clock = id;
 }
 
 /* What this thread does from now on is no part of what it has told. */
 void tick(void) {
-    start_clock(self.lock, lock(self.lock)->clock);
+    start_clock(self.lock, lock_record(self.lock)->clock);
 }
 
 static void tell(uint32_t *clock) {
-    *clock = merged(*clock, lock(self.lock)->clock);
+    *clock = merged(*clock, lock_record(self.lock)->clock);
     tick();
 }
 
 static void learn(uint32_t clock) {
-    lock(self.lock)->clock = merged(lock(self.lock)->clock, clock);
+    lock_record(self.lock)->clock = merged(lock_record(self.lock)->clock, clock);
 }
 
 void announce(uint32_t id) {
     if (id && enter_store()) {
-        tell(&lock(id)->clock);
+        tell(&lock_record(id)->clock);
         leave_store();
     }
 }
 
 /* From a lock, all that was announced through it. From a thread, all that it has done. */
 void hear(uint32_t id) {
-    uint32_t clock = lock(id)->clock;
-    if (clock && !knows_all_of(lock(self.lock)->clock, clock) && enter_store()) {
-        learn(lock(id)->clock);
+    uint32_t clock = lock_record(id)->clock;
+    if (clock && !knows_all_of(lock_record(self.lock)->clock, clock) && enter_store()) {
+        learn(lock_record(id)->clock);
         leave_store();
     }
 }
@@ -114,7 +114,7 @@ void leave_barrier(uint32_t barrier, uint32_t round) {
     struct channel *channel = channel_of(barrier);
     if (channel->round == round) {
         channel->round++;
-        channel->round_clock = lock(barrier)->clock;
+        channel->round_clock = lock_record(barrier)->clock;
     }
     learn(channel->round_clock);
     leave_store();

@@ -31,14 +31,14 @@ static void note_signal(const pthread_cond_t *condition, struct site site) {
     if (gil) {
         follow_gil(gil, condition, site);
     } else if (!is_within(allocator, site.caller) && !is_within(interpreter, site.caller) &&
-               begin()) {
+               enter_shim()) {
         struct hold *innermost = self.held_count ? &self.held[self.held_count - 1] : NULL;
-        if (innermost && lock(innermost->lock)->kind == MUTEX)
+        if (innermost && lock_record(innermost->lock)->kind == MUTEX)
             signal_through(innermost, condition);
-        else if (lock(self.last_released)->kind == MUTEX)
+        else if (lock_record(self.last_released)->kind == MUTEX)
             announce(self.last_released);
         announce(find_lock(condition));
-        end();
+        leave_shim();
     }
 }
 
@@ -64,26 +64,26 @@ static struct wait before_wait(pthread_cond_t *condition, pthread_mutex_t *mutex
     if (gil_around(condition))
         return wait;
     note_blocking_call(BLOCKS_IN_CONDITION, caller);
-    if (begin()) {
+    if (enter_shim()) {
         struct hold *held = hold_at(mutex);
         if (held) {
             wait = (struct wait){*held, lock_at(condition, CHANNEL)};
             let_go(held);
         }
-        end();
+        leave_shim();
     }
     return wait;
 }
 
 static int after_wait(struct wait wait, struct site site, int result) {
-    if (wait.mutex.lock && begin()) {
+    if (wait.mutex.lock && enter_shim()) {
         struct hold *held =
             hold(wait.mutex.lock, wait.mutex.address, ask(wait.mutex.lock, 0, site));
         if (held)
             held->depth = wait.mutex.depth;
         if (result == 0)
             hear(wait.condition);
-        end();
+        leave_shim();
     }
     return result;
 }
@@ -101,14 +101,17 @@ EXPORTED int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *
 
 EXPORTED int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                                     clockid_t clock, const struct timespec *deadline) {
+    if (!REAL(pthread_cond_clockwait))
+        return pthread_cond_timedwait(condition, mutex,
+                                      on_wall_clock(clock, deadline, &(struct timespec){0}));
     struct wait wait = before_wait(condition, mutex, HERE.caller);
     return after_wait(wait, HERE, REAL(pthread_cond_clockwait)(condition, mutex, clock, deadline));
 }
 
 static void retire_channel(const void *address) {
-    if (self.state == WATCHED && begin()) {
+    if (self.state == WATCHED && enter_shim()) {
         retire_lock_at(address);
-        end();
+        leave_shim();
     }
 }
 
@@ -124,36 +127,36 @@ EXPORTED int pthread_cond_destroy(pthread_cond_t *condition) {
 
 EXPORTED int pthread_barrier_wait(pthread_barrier_t *barrier) {
     uint32_t id = 0, round = 0;
-    if (begin()) {
+    if (enter_shim()) {
         id = lock_at(barrier, CHANNEL);
         round = arrive_at_barrier(id);
-        end();
+        leave_shim();
     }
     int result = REAL(pthread_barrier_wait)(barrier);
-    if (id && begin()) {
+    if (id && enter_shim()) {
         leave_barrier(id, round);
-        end();
+        leave_shim();
     }
     return result;
 }
 
 /* Up to 3.12 Python's own locks are semaphores, and python_locks.c knows them better. */
-static bool begin_at_semaphore(const void *caller) {
-    return !is_within(interpreter, caller) && begin();
+static bool enter_shim_at_semaphore(const void *caller) {
+    return !is_within(interpreter, caller) && enter_shim();
 }
 
 EXPORTED int sem_post(sem_t *semaphore) {
-    if (begin_at_semaphore(HERE.caller)) {
+    if (enter_shim_at_semaphore(HERE.caller)) {
         announce(lock_at(semaphore, CHANNEL));
-        end();
+        leave_shim();
     }
     return REAL(sem_post)(semaphore);
 }
 
 static int after_semaphore(sem_t *semaphore, const void *caller, int result) {
-    if (result == 0 && begin_at_semaphore(caller)) {
+    if (result == 0 && enter_shim_at_semaphore(caller)) {
         hear(find_lock(semaphore));
-        end();
+        leave_shim();
     }
     return result;
 }

@@ -25,32 +25,43 @@ void note_new_mutex(const pthread_mutex_t *mutex) {
 static void add_gil(struct gil_parts *parts) {
     bool is_free_threaded = py._Py_DecRefShared;
     if (!py.is_loaded || is_free_threaded) {
-        if (begin()) {
+        if (enter_shim()) {
             note_gap(py.is_loaded ? FREE_THREADED : OLD_PYTHON);
-            end();
+            leave_shim();
         }
     }
     if (!gil_around(parts) && gil_count < MOST_GILS) {
         gils[gil_count + 1] = parts;
         __atomic_fetch_add(&gil_count, 1, __ATOMIC_RELEASE);
     }
-    /* An interpreter that is started again needs its patches again. A fork's keeps them. */
-    if (py.is_loaded && !is_free_threaded && parts == gils[MAIN_GIL] && !py.Py_IsInitialized()) {
-        is_patch_due = audits_locks;
-        forget_frame_hook();
+}
+
+/* The program may go on to unload Python's library, or to start it again. */
+static void forget_python(void) {
+    forget_frame_hook();
+    py.is_loaded = false;
+    self.gil = 0;
+    interpreter = (struct range){0};
+}
+
+static void meet_python(struct range code) {
+    interpreter = code;
+    gil_count = 0;
+    if (load_python_api()) {
+        py.Py_AtExit(forget_python);
+        is_patch_due = audits_locks && !py._Py_DecRefShared;
     }
 }
 
 void note_new_condition(pthread_cond_t *condition, const void *caller) {
     struct gil_parts *parts = (struct gil_parts *)condition;
-    if (!is_recording || new_mutexes[0] != &parts->mutex || new_mutexes[1] != &parts->switch_mutex)
+    if (!recording.is_on || new_mutexes[0] != &parts->mutex ||
+        new_mutexes[1] != &parts->switch_mutex)
         return;
     if (!interpreter.start && begin_reading_modules()) {
         const void *in_python = first_definition("Py_IsInitialized", NULL);
-        if (in_python && is_within(code_around(in_python), caller)) {
-            interpreter = code_around(in_python);
-            load_python_api();
-        }
+        if (in_python && is_within(code_around(in_python), caller))
+            meet_python(code_around(in_python));
         end_reading_modules();
     }
     if (is_within(interpreter, caller))
@@ -62,9 +73,9 @@ void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site si
     self.gil = 0;
     if (signalled == &gils[number]->dropped || !py.is_loaded || py._Py_DecRefShared)
         return;
-    if (begin()) {
+    if (enter_shim()) {
         uint32_t id = lock_at(gils[number], GIL);
-        lock(id)->number = number;
+        lock_record(id)->number = number;
         /* Python's own threads take it everywhere, and one stack will do for a join. */
         bool is_pythons = !self.routine || is_within(interpreter, self.routine);
         look_for_loader_locks(site.caller);
@@ -73,7 +84,7 @@ void follow_gil(unsigned number, const pthread_cond_t *signalled, struct site si
             site.key = 0;
         /* Nobody keeps the GIL while waiting for a Python lock, so those make no order with it. */
         ask(id, is_bare ? UNDER_NOTHING : 0, site);
-        end();
+        leave_shim();
     }
     self.gil = number;
 }

@@ -29,41 +29,44 @@ bool has_once_ended(const pthread_once_t *once) {
 /* One that we saw initialised and that now is not, is a new one. */
 static uint32_t initialiser_at(const void *address, enum lock_kind kind, bool is_done) {
     uint32_t id = lock_at(address, kind);
-    if (is_done || !(lock(id)->flags & IS_INITIALISED))
+    if (is_done || !(lock_record(id)->flags & IS_INITIALISED))
         return id;
     retire_lock_at(address);
     return lock_at(address, kind);
 }
 
 static void finish_initialiser(const void *address, bool is_done) {
-    if (begin()) {
+    if (enter_shim()) {
         struct hold *held = hold_at(address);
         if (held && is_done)
             flag_lock(held->lock, IS_INITIALISED);
         if (held)
             let_go(held);
-        end();
+        leave_shim();
     }
 }
 
 EXPORTED int pthread_once(pthread_once_t *once, void (*initialise)(void)) {
     bool is_done = __atomic_load_n(once, __ATOMIC_ACQUIRE) == ONCE_DONE;
-    bool could_be_on_cycle = !is_done || self.held_count || self.gil;
     const void *caller = HERE.caller;
-    if (could_be_on_cycle && !is_within(allocator, caller) && !is_within(unwinder, caller) &&
-        begin()) {
+    if (!is_within(allocator, caller) && !is_within(unwinder, caller) && enter_shim()) {
         uint32_t id = initialiser_at(once, ONCE,
                                      __atomic_load_n(once, __ATOMIC_ACQUIRE) != PTHREAD_ONCE_INIT);
-        uint32_t request = ask(id, 0, HERE);
+        /* A thread that has been past it once can never wait there again. */
+        bool could_wait = (is_first_visit(id) && (self.held_count || self.gil)) || !is_done;
+        uint32_t request = could_wait ? ask(id, 0, HERE) : 0;
         if (!is_done && hold(id, once, request))
             self.open_onces++;
-        end();
+        leave_shim();
     }
     int result = REAL(pthread_once)(once, initialise);
     if (!is_done)
         finish_initialiser(once, true);
     return result;
 }
+
+/* ThreadSanitizer's own guards, which ours displace, would tell it of the order. */
+__attribute__((weak)) void __tsan_acquire(void *address), __tsan_release(void *address);
 
 /* The guards are done here in full, since the library that has them may be unloaded. */
 static bool win_guard(int *guard) {
@@ -83,6 +86,8 @@ static bool win_guard(int *guard) {
 
 static void leave_guard(int *guard, int state) {
     finish_initialiser(guard, state == GUARD_DONE);
+    if (__tsan_release)
+        __tsan_release(guard);
     if (__atomic_exchange_n(guard, state, __ATOMIC_ACQ_REL) & GUARD_WAITED_FOR)
         quiet_syscall(SYS_futex, (long)guard, FUTEX_WAKE, INT_MAX, 0, 0, 0);
 }
@@ -98,17 +103,20 @@ EXPORTED int __cxa_guard_acquire(int *guard) {
             return runtimes(guard);
     }
     uint32_t id = 0, request = 0;
-    if (!is_within(allocator, HERE.caller) && begin()) {
+    if (!is_within(allocator, HERE.caller) && enter_shim()) {
         id = initialiser_at(guard, GUARD, __atomic_load_n(guard, __ATOMIC_ACQUIRE) != 0);
         request = ask(id, 0, HERE);
-        end();
+        leave_shim();
     }
-    if (!win_guard(guard))
+    bool has_won = win_guard(guard);
+    if (__tsan_acquire)
+        __tsan_acquire(guard);
+    if (!has_won)
         return 0;
     open_guards++;
-    if (request && begin()) {
+    if (request && enter_shim()) {
         hold(id, guard, request);
-        end();
+        leave_shim();
     }
     return 1;
 }

@@ -81,7 +81,7 @@ enum loader_call {
 
 __attribute__((noinline)) static void ask_for_loader(struct site site, enum loader_call call) {
     if (!list_lock || is_within(allocator, site.caller) || is_within(unwinder, site.caller) ||
-        !begin())
+        !enter_shim())
         return;
     /* An import is told by Python's frames, and it is safe to read them here. */
     if (call == LOADS && is_within(interpreter, site.caller) && holds_gil())
@@ -92,7 +92,7 @@ __attribute__((noinline)) static void ask_for_loader(struct site site, enum load
         self.loader_stack = loading;
     if (call == ITERATES && listing)
         self.list_stack = listing;
-    end();
+    leave_shim();
 }
 
 FORWARDING void *dlopen(const char *path, int flags) {

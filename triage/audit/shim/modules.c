@@ -15,7 +15,7 @@ static unsigned readers, forks;
 bool begin_reading_modules(void) {
     for (unsigned tries = 0; tries < MOST_TRIES; back_off(tries++)) {
         __atomic_fetch_add(&readers, 1, __ATOMIC_SEQ_CST);
-        bool is_forking = __atomic_load_n(&forks, __ATOMIC_SEQ_CST) > self.is_forking;
+        bool is_forking = __atomic_load_n(&forks, __ATOMIC_SEQ_CST);
         if (!is_forking && (!list_lock || REAL(pthread_mutex_trylock)(list_lock) == 0))
             return true;
         __atomic_fetch_sub(&readers, 1, __ATOMIC_SEQ_CST);
@@ -31,7 +31,6 @@ void end_reading_modules(void) {
 
 /* glibc would leave that lock held for ever in the child. */
 void exclude_readers_for_fork(void) {
-    self.is_forking = true;
     __atomic_fetch_add(&forks, 1, __ATOMIC_SEQ_CST);
     for (unsigned tries = 0; __atomic_load_n(&readers, __ATOMIC_SEQ_CST) && back_off(tries);)
         tries++;
@@ -39,7 +38,6 @@ void exclude_readers_for_fork(void) {
 
 void admit_readers_in_parent(void) {
     __atomic_fetch_sub(&forks, 1, __ATOMIC_SEQ_CST);
-    self.is_forking = false;
 }
 
 /* Returns false if a thread that the fork left behind has the list. */

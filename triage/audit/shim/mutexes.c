@@ -47,18 +47,22 @@ static uint32_t rwlock_id(pthread_rwlock_t *rwlock) {
 }
 
 static inline bool is_watched(const void *address, const void *caller) {
-    return !gil_around(address) && !is_within(allocator, caller) && !is_within(unwinder, caller);
+    if (is_within(unwinder, caller)) {
+        note_unwinders_lock();
+        return false;
+    }
+    return !gil_around(address) && !is_within(allocator, caller);
 }
 
 ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode,
                                            struct site site) {
     struct attempt attempt = {0};
-    if (is_watched(mutex, site.caller) && begin()) {
+    if (is_watched(mutex, site.caller) && enter_shim()) {
         attempt = (struct attempt){mutex, mutex_id(mutex), 0};
         const struct hold *held = hold_at(mutex);
         if (!held || held->lock != attempt.lock)
             attempt.request = ask(attempt.lock, mode, site);
-        end();
+        leave_shim();
     }
     return attempt;
 }
@@ -66,23 +70,38 @@ ALWAYS_INLINE struct attempt ask_for_mutex(pthread_mutex_t *mutex, unsigned mode
 static inline struct attempt ask_for_rwlock(pthread_rwlock_t *rwlock, unsigned mode,
                                             struct site site) {
     struct attempt attempt = {0};
-    if (is_watched(rwlock, site.caller) && begin()) {
+    if (is_watched(rwlock, site.caller) && enter_shim()) {
         attempt = (struct attempt){rwlock, rwlock_id(rwlock), 0};
         attempt.request = ask(attempt.lock, mode, site);
-        end();
+        leave_shim();
     }
     return attempt;
 }
 
 ALWAYS_INLINE int taken(struct attempt attempt, int result) {
-    if (attempt.lock && (result == 0 || result == EOWNERDEAD) && begin()) {
+    if (attempt.lock && (result == 0 || result == EOWNERDEAD) && enter_shim()) {
         struct hold *again = attempt.request ? NULL : hold_at(attempt.address);
         if (again)
             again->depth++;
         else
             hold(attempt.lock, attempt.address, attempt.request);
-        end();
+        leave_shim();
     }
+    return result;
+}
+
+/* Before glibc 2.30, a program that probes for a function with a clock finds only ours. */
+const struct timespec *on_wall_clock(clockid_t clock, const struct timespec *deadline,
+                                     struct timespec *result) {
+    enum {
+        SECOND = 1000000000
+    };
+    struct timespec there, here;
+    clock_gettime(clock, &there);
+    clock_gettime(CLOCK_REALTIME, &here);
+    long nanoseconds = SECOND + here.tv_nsec + deadline->tv_nsec - there.tv_nsec;
+    result->tv_sec = here.tv_sec + (deadline->tv_sec - there.tv_sec) - 1 + nanoseconds / SECOND;
+    result->tv_nsec = nanoseconds % SECOND;
     return result;
 }
 
@@ -103,6 +122,9 @@ EXPORTED int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timesp
 
 EXPORTED int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock,
                                      const struct timespec *deadline) {
+    if (!REAL(pthread_mutex_clocklock))
+        return pthread_mutex_timedlock(mutex,
+                                       on_wall_clock(clock, deadline, &(struct timespec){0}));
     struct attempt attempt = ask_for_mutex(mutex, NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_mutex_clocklock)(mutex, clock, deadline));
 }
@@ -124,6 +146,9 @@ EXPORTED int pthread_rwlock_timedrdlock(pthread_rwlock_t *rwlock, const struct t
 
 EXPORTED int pthread_rwlock_clockrdlock(pthread_rwlock_t *rwlock, clockid_t clock,
                                         const struct timespec *deadline) {
+    if (!REAL(pthread_rwlock_clockrdlock))
+        return pthread_rwlock_timedrdlock(rwlock,
+                                          on_wall_clock(clock, deadline, &(struct timespec){0}));
     struct attempt attempt = ask_for_rwlock(rwlock, TO_READ | NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_rwlock_clockrdlock)(rwlock, clock, deadline));
 }
@@ -145,6 +170,9 @@ EXPORTED int pthread_rwlock_timedwrlock(pthread_rwlock_t *rwlock, const struct t
 
 EXPORTED int pthread_rwlock_clockwrlock(pthread_rwlock_t *rwlock, clockid_t clock,
                                         const struct timespec *deadline) {
+    if (!REAL(pthread_rwlock_clockwrlock))
+        return pthread_rwlock_timedwrlock(rwlock,
+                                          on_wall_clock(clock, deadline, &(struct timespec){0}));
     struct attempt attempt = ask_for_rwlock(rwlock, NO_WAIT, HERE);
     return taken(attempt, REAL(pthread_rwlock_clockwrlock)(rwlock, clock, deadline));
 }
@@ -157,11 +185,11 @@ EXPORTED int pthread_mutex_unlock(pthread_mutex_t *mutex) {
             after_gil_mutex();
         return result;
     }
-    if (is_watched(mutex, HERE.caller) && begin()) {
+    if (is_watched(mutex, HERE.caller) && enter_shim()) {
         struct hold *held = hold_at(mutex);
         if (held && --held->depth == 0) {
             uint32_t id = held->lock;
-            if (lock(id)->clock)
+            if (lock_record(id)->clock)
                 leave_monitor(held);
             let_go(held);
             self.last_released = id;
@@ -169,17 +197,17 @@ EXPORTED int pthread_mutex_unlock(pthread_mutex_t *mutex) {
                    (mutex->__data.__kind & TYPE_MASK) == PTHREAD_MUTEX_NORMAL) {
             mark_as_baton(find_lock(mutex));
         }
-        end();
+        leave_shim();
     }
     return REAL(pthread_mutex_unlock)(mutex);
 }
 
 EXPORTED int pthread_rwlock_unlock(pthread_rwlock_t *rwlock) {
-    if (begin()) {
+    if (enter_shim()) {
         struct hold *held = hold_at(rwlock);
         if (held)
             let_go(held);
-        end();
+        leave_shim();
     }
     return REAL(pthread_rwlock_unlock)(rwlock);
 }
@@ -187,9 +215,9 @@ EXPORTED int pthread_rwlock_unlock(pthread_rwlock_t *rwlock) {
 EXPORTED int pthread_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *attributes) {
     note_new_mutex(mutex);
     /* Without attributes it can be stamped, and the stamp shows that it is new. */
-    if (attributes && self.state == WATCHED && begin()) {
+    if (attributes && self.state == WATCHED && enter_shim()) {
         retire_lock_at(mutex);
-        end();
+        leave_shim();
     }
     return REAL(pthread_mutex_init)(mutex, attributes);
 }

@@ -44,6 +44,8 @@ enum {
 #define REQUIRED_API(X)                                                                            \
     X(int, Py_IsInitialized, (void))                                                               \
     X(int, Py_AddPendingCall, (int (*)(void *), void *))                                           \
+    X(int, Py_AtExit, (void (*)(void)))                                                            \
+    X(void, PyDict_Clear, (object *))                                                              \
     X(void, Py_IncRef, (object *))                                                                 \
     X(void, Py_DecRef, (object *))                                                                 \
     X(void, PyErr_Clear, (void))                                                                   \
@@ -72,12 +74,13 @@ enum {
     X(void, _PyInterpreterState_SetEvalFrameFunc, (void *, evaluator *))
 
 #define OPTIONAL_API(X)                                                                            \
-    X(int, PyGC_Disable, (void))                   /* from 3.10 */                                 \
-    X(int, PyGC_Enable, (void))                    /* from 3.10 */                                 \
-    X(int, PyFrame_GetLasti, (object *))           /* from 3.11 */                                 \
-    X(void *, _PyThreadState_UncheckedGet, (void)) /* up to 3.12 */                                \
-    X(void *, PyThreadState_GetUnchecked, (void))  /* from 3.13 */                                 \
-    X(void, _Py_DecRefShared, (object *))          /* in a free-threaded build */
+    X(int, PyGC_Disable, (void))                                /* from 3.10 */                    \
+    X(int, PyGC_Enable, (void))                                 /* from 3.10 */                    \
+    X(int, PyFrame_GetLasti, (object *))                        /* from 3.11 */                    \
+    X(object *, PyFrame_GetVarString, (object *, const char *)) /* from 3.12 */                    \
+    X(void *, _PyThreadState_UncheckedGet, (void))              /* up to 3.12 */                   \
+    X(void *, PyThreadState_GetUnchecked, (void))               /* from 3.13 */                    \
+    X(void, _Py_DecRefShared, (object *))                       /* in a free-threaded build */
 
 #define AS_FIELD(result, name, parameters) result(*name) parameters;
 struct python_api {

@@ -1,18 +1,37 @@
 /* This thread's Python frames. They end early at a signal handler, or where a collection began. */
 
+#include <string.h>
+
 #include "python.h"
 
 enum {
-    MOST_SIGNALS = 64
+    MOST_SIGNALS = 64,
+    MOST_WRAPPERS = 8,
 };
 
 /* By signal, the code of its latest handler. It is only compared, so it may have been freed. */
 static const object *handlers[MOST_SIGNALS];
 
+/* Returns a new reference. A decorator's own code is shared with all else that it decorates. */
+static object *code_behind(object *callable, unsigned depth) {
+    static const char *const ways_in[] = {"__wrapped__", "func", "__code__", "__call__"};
+    for (unsigned index = 0; depth < MOST_WRAPPERS && index < COUNT(ways_in); index++) {
+        object *inner = attribute_of(callable, ways_in[index]);
+        if (inner && !strcmp(inner->type->name, "code"))
+            return inner;
+        if (inner) {
+            object *code = code_behind(inner, depth + 1);
+            py.Py_DecRef(inner);
+            return code;
+        }
+    }
+    return NULL;
+}
+
 void note_python_handler(int number, object *handler) {
     if (number < 1 || number > MOST_SIGNALS)
         return;
-    object *code = attribute_of(handler, "__code__");
+    object *code = code_behind(handler, 0);
     handlers[number - 1] = code;
     py.Py_DecRef(code);
 }

@@ -32,7 +32,7 @@ static unsigned mode_of(const struct call *call, enum lock_call how) {
 
 static void drop_futures(void) {
     for (uint32_t index = self.held_count; index--;)
-        if (lock(self.held[index].lock)->kind == FUTURE)
+        if (lock_record(self.held[index].lock)->kind == FUTURE)
             let_go(&self.held[index]);
 }
 
@@ -52,8 +52,8 @@ static void follow_future(const object *condition_lock, struct python_site at) {
 static void become_sentinel(uint32_t id) {
     mark_as_baton(id);
     /* The main thread releases its own before it joins the others, so it counts as no thread's. */
-    if (!(lock(self.lock)->flags & IS_MAIN_THREAD)) {
-        lock(id)->thread = self.lock;
+    if (!(lock_record(self.lock)->flags & IS_MAIN_THREAD)) {
+        lock_record(id)->thread = self.lock;
         flag_lock(id, IS_SENTINEL);
     }
 }
@@ -61,7 +61,7 @@ static void become_sentinel(uint32_t id) {
 static struct attempt before_acquire(const struct call *call, enum lock_kind kind,
                                      enum lock_call how) {
     uint32_t id = lock_at(call->self, kind);
-    if ((lock(id)->flags & (IS_BATON | IS_SENTINEL)) == IS_BATON)
+    if ((lock_record(id)->flags & (IS_BATON | IS_SENTINEL)) == IS_BATON)
         return (struct attempt){id, 0, PLAIN};
     struct python_site at = python_site_at(__builtin_frame_address(0));
     struct attempt attempt = {id, 0, at.role};
@@ -70,9 +70,9 @@ static struct attempt before_acquire(const struct call *call, enum lock_kind kin
     if (how == BY_WITH)
         follow_future(call->self, at);
 
-    if (lock(id)->flags & IS_SENTINEL) {
+    if (lock_record(id)->flags & IS_SENTINEL) {
         if (!(mode & NO_WAIT))
-            ask(lock(id)->thread, 0, at.site);
+            ask(lock_record(id)->thread, 0, at.site);
     } else if (at.role == SENTINEL && how == BY_NAME) {
         become_sentinel(id);
     } else if (at.role == NOTIFIES) {
@@ -84,14 +84,14 @@ static struct attempt before_acquire(const struct call *call, enum lock_kind kin
             let_go(held);
     } else if (!held) {
         attempt.request = ask(id, mode, at.site);
-        if (self.collection && !lock(id)->collection)
-            lock(id)->collection = self.collection;
+        if (self.collection && !lock_record(id)->collection)
+            lock_record(id)->collection = self.collection;
     }
     return attempt;
 }
 
 static void after_acquire(const object *taken, struct attempt attempt, enum lock_call how) {
-    const struct lock *known = lock(attempt.lock);
+    const struct lock *known = lock_record(attempt.lock);
     struct hold *held = hold_at(taken);
     if (known->flags & IS_BATON) {
         hear(known->flags & IS_SENTINEL ? known->thread : attempt.lock);
@@ -108,20 +108,20 @@ static void after_acquire(const object *taken, struct attempt attempt, enum lock
 }
 
 object *acquire_python_lock(const struct call *call, enum lock_kind kind, enum lock_call how) {
-    if (!watch_deaths(call->self) || !begin())
+    if (!watch_deaths(call->self) || !enter_shim())
         return call_original(call);
     struct attempt attempt = before_acquire(call, kind, how);
-    end();
+    leave_shim();
     object *result = call_original(call);
-    if ((result == py.true_ || result == py.none) && attempt.lock && begin()) {
+    if ((result == py.true_ || result == py.none) && attempt.lock && enter_shim()) {
         after_acquire(call->self, attempt, how);
-        end();
+        leave_shim();
     }
     return result;
 }
 
 static void finish_role(const struct hold *held, bool has_succeeded) {
-    if (held->role == PLAIN && lock(held->lock)->clock)
+    if (held->role == PLAIN && lock_record(held->lock)->clock)
         leave_monitor(held);
     else if (held->role == HEARS || held->role == AWAITS_FUTURE)
         hear(held->lock);
@@ -134,10 +134,10 @@ static void finish_role(const struct hold *held, bool has_succeeded) {
 /* This thread has the GIL throughout, so no waiter runs before the work here is done. */
 object *release_python_lock(const struct call *call, enum lock_kind kind, enum lock_call how) {
     object *result = call_original(call);
-    if (!result || !watch_deaths(call->self) || !begin())
+    if (!result || !watch_deaths(call->self) || !enter_shim())
         return result;
     struct hold *held = hold_at(call->self);
-    if (kind == PYTHON_LOCK && (!held || lock(held->lock)->flags & IS_BATON)) {
+    if (kind == PYTHON_LOCK && (!held || lock_record(held->lock)->flags & IS_BATON)) {
         uint32_t id = lock_at(call->self, kind);
         mark_as_baton(id);
         announce(id);
@@ -147,32 +147,33 @@ object *release_python_lock(const struct call *call, enum lock_kind kind, enum l
                     how == BY_WITH && argument_of(arguments_of(call), 0, "exc_type") == py.none);
         let_go(held);
     }
-    end();
+    leave_shim();
     return result;
 }
 
 /* RLock._is_owned, which Condition.notify calls. */
 object *check_python_lock(const struct call *call) {
-    if (begin()) {
+    if (enter_shim()) {
         struct hold *held = hold_at(call->self);
         if (held && held->role == PLAIN && python_site_at(NULL).role == NOTIFIES)
             signal_through(held, NULL);
-        end();
+        leave_shim();
     }
     return call_original(call);
 }
 
 void note_python_death(object *dying) {
-    if (!begin())
+    if (!enter_shim())
         return;
     uint32_t id = find_lock(dying);
     if (id) {
-        bool is_plain = lock(id)->kind == PYTHON_LOCK && !(lock(id)->flags & IS_SENTINEL);
-        if (is_plain && self.collection && lock(id)->collection == self.collection)
+        bool is_plain =
+            lock_record(id)->kind == PYTHON_LOCK && !(lock_record(id)->flags & IS_SENTINEL);
+        if (is_plain && self.collection && lock_record(id)->collection == self.collection)
             flag_lock(id, DIED_WITH_FINALISER);
-        if (lock(id)->kind == PYTHON_RLOCK)
+        if (lock_record(id)->kind == PYTHON_RLOCK)
             retire_lock_at(future_of(dying));
         retire_lock_at(dying);
     }
-    end();
+    leave_shim();
 }

@@ -30,10 +30,10 @@ struct builtin_function {
 /* From 3.13 a join ends in pthread_join, which knows neither Python's frames nor the timeout. */
 static object *join_thread(const struct call *call) {
     object *timeout = argument_of(arguments_of(call), 0, "timeout");
-    if (begin()) {
+    if (enter_shim()) {
         self.python_join = stack_at(NULL);
         self.python_join_mode = timeout && timeout != py.none ? NO_WAIT : 0;
-        end();
+        leave_shim();
     }
     object *result = call_original(call);
     self.python_join = 0;
@@ -51,9 +51,9 @@ static object *install_handler(const struct call *call) {
 
 static object *use_simple_queue(const struct call *call, void (*note)(uint32_t queue)) {
     object *result = call_original(call);
-    if (result && watch_deaths(call->self) && begin()) {
+    if (result && watch_deaths(call->self) && enter_shim()) {
         note(lock_at(call->self, CHANNEL));
-        end();
+        leave_shim();
     }
     return result;
 }
@@ -151,6 +151,9 @@ static object *from_module(const char *module_name, const char *name) {
 }
 
 static void apply(const struct patch *patch) {
+    /* To import _signal would take over Ctrl-C from a program that embeds Python. */
+    if (!patch->type && !py.PyDict_GetItemString(py.PyImport_GetModuleDict(), patch->module))
+        return;
     object *owner = from_module(patch->module, patch->type);
     object *found = attribute_of(owner, patch->name);
     const char *type = found ? found->type->name : "";
@@ -159,7 +162,7 @@ static void apply(const struct patch *patch) {
         definition = ((struct method_descriptor *)found)->definition;
     else if (!strcmp(type, "builtin_function_or_method"))
         definition = ((struct builtin_function *)found)->definition;
-    if (definition && !patch->original->function) {
+    if (definition && definition->function != patch->wrapper) {
         *patch->original = *definition;
         definition->function = patch->wrapper;
     }
@@ -197,7 +200,7 @@ static void follow_collections(void) {
 int patch_python(void *unused) {
     for (unsigned index = 0; index < COUNT(mortals); index++) {
         struct type *type = (struct type *)from_module(mortals[index].module, mortals[index].type);
-        if (type && !original_deallocs[index])
+        if (type && type->dealloc != mortals[index].dealloc)
             original_deallocs[index] = type->dealloc;
         py.Py_DecRef((object *)type);
     }

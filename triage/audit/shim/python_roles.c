@@ -52,10 +52,14 @@ static bool is_in_file(const char *path, const char *ending) {
 }
 
 static object *local_of(object *frame, const char *name) {
-    object *locals = attribute_of(frame, "f_locals");
-    object *value = locals ? py.PyMapping_GetItemString(locals, name) : NULL;
+    object *locals = py.PyFrame_GetVarString ? NULL : attribute_of(frame, "f_locals");
+    object *value = py.PyFrame_GetVarString ? py.PyFrame_GetVarString(frame, name) : NULL;
+    if (locals) {
+        value = py.PyMapping_GetItemString(locals, name);
+        py.PyDict_Clear(locals); /* it is a copy, which would keep every local alive */
+        py.Py_DecRef(locals);
+    }
     py.PyErr_Clear();
-    py.Py_DecRef(locals);
     return value;
 }
 

@@ -16,6 +16,7 @@ enum {
     MOST_FRAMES = 48, /* of each language */
 };
 
+/* Those before GIL are native. */
 enum lock_kind {
     UNUSED,
     MUTEX,

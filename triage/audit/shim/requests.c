@@ -40,9 +40,15 @@ uint32_t new_root_request(uint32_t thread) {
     return add_request(&(struct request){.lock = thread, .mode = NO_WAIT});
 }
 
+bool is_first_visit(uint32_t id) {
+    if (!id || find_request(0, id, self.root))
+        return false;
+    return add_request(&(struct request){.lock = id, .parent = self.root, .mode = NO_WAIT});
+}
+
 static inline uint32_t note_occurrence(uint32_t id) {
     uint32_t *clocks = records->requests[id].clocks;
-    uint32_t now = lock(self.lock)->clock;
+    uint32_t now = lock_record(self.lock)->clock;
     if (id && clocks[OCCURRENCES - 1] != now) {
         unsigned index = 0;
         while (index < OCCURRENCES - 1 && clocks[index])
@@ -63,7 +69,8 @@ static uint32_t record(struct request *wanted) {
 
 /* The locks that were taken after this one are now held without it. */
 SLOW_PATH static void remove_hold(uint32_t index) {
-    self.open_onces -= self.open_onces && lock(self.held[index].lock)->kind == ONCE;
+    if (self.open_onces && lock_record(self.held[index].lock)->kind == ONCE)
+        self.open_onces--;
     for (self.held_count--; index < self.held_count; index++) {
         struct hold *moved = &self.held[index];
         *moved = self.held[index + 1];
@@ -80,7 +87,7 @@ SLOW_PATH static void remove_hold(uint32_t index) {
 }
 
 static bool is_still_held(const struct hold *held) {
-    const struct lock *known = lock(held->lock);
+    const struct lock *known = lock_record(held->lock);
     if (known->flags & (IS_DEAD | IS_BATON) || known->address != (uintptr_t)held->address)
         return false;
     return known->kind != ONCE || !has_once_ended(held->address);
@@ -102,7 +109,8 @@ ALWAYS_INLINE uint32_t parent_for(unsigned mode) {
     return parent_at(mode & UNDER_NOTHING ? 0 : self.held_count);
 }
 
-/* The same call is another matter with the GIL, in a collection, or once a signal has a handler. */
+/* The same call is another matter with the GIL, in a collection, or once a signal has a handler.
+   `site` is a hash, so a sum is enough to tell those apart. */
 ALWAYS_INLINE uint64_t key_for(uint64_t site, unsigned mode) {
     return site + caught_signals +
            ((uint64_t)(mode | self.gil << 8 | !self.collection << 16) << 32);
@@ -112,7 +120,7 @@ static struct request described(uint64_t key, uint32_t id, uint32_t parent, unsi
     /* Python's own waits give up the GIL. Py_Finalize never does, but no thread can have it then.
      */
     bool keeps_gil =
-        self.gil && (mode & KEEPS_GIL || is_native(lock(id)->kind)) && py.Py_IsInitialized();
+        self.gil && (mode & KEEPS_GIL || is_native(lock_record(id)->kind)) && py.Py_IsInitialized();
     return (struct request){
         .key = key,
         .lock = id,
@@ -158,7 +166,7 @@ struct hold *hold(uint32_t id, const void *address, uint32_t request) {
         return NULL;
     struct hold *held = &self.held[self.held_count++];
     *held = (struct hold){.address = address, .lock = id, .request = request, .depth = 1};
-    if (self.gil && is_native(lock(id)->kind))
+    if (self.gil && is_native(lock_record(id)->kind))
         watch_for_python_code();
     return held;
 }
@@ -174,7 +182,7 @@ void let_go(struct hold *held) {
 
 bool holds_native_lock(void) {
     for (uint32_t index = 0; index < self.held_count; index++)
-        if (is_native(lock(self.held[index].lock)->kind))
+        if (is_native(lock_record(self.held[index].lock)->kind))
             return true;
     return false;
 }

@@ -1,11 +1,16 @@
 /* The library that `triage run --audit-locks` and `--audit-gil` preload. It records, and
    triage/audit looks for cycles afterwards. docs/audit.md describes the model.
 
+   In the order to read them: records.h; mutexes.c, for a typical wrapper; identity.c and
+   requests.c, which it calls; clocks.c, for what separates two orders; store.c and sweep.c, for
+   memory; then gil.c and python_patch.c. Each other file wraps one more kind of call.
+
    Each wrapper makes the real call and returns its result. None calls malloc, since an allocator
    may be the caller, and none needs more of libc than musl has, since a child may run on that. */
 #pragma once
 
 #include <pthread.h>
+#include <time.h>
 
 #include "store.h"
 
@@ -14,8 +19,15 @@
 /* start.c */
 
 extern bool audits_locks, audits_gil;
-extern volatile bool is_recording;
 extern int process_id;
+
+/* It has a page to itself, which the kernel clears in a child. */
+extern union recording_page {
+    volatile bool is_on;
+    _Alignas(4096) char page[4096];
+} recording;
+
+void begin_in_child(void);
 
 /* threads.c */
 
@@ -26,6 +38,7 @@ enum {
 enum thread_state {
     NOT_SEEN,
     WATCHED,
+    FORKING,
     IN_SHIM, /* calls that we make, or that a signal handler makes meanwhile, pass straight through
               */
 };
@@ -54,7 +67,7 @@ struct thread {
     const void *collected_in; /* the Python frame that this interrupted */
     uint32_t python_join;     /* the stack of the Thread.join that it is in, from 3.13 */
     uint8_t python_join_mode;
-    bool is_forking;
+    uint8_t state_before_fork;
     int tid;
     const void *routine;
     struct hold held[MOST_HELD];
@@ -63,22 +76,23 @@ struct thread {
 extern __thread struct thread self;
 
 bool adopt_thread(void);
+bool has_started_threads(void);
 void forget_thread_after_fork(void);
 
 /* Each wrapper does its work between these two, and only if the first returns true. */
-static inline bool begin_for(bool audit) {
-    if (!audit || !is_recording || (self.state != WATCHED && !adopt_thread()))
+static inline bool enter_shim_for(bool audit) {
+    if (!audit || !recording.is_on || (self.state != WATCHED && !adopt_thread()))
         return false;
     self.state = IN_SHIM;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return true;
 }
 
-static inline bool begin(void) {
-    return begin_for(audits_locks);
+static inline bool enter_shim(void) {
+    return enter_shim_for(audits_locks);
 }
 
-static inline void end(void) {
+static inline void leave_shim(void) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     self.state = WATCHED;
 }
@@ -93,6 +107,7 @@ enum {
 
 uint32_t ask(uint32_t lock, unsigned mode, struct site site);
 uint32_t ask_with_stack(uint32_t lock, unsigned mode, uint32_t stack);
+bool is_first_visit(uint32_t lock);
 uint32_t new_root_request(uint32_t thread);
 struct hold *hold(uint32_t lock, const void *address, uint32_t request);
 void let_go(struct hold *hold);
@@ -135,6 +150,7 @@ void leave_monitor(const struct hold *mutex);
 extern struct range allocator, unwinder;
 
 void prepare_unwinder(void);
+void note_unwinders_lock(void);
 uint32_t stack_at(const void *caller);
 uint32_t stack_for(struct site site, bool *is_guessed);
 
@@ -153,6 +169,11 @@ bool admit_readers_in_child(void);
 struct range code_around(const void *address);
 void place_in_modules(void *const *addresses, struct frame *frames, unsigned count);
 void note_modules(void);
+
+/* mutexes.c */
+
+const struct timespec *on_wall_clock(clockid_t clock, const struct timespec *deadline,
+                                     struct timespec *result);
 
 /* initialisers.c */
 

@@ -27,7 +27,7 @@ static const char sigreturn[] = "\x68\x11\x80\xd2\x01\x00\x00\xd4"; /* mov x8, #
 
 struct range allocator, unwinder;
 
-static bool has_unwinder;
+static bool has_unwinder, has_own_allocator;
 static int64_t started_at, spent;
 
 static int64_t milliseconds(void) {
@@ -45,11 +45,19 @@ void prepare_unwinder(void) {
     struct range libc = code_around(first_definition("getpid", NULL));
     struct range program = code_around((const void *)getauxval(AT_ENTRY));
     const void *malloc_in_use = first_definition("malloc", NULL);
-    if (!is_within(libc, malloc_in_use) && !is_within(program, malloc_in_use))
+    has_own_allocator = is_within(program, malloc_in_use);
+    if (!is_within(libc, malloc_in_use) && !has_own_allocator)
         allocator = code_around(malloc_in_use);
     const void *in_libgcc = next_definition("__register_frame_info");
     if (!is_within(libc, in_libgcc))
         unwinder = code_around(in_libgcc);
+}
+
+/* libgcc only locks once a JIT has given it frames, and from then on it may call malloc. An
+   allocator inside the executable cannot be told from the rest, so we stop unwinding. */
+void note_unwinders_lock(void) {
+    if (has_own_allocator)
+        has_unwinder = false;
 }
 
 static bool is_signal_return(const void *address) {

@@ -26,7 +26,7 @@ enum {
 struct records *records;
 struct tables *tables;
 
-static char folder[PATH_MAX / 2];
+static char folder[PATH_MAX / 2], file_path[sizeof folder + 32];
 static bool is_entered, is_sweep_due;
 
 /* Unlike libc's own functions, it is no cancellation point and leaves errno alone. */
@@ -47,7 +47,7 @@ bool back_off(unsigned tries) {
         quiet_syscall(SYS_nanosleep, (long)&nap, 0, 0, 0, 0, 0);
     else if (tries >= SPINS)
         quiet_syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0);
-    return is_recording && tries < SPINS + YIELDS + NAPS;
+    return recording.is_on && tries < SPINS + YIELDS + NAPS;
 }
 
 static void *zeroed_pages(void *address, size_t size) {
@@ -70,9 +70,9 @@ bool reserve_store(const char *path) {
     return records && tables;
 }
 
-void detach_store_after_fork(void) {
+bool detach_store_after_fork(void) {
     is_entered = is_sweep_due = false;
-    is_recording = zeroed_pages(records, sizeof *records) && zeroed_pages(tables, sizeof *tables);
+    return zeroed_pages(records, sizeof *records) && zeroed_pages(tables, sizeof *tables);
 }
 
 /* A write to a page that the disk has no room for would kill the program with SIGBUS. */
@@ -84,11 +84,10 @@ static bool has_room_for(const void *start, size_t size) {
 }
 
 static int new_file(void) {
-    char path[sizeof folder + 32];
     long file = -EEXIST;
     for (int count = 0; file == -EEXIST && count < MOST_EXECS; count++) {
-        snprintf(path, sizeof path, "%s/%d.%d", folder, (int)getpid(), count);
-        file = quiet_syscall(SYS_openat, AT_FDCWD, (long)path,
+        snprintf(file_path, sizeof file_path, "%s/%d.%d", folder, (int)getpid(), count);
+        file = quiet_syscall(SYS_openat, AT_FDCWD, (long)file_path,
                              O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600, 0, 0);
     }
     return file;
@@ -106,13 +105,17 @@ SLOW_PATH static bool open_file(void) {
     quiet_syscall(SYS_close, file, 0, 0, 0, 0, 0);
     madvise(records, sizeof *records, MADV_RANDOM); /* no read-ahead of the file's holes */
     madvise(records, sizeof *records, MADV_DONTDUMP);
-    is_recording = is_mapped && has_room_for(records, sizeof(struct header));
-    if (is_recording)
+    recording.is_on = is_mapped && has_room_for(records, sizeof(struct header));
+    if (recording.is_on)
         records->header = (struct header){getpid(), 0, 1, 1, 1, sizeof(struct entry)};
     else
         zeroed_pages(records, sizeof *records);
     errno = saved;
-    return is_recording;
+    return recording.is_on;
+}
+
+void discard_store(void) {
+    quiet_syscall(SYS_unlinkat, AT_FDCWD, (long)file_path, 0, 0, 0, 0);
 }
 
 void note_gap(enum gap gap) {
@@ -121,9 +124,9 @@ void note_gap(enum gap gap) {
 
 /* To go on with some events missing would lose what separates two orders, and accuse them. */
 void stop_recording(enum gap gap) {
-    if (is_recording)
+    if (recording.is_on)
         note_gap(gap);
-    is_recording = false;
+    recording.is_on = false;
 }
 
 static void plan_sweep(struct pool *pool, uint32_t most) {
@@ -149,7 +152,7 @@ bool enter_store(void) {
             return false;
         }
     }
-    if (!is_recording || (!records->header.pid && !open_file())) {
+    if (!recording.is_on || (!records->header.pid && !open_file())) {
         leave_store();
         return false;
     }
@@ -191,7 +194,7 @@ uint32_t new_lock(void) {
     struct pool *pool = &tables->locks;
     uint32_t id = pool->free;
     if (id)
-        pool->free = lock(id)->next;
+        pool->free = lock_record(id)->next;
     else
         id = extend(pool, &records->header.locks_used, 1, records->locks, sizeof(struct lock),
                     MOST_LOCKS);
@@ -199,9 +202,9 @@ uint32_t new_lock(void) {
 }
 
 void free_lock(uint32_t id) {
-    if (lock(id)->has_channel)
+    if (lock_record(id)->has_channel)
         tables->channels[id] = (struct channel){0};
-    *lock(id) = (struct lock){.next = tables->locks.free};
+    *lock_record(id) = (struct lock){.next = tables->locks.free};
     tables->locks.free = id;
     tables->locks.live--;
 }

@@ -41,6 +41,7 @@ struct pool {
 struct tables {
     struct pool locks, requests, clocks, text;
     uint32_t test;
+    uint32_t threads_by_place[CLOCK_WIDTH]; /* the latest to have each place in a clock */
     uint32_t lock_buckets[MOST_LOCKS / 4];
     uint32_t request_buckets[MOST_REQUESTS / 4];
     struct known_site sites[1 << 15];
@@ -57,7 +58,8 @@ extern struct records *records;
 extern struct tables *tables;
 
 bool reserve_store(const char *folder);
-void detach_store_after_fork(void);
+bool detach_store_after_fork(void);
+void discard_store(void);
 bool enter_store(void);
 void leave_store(void);
 void note_gap(enum gap gap);
@@ -102,18 +104,19 @@ void retire_lock_at(const void *address);
 void mark_as_baton(uint32_t id);
 struct channel *channel_of(uint32_t id);
 
-static inline struct lock *lock(uint32_t id) {
+static inline struct lock *lock_record(uint32_t id) {
     return &records->locks[id];
 }
 
 static inline void flag_lock(uint32_t id, enum lock_flag flag) {
-    if (!(lock(id)->flags & flag))
-        __atomic_fetch_or(&lock(id)->flags, flag, __ATOMIC_RELAXED);
+    if (!(lock_record(id)->flags & flag))
+        __atomic_fetch_or(&lock_record(id)->flags, flag, __ATOMIC_RELAXED);
 }
 
 static inline bool is_stamp_of(uint64_t stamp, const void *address) {
-    return stamp < records->header.locks_used && lock(stamp)->address == (uintptr_t)address &&
-           !(lock(stamp)->flags & IS_DEAD);
+    return stamp < records->header.locks_used &&
+           lock_record(stamp)->address == (uintptr_t)address &&
+           !(lock_record(stamp)->flags & IS_DEAD);
 }
 
 #pragma GCC visibility pop

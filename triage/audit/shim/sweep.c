@@ -24,7 +24,7 @@ static struct request *request(uint32_t id) {
 }
 
 static bool is_gone(uint32_t id) {
-    return lock(id)->flags & IS_DEAD && !(tables->lock_marks[id] & IS_AWAITED);
+    return lock_record(id)->flags & IS_DEAD && !(tables->lock_marks[id] & IS_AWAITED);
 }
 
 static bool is_useless(const struct request *asked) {
@@ -50,8 +50,8 @@ static bool could_interrupt(const struct request *asked) {
 static void mark_locks(void) {
     memset(tables->lock_marks, 0, records->header.locks_used);
     for (uint32_t id = 1; id < records->header.locks_used; id++)
-        if ((lock(id)->flags & (IS_SENTINEL | IS_DEAD)) == IS_SENTINEL)
-            tables->lock_marks[lock(id)->thread] |= IS_AWAITED;
+        if ((lock_record(id)->flags & (IS_SENTINEL | IS_DEAD)) == IS_SENTINEL)
+            tables->lock_marks[lock_record(id)->thread] |= IS_AWAITED;
     FOR_EACH_REQUEST(each) {
         tables->lock_marks[request(each->parent)->lock] |= MAY_BE_ON_CYCLE;
         if (could_interrupt(each))
@@ -77,7 +77,7 @@ static void keep_as_example(struct request *asked) {
 }
 
 static void mark_if_dead_lock(uint32_t id) {
-    if (is_gone(id) && lock(id)->kind != THREAD)
+    if (is_gone(id) && lock_record(id)->kind != THREAD)
         tables->lock_marks[id] |= HAS_EXAMPLE;
 }
 
@@ -134,8 +134,8 @@ static void free_requests(bool thins) {
 }
 
 static void mark_clocks_of(uint32_t id) {
-    tables->clock_marks[lock(id)->clock] = true;
-    if (!lock(id)->has_channel)
+    tables->clock_marks[lock_record(id)->clock] = true;
+    if (!lock_record(id)->has_channel)
         return;
     const struct channel *channel = &tables->channels[id];
     tables->clock_marks[channel->round_clock] = true;

@@ -8,30 +8,48 @@
 __thread struct thread self;
 
 static uint32_t main_thread;
-static unsigned threads_seen;
+static unsigned places_tried;
 
-/* The store must be entered. The main thread has the first place in a clock to itself. */
+bool has_started_threads(void) {
+    return places_tried;
+}
+
+/* The main thread has the first place in a clock. The others share one only if all are taken. */
+static unsigned next_place(void) {
+    for (unsigned tries = 1;; tries++) {
+        unsigned place = 1 + places_tried++ % (CLOCK_WIDTH - 1);
+        const struct lock *last = lock_record(tables->threads_by_place[place]);
+        bool is_taken = last->kind == THREAD && last->number == place && !(last->flags & IS_DEAD);
+        if (!is_taken || tries == CLOCK_WIDTH)
+            return place;
+    }
+}
+
+/* The store must be entered. */
 static uint32_t new_thread(bool is_main, uint32_t after) {
     uint32_t id = new_lock();
     if (id) {
-        *lock(id) = (struct lock){
+        *lock_record(id) = (struct lock){
             .kind = THREAD,
             .flags = is_main ? IS_MAIN_THREAD : 0,
-            .number = is_main ? 0 : 1 + threads_seen++ % (CLOCK_WIDTH - 1),
+            .number = is_main ? 0 : next_place(),
         };
-        start_clock(id, lock(after)->clock);
+        tables->threads_by_place[lock_record(id)->number] = id;
+        start_clock(id, lock_record(after)->clock);
     }
     return id;
 }
 
 /* A thread's record is found by its pthread_t, until libc gives that to another thread. */
 static void place_thread(uint32_t id, pthread_t handle) {
-    if (id && lock(id)->kind == THREAD && !lock(id)->address)
+    if (id && lock_record(id)->kind == THREAD && !lock_record(id)->address)
         place_lock(id, (const void *)handle);
 }
 
 /* Of a thread that we did not see start, it is safest to take it that main has just started it. */
 SLOW_PATH bool adopt_thread(void) {
+    if (self.state == FORKING && getpid() != process_id)
+        begin_in_child();
     if (self.state != NOT_SEEN)
         return false;
     self.state = IN_SHIM;
@@ -52,15 +70,15 @@ SLOW_PATH bool adopt_thread(void) {
 
 void forget_thread_after_fork(void) {
     self = (struct thread){.gil = self.gil};
-    main_thread = 0;
+    main_thread = places_tried = 0;
 }
 
 static void *run_thread(void *argument) {
     self.lock = (uintptr_t)argument;
     const struct channel *start = &tables->channels[self.lock];
     self.routine = start->routine;
-    if (begin())
-        end();
+    if (enter_shim())
+        leave_shim();
     return start->routine(start->argument);
 }
 
@@ -78,29 +96,29 @@ static uint32_t prepare_thread(void *(*routine)(void *), void *argument) {
 EXPORTED int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
                             void *(*routine)(void *), void *argument) {
     uint32_t id = 0;
-    if (begin()) {
+    if (enter_shim()) {
         id = prepare_thread(routine, argument);
-        end();
+        leave_shim();
     }
     if (!id)
         return REAL(pthread_create)(handle, attributes, routine, argument);
     int result = REAL(pthread_create)(handle, attributes, run_thread, (void *)(uintptr_t)id);
     if (result) {
         flag_lock(id, IS_DEAD);
-    } else if (begin()) {
+    } else if (enter_shim()) {
         /* A join may come before the thread has run. If it has run, it may have freed `handle`. */
         if (enter_store()) {
-            if (!lock(id)->address)
+            if (!lock_record(id)->address)
                 place_thread(id, *handle);
             leave_store();
         }
-        end();
+        leave_shim();
     }
     return result;
 }
 
 static uint32_t before_join(pthread_t handle, unsigned mode, struct site site) {
-    if (!begin())
+    if (!enter_shim())
         return 0;
     uint32_t id = find_lock((const void *)handle);
     /* Python has given up the GIL by now, so it left its frames and its timeout for us. */
@@ -108,14 +126,14 @@ static uint32_t before_join(pthread_t handle, unsigned mode, struct site site) {
         ask_with_stack(id, self.python_join_mode, self.python_join);
     else if (!(mode & NO_WAIT))
         ask(id, KEEPS_GIL, site);
-    end();
+    leave_shim();
     return id;
 }
 
 static int after_join(uint32_t id, int result) {
-    if (result == 0 && id && begin()) {
+    if (result == 0 && id && enter_shim()) {
         hear(id);
-        end();
+        leave_shim();
     }
     return result;
 }

@@ -20,16 +20,16 @@ static int64_t futex_channels[FUTEX_CHANNELS], pipe_channels[MOST_DESCRIPTORS];
 static const void *channel_by_descriptor[MOST_DESCRIPTORS];
 
 static void announce_at(const void *channel) {
-    if (channel && begin()) {
+    if (channel && enter_shim()) {
         announce(lock_at(channel, CHANNEL));
-        end();
+        leave_shim();
     }
 }
 
 static void hear_at(const void *channel) {
-    if (channel && begin()) {
+    if (channel && enter_shim()) {
         hear(find_lock(channel));
-        end();
+        leave_shim();
     }
 }
 
@@ -70,9 +70,9 @@ static void connect_ends(int one, int other) {
     if ((unsigned)one >= MOST_DESCRIPTORS || (unsigned)other >= MOST_DESCRIPTORS)
         return;
     channel_by_descriptor[one] = channel_by_descriptor[other] = &pipe_channels[one];
-    if (self.state == WATCHED && begin()) {
+    if (self.state == WATCHED && enter_shim()) {
         retire_lock_at(&pipe_channels[one]);
-        end();
+        leave_shim();
     }
 }
 
@@ -135,4 +135,20 @@ EXPORTED ssize_t read(int descriptor, void *data, size_t size) {
 
 EXPORTED ssize_t recv(int descriptor, void *data, size_t size, int flags) {
     return after_read(descriptor, REAL(recv)(descriptor, data, size, flags));
+}
+
+/* What `read` becomes under _FORTIFY_SOURCE. */
+EXPORTED ssize_t __read_chk(int descriptor, void *data, size_t size, size_t room) {
+    return after_read(descriptor, REAL(__read_chk)(descriptor, data, size, room));
+}
+
+EXPORTED int eventfd_write(int descriptor, eventfd_t value) {
+    before_write(descriptor);
+    return REAL(eventfd_write)(descriptor, value);
+}
+
+EXPORTED int eventfd_read(int descriptor, eventfd_t *value) {
+    int result = REAL(eventfd_read)(descriptor, value);
+    after_read(descriptor, result == 0);
+    return result;
 }
