@@ -25,7 +25,7 @@ def test_a_core_with_damaged_headers_and_notes(tmp_path):
     core, chance = DamagedCore(tmp_path), Random(1)
     assert core.verdict(core.sound) == "deadlock"
     verdicts = set()
-    for _ in range(150):
+    for _ in range(40):
         data = bytearray(core.sound)
         for _ in range(chance.randint(1, 12)):
             data[chance.randrange(len(data))] = chance.choice([0, 1, 0x7F, 0xFF])

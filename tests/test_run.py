@@ -1,10 +1,10 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -91,18 +91,15 @@ def test_a_hang_on_pythons_objects_is_named_at_the_timeout(name):
 
 
 def test_every_healthy_sample_survives():
-    def outcome(arguments):
-        with running([*TRIAGE, "run", "--kill-on-deadlock", *arguments], settle=3) as wrapper:
-            return wrapper.poll()
-
     names = [
         name
         for name, sample in SAMPLES.items()
         if not (sample.crashes or sample.free_threaded or sample.file in OF_OBJECTS)
     ]
-    with ThreadPoolExecutor(4) as pool:
-        outcomes = pool.map(outcome, [command(name, "release", healthy=True) for name in names])
-    assert dict(zip(names, outcomes, strict=True)) == dict.fromkeys(names)
+    commands = [shlex.join(map(str, command(name, "release", healthy=True))) for name in names]
+    script = " & ".join([*commands, "sleep 8"]) + '; [ "$(jobs -r | wc -l)" = "$0" ]'
+    done = run("bash", "-c", script, len(names), flags=["--kill-on-deadlock", "--kill-children"])
+    assert (done.returncode, "deadlock" in done.stderr.lower()) == (0, False)
 
 
 def test_a_parent_with_its_own_timeout_is_left_to_use_it():

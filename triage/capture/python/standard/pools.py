@@ -79,7 +79,9 @@ class Pools:
         completer = self._of_processes(key, list(workers))
         # A pool starts its threads after its first workers, and numbers those without a gap.
         start_time = self._view.surroundings.start_time
-        is_younger = any(start_time(pid) > start_time(handler or 0) for pid in completer.workers)
+        # Start times are in hundredths of a second, within which ids count up.
+        handler_began = start_time(handler or 0), handler or 0
+        is_younger = any((start_time(pid), pid) > handler_began for pid in completer.workers)
         identities = [heap.items(heap.get(worker, "_identity")) for worker in workers]
         numbers = [heap.integer(identity[-1]) or 0 for identity in identities if identity]
         has_gap = numbers and max(numbers) - min(numbers) >= len(numbers)
