@@ -97,6 +97,8 @@ def test_the_report_gives_both_orders_the_schedule_and_the_fix(tmp_path):
     ]
     assert rows[start + 6].startswith("Fix: take these locks in one order in book and refund")
 
+    assert "to the file that --accept names." in rows[-3]
+
     saved = json.loads((tmp_path / "r.json").read_text())
     (finding,) = saved["findings"]
     assert (saved["verdict"], finding["severity"]) == ("no-deadlock", "hazard")

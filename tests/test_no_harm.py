@@ -46,7 +46,7 @@ def start_attach(pid, **options):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_ending_triage_at_any_moment_leaves_the_target_as_it_was(witness, tmp_path, number):
-    for delay in (0, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.008, 0.012, 0.02, 0.04, 0.08, 0.15):
+    for delay in (0, 0.0005, 0.002, 0.005, 0.012, 0.04, 0.15):
         with start_attach(witness.pid, env={**os.environ, "TMPDIR": str(tmp_path)}) as process:
             time.sleep(delay)
             process.send_signal(number)

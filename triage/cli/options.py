@@ -1,10 +1,13 @@
 """Options that several commands take."""
 
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from triage.errors import TriageError
 
 
 class FormatName(StrEnum):
@@ -58,3 +61,9 @@ Stop = Annotated[
         "That can cut a system call short.",
     ),
 ]
+
+
+def a_number(seconds: float | None) -> float | None:
+    if seconds is not None and math.isnan(seconds):
+        raise TriageError("--timeout needs a number of seconds.")
+    return seconds

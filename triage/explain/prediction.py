@@ -107,7 +107,3 @@ def evidence(case: Case) -> Iterator[str]:
         yield f"Read: it can be interrupted in the same way in {listed(others)}."
     if any(each.has_guessed_callers for each in facts):
         yield "Inferred: the outer frames, from an earlier call at the same place and depth."
-
-
-def how_to_accept(signature: str) -> str:
-    return f"If it cannot happen, add {signature} to the file that --accept names."

@@ -67,6 +67,7 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[str]:
         f"**{wording.fix_label(finding)}** {as_text(finding.fix)}",
         *(["For example:", _code(finding.example.splitlines())] if finding.example else []),
         *_items("How we know", list(finding.evidence)),
+        *filter(None, [as_text(wording.how_to_accept(finding))]),
     ]
 
 

@@ -23,7 +23,8 @@ def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
     head = wording.verdict_word(diagnosis)
     if lead:
         head += f" ({wording.grade(lead)})  {lead.rule}"
-    page.say(head, _COLOURS.get(diagnosis.verdict, "yellow"))
+    verdict_colour = None if wording.is_prediction(diagnosis) else _COLOURS.get(diagnosis.verdict)
+    page.say(head, verdict_colour or "yellow")
     page.say(diagnosis.summary, "bold")
     page.say(crowd.sentence(diagnosis))
     if lead:
@@ -98,6 +99,7 @@ def _finding_body(
         example = [(f"    {line}", "cyan") for line in finding.example.splitlines()]
         page.block([("For example:", "dim"), *example] if example else [])
         page.items("How we know", list(finding.evidence[:6]))
+    page.say(wording.how_to_accept(finding), "dim")
 
 
 class _Page:

@@ -77,9 +77,12 @@ def _to_markdown(tracker: Tracker) -> str:
 def _to_html(tracker: Tracker) -> str:
     import jinja2  # it costs a fifth of a small run
 
+    from triage.report.html.page import prose
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True
     )
+    environment.filters.update(prose=prose)
     return environment.get_template("tracker.html").render(
         bugs=tracker.groups,
         headline=_headline(tracker),

@@ -64,6 +64,17 @@ def fix_label(finding: Finding) -> str:
     return "If so, the fix is:" if finding.confidence == "possible" else "Fix:"
 
 
+def how_to_accept(finding: Finding) -> str:
+    """Empty for anything but a prediction."""
+    advice = f"If it cannot happen, add `{finding.signature}` to the file that --accept names."
+    return advice if finding.schedule else ""
+
+
+def is_prediction(diagnosis: Diagnosis) -> bool:
+    """Its verdict is `no-deadlock`, which must not look like good news."""
+    return any(finding.schedule for finding in diagnosis.findings)
+
+
 def next_label(diagnosis: Diagnosis) -> str:
     return "If it still seems hung" if diagnosis.verdict == "no-deadlock" else "Capture next"
 

@@ -73,10 +73,9 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
     fix = claim.fix.in_words(outcome.is_sure and outcome.severity != "stall")
     if unknown := claim.fix.unknown_place:
         fix = f"{rule.general_fix} {unknown.to_find_it}"
-    signature = signature_of(case, rule.name)
     opening = "" if claim.names_request else requests.opening(case)
     if outcome.is_predicted:
-        opening, fix = prediction.OPENING, f"{fix} {prediction.how_to_accept(signature)}"
+        opening = prediction.OPENING
     return Finding(
         rule=rule.name,
         severity=outcome.severity or "stall",
@@ -90,7 +89,7 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         fix=fix,
         example=_example(found),
         count=outcome.count,
-        signature=signature,
+        signature=signature_of(case, rule.name),
         schedule=prediction.schedule(case) if outcome.is_predicted else (),
     )
 

@@ -35,7 +35,7 @@ def to_html(diagnosis: Diagnosis) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(prose=_prose, plain=wording.without_backticks)
+    environment.filters.update(prose=prose, plain=wording.without_backticks)
     lead = wording.opening(diagnosis)
     environment.globals.update(d=diagnosis, lead=lead, names=names, wording=wording)
     findings = wording.in_order(diagnosis)[:_MOST_FINDINGS]
@@ -125,7 +125,7 @@ def _story(
     }
 
 
-def _prose(text: str) -> Markup:
+def prose(text: str) -> Markup:
     """A sentence, with what it quotes in backticks set as code."""
     pieces = enumerate(wording.split_at_code(text))
     return Markup().join(
