@@ -130,7 +130,11 @@ def _joined(actor: Actor) -> tuple[int | None, int | None]:
     """The thread's id and its pthread_t, as far as they are known."""
     if actor.thread.reading:
         return actor.thread.reading.owner, None
-    tid, pthread = (next(wait_arguments(actor, name), None) for name in ("expected", "threadid"))
+    printed: dict[str, Value] = {}
+    for index in range(actor.stack.call.last + 1):  # the outermost frame counts
+        if actor.frames[index].arguments:
+            printed |= arguments(actor.thread, index)
+    tid, pthread = printed.get("expected"), printed.get("threadid")
     return (tid and tid.number) or None, (pthread and pthread.number) or None
 
 

@@ -4,6 +4,7 @@ It is made of the functions in which the threads at fault stand. Lines, addresse
 queue, and the runtime's frames, which differ from tool to tool, have no part in it.
 """
 
+from collections.abc import Iterable
 from hashlib import sha256
 
 from triage.analysis.actors import Actor
@@ -16,7 +17,7 @@ _IN_PAGE = 0xFFF  # the part of an address that is the same in every run
 
 
 def signature_of(case: Case, rule: str) -> str:
-    places = sorted({_place_of(case, actor) for actor in case.actors})
+    places = sorted({_place_of(case, actor) for actor in _distinct_actors(case)})
     # Several places tell a bug well enough, and a dump that shows less may give it another rule.
     # One place is also told by its caller, and a message in a log has no place.
     if len(places) < 2:
@@ -25,6 +26,11 @@ def signature_of(case: Case, rule: str) -> str:
         )
     text = "\n".join(places)
     return sha256(text.encode(errors="replace")).hexdigest()[:_DIGITS]
+
+
+def _distinct_actors(case: Case) -> Iterable[Actor]:
+    """One for each stack. A cycle can have thousands of threads."""
+    return {(actor.stack, actor.kind): actor for actor in case.actors}.values()
 
 
 def _place_of(case: Case, actor: Actor) -> str:

@@ -1,5 +1,6 @@
 """What the format readers write to: stacks, in the order printed, in sections of one process."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -163,6 +164,15 @@ class Dump:
 
 
 @dataclass(frozen=True)
+class UsualFrame:
+    """A tool's frame line in the shape that needs nothing but its grammar."""
+
+    tool: str
+    pattern: re.Pattern[str]  # its groups are the number, the address and the rest
+    parse: Callable[..., Frame | None]
+
+
+@dataclass(frozen=True)
 class Format:
     """A tool's output. Each module in `formats/` defines one, named FORMAT."""
 
@@ -170,3 +180,4 @@ class Format:
     marker: str  # a regex for how its lines begin, distinctive enough to find behind a prefix
     start: str = "(?!)"  # the same, for lines that are only recognised with nothing before them
     hash_turn: int | None = None  # if it has lines that begin with `#`: when it gets to try them
+    usual_frame: UsualFrame | None = None

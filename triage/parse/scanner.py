@@ -10,6 +10,7 @@ from triage.parse import formats, ips
 from triage.parse.clean.paste import Label, Paste, scrubbed
 from triage.parse.dump import Dump, Format, Section
 from triage.parse.formats import gdb
+from triage.parse.frame_runs import FrameRuns
 from triage.parse.limits import LONGEST_LINE, check_copies, check_lines
 from triage.parse.repeats import StackCache
 
@@ -87,7 +88,8 @@ def _read(
         for line in scrubbed(text).split("\n"):
             paste.feed(line)
 
-    stacks = StackCache(paste, feed_lines)
+    runs = FrameRuns(paste, known)
+    stacks = StackCache(paste, lambda text: runs.feed(scrubbed(text).split("\n")))
     feed = stacks.feed if shortcut and paste.width < 0 else feed_lines
     for chunk in chain([first], more, chunks):
         feed(chunk)

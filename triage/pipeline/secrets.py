@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from triage.masking import masked, masked_command
 from triage.model.snapshot import Frame, Process, Snapshot, Thread, calls_of
+
+_TEXTS, _SOURCE = attrgetter("arguments", "function"), attrgetter("source")
 
 
 def without_secrets(snapshot: Snapshot) -> Snapshot:
@@ -26,7 +30,7 @@ def _process(process: Process) -> Process:
     def clean(frames: Sequence[Frame]) -> Sequence[Frame]:
         calls = calls_of(frames)
         if id(calls) not in has_secret:
-            has_secret[id(calls)] = any(_frame(each) is not each for each in calls)
+            has_secret[id(calls)] = any(_frame(each) is not each for each in _with_text(calls))
         return tuple(map(_frame, frames)) if has_secret[id(calls)] else frames
 
     def thread_without(thread: Thread) -> Thread:
@@ -38,6 +42,13 @@ def _process(process: Process) -> Process:
 
     command = process.command and masked_command(process.command)
     return replace(process, command=command, threads=tuple(map(thread_without, process.threads)))
+
+
+def _with_text(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Most stacks have no string and no source line, which one search over them all shows."""
+    text = "".join(filter(None, chain.from_iterable(map(_TEXTS, frames))))
+    has_text = '"' in text or "'" in text or "://" in text or any(map(_SOURCE, frames))
+    return frames if has_text else ()
 
 
 def _frame(frame: Frame) -> Frame:

@@ -136,6 +136,20 @@ class Paste:
         else:
             self._hold(stream, raw, text, indent)
 
+    @property
+    def indent(self) -> int:
+        """Where the text of the latest line began."""
+        return self._stream.indent
+
+    def is_same_stream(self, prefix: str, other: str) -> bool:
+        labels = (_label_in(each, self._numbers_are_ranks) for each in (prefix, other))
+        return prefix == other or (self._prefix is not None and len(set(labels)) == 1)
+
+    def flush_latest(self) -> Dump:
+        """Reads the latest line, which the caller knows to be whole."""
+        self._hold(self._stream, "", "", 0)
+        return self._stream.dump
+
     def flush_unlabelled(self) -> bool:
         """Read the held line, unless ranks are interleaved: then theirs may not be finished."""
         if len(self._streams) > 1:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from triage.model.snapshot import Frame, PrintedOwner
 from triage.parse.clean.lookalikes import is_like_code
-from triage.parse.dump import Dump, Format, Stack
+from triage.parse.dump import Dump, Format, Stack, UsualFrame
 from triage.parse.formats import number
 from triage.parse.frames.grammar import FrameGrammar
 from triage.parse.frames.guards import read_local
@@ -41,7 +41,11 @@ _TARGET = (
     r'|(?:LWP|process) (\d{1,10})(?: of process \d+)?)(?: "([^"]*)")?'
 )
 _HEADER = re.compile(rf"Thread (?:\d+\.)?(\d{{1,9}}) \({_TARGET}")
-_LATER_FRAME = re.compile(r"#[1-9]\d* +0x[0-9a-f]{16} in ")  # sanitizers pad no address so far
+_PADDED_FRAME = re.compile(r"#(\d+) +0x(?:[0-9a-f]{8}){1,2} in ")  # sanitizers pad to 12 digits
+# No path from Windows, no pager's prompt, no second frame, and no library behind `at`.
+_USUAL_FRAME = re.compile(
+    r"#(\d{1,9}) +0x([0-9a-f]{16}) in (?!.*--Type )([^\\#]+(?::\d+|\)| from [^\\\s]+))$"
+)
 _PLAIN_HEADER = re.compile(
     r"\n(Thread ([0-9]{1,9}+) \(Thread (0x[0-9a-f]{1,16}+|[1-9][0-9]{0,18}+) "
     r'\(LWP ([0-9]{1,10}+)\)(?: "([ !#-~]++)"|)\):)(?=\n#0)'
@@ -262,7 +266,10 @@ _ONLY_IN: dict[Enum | None, list[Transition]] = {
 def is_next_frame(line: str, dump: Dump) -> bool:
     """Whether the line goes on with an open stack of gdb's, so that no other tool has a claim."""
     stack = dump.stack
-    return stack is not None and stack.tool == "gdb" and _LATER_FRAME.match(line) is not None
+    if stack is None or not (found := _PADDED_FRAME.match(line)):
+        return False
+    follows_header = stack.tool is None and stack.number is not None and dump.state is State.STACK
+    return follows_header if found[1] == "0" else stack.tool == "gdb"
 
 
 def plain_blocks(text: str) -> tuple[str, list[Block]]:
@@ -281,4 +288,5 @@ FORMAT = Format(
     start=r"# ?\d+(?:\s|$)|(?:\d+\s+)?0x[0-9a-f]{8,} in |\d+ +(?:<signal|(?:in )?[\w:.]+ \(\w*[=)])"
     r"|\(gdb\)|(?:\* +)?\d+ +(?:Thread (?:0x|\d+\.)|process \d)",
     hash_turn=2,
+    usual_frame=UsualFrame("gdb", _USUAL_FRAME, _GRAMMAR.frame),
 )

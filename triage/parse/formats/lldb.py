@@ -3,7 +3,7 @@
 import re
 
 from triage.model.snapshot import Frame
-from triage.parse.dump import Dump, Format, Stack
+from triage.parse.dump import Dump, Format, Stack, UsualFrame
 from triage.parse.formats import number
 from triage.parse.frames.grammar import FrameGrammar
 
@@ -12,6 +12,7 @@ _GRAMMAR = FrameGrammar("lldb")
 # `  * frame #0: 0x00007f6b libc.so.6`read at read.c:26:10`
 _FRAME = re.compile(r"(?:\* )?frame #(\d{1,9}):\s*(?:0x([0-9a-f]{1,16})\s*)?")
 # `* thread #1, name = 'python', stop reason = signal SIGSTOP`
+_USUAL_FRAME = re.compile(r"frame #(\d{1,9}): 0x([0-9a-f]{16}) ([^\\#\s][^\\#]*\S)$")
 _HEADER = re.compile(r"(\* )?thread #(\d{1,9})(?:[:,]\s*(?:tid = (0x[0-9a-f]{1,16}|\d{1,19}))?|$)")
 _NAME = re.compile(r"name = '([^']*)'")
 _STOP = re.compile(r"stop reason = (?:signal (SIG\w+)|(EXC_(?:BAD_\w+|ARITHMETIC|CRASH)))")
@@ -53,4 +54,5 @@ FORMAT = Format(
     _read,
     marker=r"(?:\* )?(?:frame #\d+:|thread #\d+[,:])|\(lldb\) |Process \d+ (?:stopped|detached)",
     start=r"(?:\* )?thread #\d+$",
+    usual_frame=UsualFrame("lldb", _USUAL_FRAME, _GRAMMAR.frame),
 )
