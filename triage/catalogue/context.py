@@ -33,8 +33,6 @@ def meanings_of(frames: Sequence[Frame], catalogue: Catalogue) -> list[Meaning]:
 
 def _generated_by_runtime(frames: Sequence[Frame], meanings: list[Meaning]) -> list[int]:
     """A library may compile wrappers of its own from a string. They lie between its frames."""
-    if not any(map(_is_generated, frames)):
-        return []
     python = [index for index, frame in enumerate(frames) if frame.python]
     return [
         index

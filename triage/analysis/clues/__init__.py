@@ -17,9 +17,14 @@ _NAMES = (
     "joins", "workers", "position", "anyone",
 )  # fmt: skip
 _SOURCES = [import_module(f"{__name__}.{name}") for name in _NAMES]
+_OF_ONE_ACTOR = _SOURCES[: _NAMES.index("position")]
 
 
 def clues_on(resource: Resource, process: IndexedProcess) -> list[Clue]:
     if process.facts.origin == "audit":
         return list(audit.clues(resource, process))
-    return [clue for source in _SOURCES for clue in source.clues(resource, process)]
+    # A join that names its thread has no use for guesses that are about everyone.
+    sources = (
+        _OF_ONE_ACTOR if resource.kind == "join" and process.join_target(resource) else _SOURCES
+    )
+    return [clue for source in sources for clue in source.clues(resource, process)]
