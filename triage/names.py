@@ -206,7 +206,8 @@ def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:
     label = f"thread {ref.thread + 1 if known is None else known}"
     if processes[ref.process].origin == "audit":  # each hazard numbers its own threads
         return label
-    if len(processes) > 1 and thread.tid and thread.tid == processes[ref.process].pid:
+    is_main = len(processes) > 1 and thread.tid and thread.tid == processes[ref.process].pid
+    if is_main or processes[ref.process].origin == "remains":
         return process_label(processes, ref.process)
     return f"{label} of {process_label(processes, ref.process)}" if len(processes) > 1 else label
 

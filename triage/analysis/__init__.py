@@ -9,8 +9,9 @@ Each stage is a pure function of the ones before it. In the order to read them:
     processes.py            indexes of each process's actors
     clues/                  evidence on who can release a resource, each with its basis
     candidates.py           everyone whom no fact rules out as a releaser, and the best guess
+    job.py, collectives.py  the same for the ranks of a distributed job, and their collectives
     progress.py, graph.py   the resources that will never be released
-    job.py                  where the ranks of a distributed job are
+    late_ranks.py           whether the ranks that a collective waits for are on their way
     reasons.py              why each of the other actors is fine, if it is
     outcomes/               knots and crashes become findings, and an actor with no reason a lead
     outcomes/evidence.py    the bases of a knot's edges, and the doubts about it
@@ -22,7 +23,6 @@ Each stage is a pure function of the ones before it. In the order to read them:
 from dataclasses import dataclass
 
 from triage.analysis.graph import Graph, graph_of
-from triage.analysis.job import Job, job_of
 from triage.analysis.outcomes import outcomes_of
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.verdict import verdict_of
@@ -34,13 +34,11 @@ from triage.model.snapshot import Snapshot
 @dataclass(frozen=True)
 class Analysis:
     graph: Graph
-    job: Job
     outcomes: tuple[Outcome, ...]
     verdict: Verdict
 
 
 def analyse(snapshot: Snapshot, catalogue: Catalogue) -> Analysis:
     graph = graph_of(snapshot, catalogue)
-    job = job_of(graph)
-    outcomes = outcomes_of(graph, job)
-    return Analysis(graph, job, outcomes, verdict_of(outcomes, snapshot))
+    outcomes = outcomes_of(graph)
+    return Analysis(graph, outcomes, verdict_of(outcomes, snapshot))

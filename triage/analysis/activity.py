@@ -72,6 +72,8 @@ def _as_read(thread: Thread, reading: Reading, stack: Stack) -> Activity:
         # It is only getting somewhere if the stack beneath the wait changes.
         moved = thread.steady_frames < len(stack.frames) - call.last
         return Activity(call.kind, False, Motion.MOVED if moved else Motion.STILL)
+    if call.kind == "device" and reading.busy:  # the driver spins
+        return Activity(call.kind, False, motion)
     if call.polls and call.kind == "file-lock" and reading.kind == "sleep":
         return Activity(call.kind, False, Motion.RETRYING)  # such a loop gives up in the end
     if call.polls and (reading.kind in (None, "sleep") or (reading.timed and stack.has("request"))):

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from triage.analysis.activity import Motion, activity_of
+from triage.analysis.activity import Activity, Motion, activity_of
 from triage.analysis.grading import Basis
 from triage.analysis.service_standing import standing_in_service
 from triage.analysis.stack import Stack
@@ -163,7 +163,9 @@ def actors_of(process: Process, index: int, stacks: Stacks) -> tuple[Actor, ...]
     by_frames: dict[int, Actor] = {}  # a large dump has thousands of threads with one stack
     for count, thread in enumerate(process.threads):
         frames, ref = calls_of(thread.frames), ThreadRef(index, count)
-        has_more = thread.reading or thread.earlier or thread.gil or thread.activity
+        has_more = (
+            thread.reading or thread.collective or thread.earlier or thread.gil or thread.activity
+        )
         if has_more or thread.top_missing:
             actors.append(_actor(process, ref, frames, stacks))
         elif like := by_frames.get(id(frames)):
@@ -201,6 +203,8 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
     if thread.earlier and _has_moved(thread, stack, stacks):
         motion = Motion.MOVED
 
+    if waiting := _in_collective(process, thread, stack, kind, motion):
+        kind, timed, motion = waiting
     until_shutdown = False
     if awaited:
         kind, timed = _kind_at_object(awaited, thread, stack), awaited.timed
@@ -239,6 +243,21 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
         has_alarm=has_time_limit
         or (main and "SIGALRM" in process.handlers and is_interruptible(kind, stack)),
     )
+
+
+def _in_collective(
+    process: Process, thread: Thread, stack: Stack, kind: Kind, motion: Motion
+) -> Activity | None:
+    """What a rank's log or its recorder adds to its stack."""
+    if process.origin == "remains":  # a rank in no call has the frames of its latest
+        return Activity("collective" if thread.collective else "unknown", False, Motion.SEEN_ONCE)
+    if thread.collective and not thread.reading and kind in ("device", "unknown"):
+        return Activity("collective", False, motion)
+    if kind == "device" and any(group.pending for group in process.process_groups):
+        # A collective on a GPU returns at once, and the wait comes at the next synchronisation.
+        is_spinning = thread.steady_frames >= len(stack.frames) - stack.call.last - 1
+        return Activity("collective", False, Motion.STILL if is_spinning else motion)
+    return None
 
 
 def is_interruptible(kind: Kind, stack: Stack) -> bool:
@@ -285,8 +304,8 @@ def _own_calls(frames: Sequence[Frame], stack: Stack) -> list[tuple[str | None, 
 
 
 def _is_main(process: Process, thread: Thread, stack: Stack) -> bool:
-    if thread.task:
-        return False
+    if thread.task or process.origin == "remains":
+        return not thread.task
     # Only Linux gives the main thread its process's id.
     is_linux = not ("macos" in process.tools or stack.has("windows"))
     if process.pid is not None and thread.tid is not None and is_linux:

@@ -20,7 +20,6 @@ class Doubt(Enum):
     OTHER_RELEASER = auto()  # something that can still run might end one of the waits
     WAIT_MAY_END = auto()  # a timeout, an alarm or a retry might end one of the waits
     JUST_WOKEN = auto()  # in a single dump, a thread that was just woken still looks blocked
-    OTHER_RANKS = auto()  # the ranks may be in different groups, or some are missing or at work
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,16 @@ from triage.analysis.actors import Actor
 from triage.analysis.candidates import candidates_of
 from triage.analysis.clues import clues_on
 from triage.analysis.clues.clue import Clue, Strength
+from triage.analysis.collectives import Attendance, attendances_of, candidates_for
+from triage.analysis.job import Job, Rank, jobs_of
 from triage.analysis.processes import IndexedProcess, indexed_processes
 from triage.analysis.progress import Releasers, narrowed, stuck_resources
 from triage.analysis.waits import Resource
 from triage.catalogue import Catalogue
 from triage.model.kinds import JOINS
 from triage.model.snapshot import Snapshot
+
+_MOST_GENERATIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +32,24 @@ class Graph:
     best: Releasers  # the best supported of those
     surely_stuck: set[Resource]  # none of the candidates will ever run
     stuck: set[Resource]  # none of the best supported ones will
+    jobs: tuple[Job, ...]
+    attendances: Mapping[Resource, Attendance]  # of each collective
 
     def process_of(self, actor: Actor) -> IndexedProcess:
         return self.processes[actor.ref.process]
+
+    def rank_of(self, actor: Actor) -> Rank | None:
+        """The rank that it belongs to, also as a worker that the rank has started."""
+        process: IndexedProcess | None = self.process_of(actor)
+        for _ in range(_MOST_GENERATIONS):
+            if process is None or process in self._ranks:
+                break
+            process = process.parent
+        return self._ranks.get(process)
+
+    @cached_property
+    def _ranks(self) -> dict[IndexedProcess | None, Rank]:
+        return {rank.process: rank for job in self.jobs for rank in job.ranks}
 
     def is_stuck(self, actor: Actor) -> bool:
         return not actor.can_go_on and self.waits[actor] in self.stuck
@@ -66,7 +85,8 @@ class Graph:
         for resource in self.best:
             releasers = self.releasers(resource)
             is_lent = resource.kind == "permit" and all(c.is_fact for c in self.best[resource])
-            if resource in self.stuck or len(releasers) == 1 or is_lent:
+            is_needed_by_all = resource.kind == "collective" and resource.needs_all
+            if resource in self.stuck or len(releasers) == 1 or is_lent or is_needed_by_all:
                 for actor in releasers:
                     held[actor].append(resource)
         return dict(held)
@@ -95,11 +115,25 @@ def graph_of(snapshot: Snapshot, catalogue: Catalogue) -> Graph:
         for resource in process.resources:
             clues = clues_on(resource, process)
             candidates[resource], best[resource] = candidates_of(resource, clues)
+    jobs = jobs_of(processes)
+    attendances = dict(pair for job in jobs for pair in attendances_of(job))
+    for resource, attendance in attendances.items():
+        waits.update(dict.fromkeys(resource.waiters, resource))
+        candidates[resource], best[resource] = candidates_for(resource, attendance)
     # A sure finding gives every doubt to the program. A report tells the likeliest story.
     surely_stuck = stuck_resources(candidates, waits, cache(lambda a: not a.is_surely_blocked))
     can_go_on = attrgetter("can_go_on")
     stuck = stuck_resources(best, waits, can_go_on)
     best_in_knots = narrowed(best, waits, stuck, can_go_on)
     return Graph(
-        snapshot, catalogue, processes, waits, candidates, best_in_knots, surely_stuck, stuck
+        snapshot,
+        catalogue,
+        processes,
+        waits,
+        candidates,
+        best_in_knots,
+        surely_stuck,
+        stuck,
+        jobs,
+        attendances,
     )

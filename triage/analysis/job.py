@@ -1,98 +1,177 @@
-"""Compares the ranks of a distributed job, whose collectives each need all of them."""
+"""Which processes are the ranks of a distributed job, and the calls in which each waits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+
+from msgspec.structs import replace
 
 from triage.analysis.activity import Motion
 from triage.analysis.actors import Actor
-from triage.analysis.graph import Graph
 from triage.analysis.processes import IndexedProcess
+from triage.model.job import (
+    DEFAULT_GROUP,
+    EVERY_RANK,
+    STORE,
+    UNRECORDED,
+    Collective,
+    ProcessGroup,
+)
+from triage.names import is_in_package
 
-Status = Literal["collective", "stuck", "blocked", "unclear", "working"]
 _MOST_RANKS = 1 << 20
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """Ranks that are at the same place."""
+@dataclass(frozen=True, eq=False)
+class Rank:
+    process: IndexedProcess
+    calls: Mapping[Actor, Collective]
 
-    status: Status
-    collective: str | None
-    leaders: tuple[Actor, ...]  # the thread that speaks for each rank
+    @property
+    def number(self) -> int | None:
+        return self.process.facts.rank
+
+    @cached_property
+    def leader(self) -> Actor:
+        """The thread that speaks for it."""
+        main = self.process.main
+        return main if main in self.calls else next(iter(self.calls), main)
+
+    @property
+    def call(self) -> Collective | None:
+        """The collective in which it waits for other ranks. A key may come from anyone."""
+        call = self.calls.get(self.leader)
+        return call if call and call.operation != STORE else None
+
+    @cached_property
+    def groups(self) -> dict[str | None, ProcessGroup]:
+        return {group.name: group for group in self.process.facts.process_groups}
+
+    @cached_property
+    def is_transferring(self) -> bool:
+        """Whether its backend's own threads are getting on with a collective."""
+        backend = (a for a in self.process.distinct if a.stack.is_helper and a.stack.has("rank"))
+        return any(
+            actor.computes or (actor.stack.collective and _moves(actor)) for actor in backend
+        )
+
+    @cached_property
+    def has_other_caller(self) -> bool:
+        """Whether another thread runs the program's code, and so might make a call for it."""
+        others = (a for a in self.process.distinct if a is not self.leader and a.can_go_on)
+        frames = (actor.frames[index] for actor in others for index in actor.stack.own)
+        is_python = self.leader.stack.python
+        return any(f.python and not is_in_package(f.file) if is_python else f.file for f in frames)
+
+    def members_of(self, group: str | None) -> tuple[int, ...] | None:
+        if group == DEFAULT_GROUP:
+            return EVERY_RANK
+        return self.groups[group].members if group in self.groups else None
+
+    def counterpart_of(self, waiter: Actor) -> Actor:
+        """Its thread that has the same job as a thread of another rank."""
+        alike = () if waiter.main else self.process.found_at("start", waiter.stack.start)
+        return alike[0][0] if alike else self.process.main if waiter.main else self.leader
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    cohorts: tuple[Cohort, ...]  # the largest first
-    missing: tuple[int, ...]
+    ranks: tuple[Rank, ...]
 
-    def having(self, *statuses: Status) -> list[Cohort]:
-        return [cohort for cohort in self.cohorts if cohort.status in statuses]
+    @cached_property
+    def by_number(self) -> dict[int | None, Rank]:
+        return {rank.number: rank for rank in self.ranks if rank.number is not None}
 
-    def by_collective(self) -> list[tuple[str | None, list[Actor]]]:
-        """The ranks that wait in each collective, the most first."""
-        leaders: dict[str | None, list[Actor]] = defaultdict(list)
-        for cohort in self.having("collective"):
-            leaders[cohort.collective] += cohort.leaders
-        return sorted(leaders.items(), key=lambda pair: -len(pair[1]))
+    @cached_property
+    def size(self) -> int:
+        sizes = (max(r.process.facts.world_size or 0, (r.number or 0) + 1) for r in self.ranks)
+        return min(max(sizes), _MOST_RANKS) if self.by_number else len(self.ranks)
 
-
-def job_of(graph: Graph) -> Job:
-    processes = _ranks(graph) if len(graph.processes) > 1 else []
-    alike: dict[tuple[Status, str | None, object], list[Actor]] = defaultdict(list)
-    for process in processes:
-        leader, status, collective = _state(graph, process)
-        own = tuple((leader.frames[i].function, leader.frames[i].line) for i in leader.stack.own)
-        alike[status, collective, own].append(leader)
-    cohorts = (Cohort(key[0], key[1], tuple(leaders)) for key, leaders in alike.items())
-    seen = {process.facts.rank for process in processes if process.facts.rank is not None}
-    sizes = [
-        *(process.facts.world_size or 0 for process in processes),
-        *(rank + 1 for rank in seen),
-    ]
-    missing = sorted(set(range(min(max(sizes), _MOST_RANKS))) - seen) if seen else []
-    return Job(tuple(sorted(cohorts, key=lambda cohort: -len(cohort.leaders))), tuple(missing))
+    @cached_property
+    def missing(self) -> tuple[int, ...]:
+        numbers = range(self.size) if self.by_number else ()
+        return tuple(number for number in numbers if number not in self.by_number)
 
 
-def _ranks(graph: Graph) -> list[IndexedProcess]:
-    stacks = {process: {actor.stack for actor in process.actors} for process in graph.processes}
-    marked = {s for s, its in stacks.items() if any(e.has("rank") or e.collective for e in its)}
+def jobs_of(processes: Sequence[IndexedProcess]) -> tuple[Job, ...]:
+    """The largest comes first. A process that waits in a collective, but is no rank, is its own."""
+    ranks = [Rank(process, _calls_of(process)) for process in _rank_processes(processes)]
+    jobs = [Job(tuple(each)) for each in _by_launcher(ranks)]
+    placed = {rank.process for rank in ranks}
+    others = (Rank(process, _calls_of(process)) for process in processes if process not in placed)
+    jobs += (Job((rank,)) for rank in others if rank.calls)
+    return tuple(sorted(jobs, key=lambda job: -len(job.ranks)))
+
+
+def _rank_processes(processes: Sequence[IndexedProcess]) -> list[IndexedProcess]:
+    marked = {
+        p for p in processes if any(a.stack.has("rank") or a.stack.collective for a in p.distinct)
+    }
     by_rank: dict[int, list[IndexedProcess]] = defaultdict(list)
-    for process in graph.processes:
+    for process in processes:
         if process.facts.rank is not None:
             by_rank[process.facts.rank].append(process)
     if not by_rank:
-        return [s for s in graph.processes if s in marked or (marked and s.facts.origin == "dump")]
+        return [p for p in processes if p in marked or (marked and p.facts.origin == "dump")]
 
     # A rank's wrapper scripts and workers inherit its number.
-    def fit(process: IndexedProcess) -> tuple[bool, bool]:
+    def fit(process: IndexedProcess) -> tuple[bool, bool, bool]:
         wrapper = all(actor.kind == "child" for actor in process.actors)
-        return process in marked and not process.facts.forked, not wrapper
+        is_marked = process in marked and not process.facts.forked
+        return is_marked and not process.children, is_marked, not wrapper
 
-    return [max(processes, key=fit) for processes in by_rank.values()]
+    return [
+        process
+        for alike in by_rank.values()
+        for process in [p for p in alike if p.facts.process_groups] or [max(alike, key=fit)]
+    ]
 
 
-def _state(graph: Graph, process: IndexedProcess) -> tuple[Actor, Status, str | None]:
-    if leader := next((actor for actor in process.actors if actor.kind == "collective"), None):
-        carrying = [leader, *(actor for actor in process.actors if actor.stack.collective)]
-        name = next((a.stack.collective for a in carrying if a.stack.collective), "a collective")
-        busy = any(a.motion is Motion.MOVED or a.kind == "running" for a in carrying)
-        return leader, "working" if busy else "collective", name
-    leader, wait = process.main, graph.waits.get(process.main)
-    if wait in graph.surely_stuck and not leader.can_go_on:
-        return leader, "stuck", None
-    if wait and leader.kind == "worker":
-        workers = graph.releasers(wait)
-        if workers and all(map(graph.is_stuck, workers)):
-            return leader, "stuck", None
-        return leader, "working" if leader.thread.reading else "unclear", None
-    if leader.kind in ("unknown", "device"):
-        return leader, "unclear", None
-    at_work = any(actor.can_go_on and not actor.idle for actor in process.relevant)
-    if leader.can_go_on or at_work or (wait and wait.kind == "child"):
-        return leader, "working", None
-    alone = process.facts.complete and all(
-        a.stack.is_helper or not a.can_go_on for a in process.relevant
-    )
-    return leader, "blocked" if alone and not leader.stack.call.passing else "unclear", None
+def _by_launcher(ranks: list[Rank]) -> list[list[Rank]]:
+    """Two ranks with one number belong to two jobs, which only their parents tell apart."""
+    if not _has_repeats(ranks):
+        return [ranks] if ranks else []
+    by_parent: dict[object, list[Rank]] = defaultdict(list)
+    for rank in ranks:
+        by_parent[rank.process.facts.host, rank.process.facts.parent].append(rank)
+    return [
+        job
+        for siblings in by_parent.values()
+        for job in ([[rank] for rank in siblings] if _has_repeats(siblings) else [siblings])
+    ]
+
+
+def _has_repeats(ranks: list[Rank]) -> bool:
+    counts = Counter(rank.number for rank in ranks if rank.number is not None)
+    return any(count > 1 for count in counts.values())
+
+
+def _calls_of(process: IndexedProcess) -> dict[Actor, Collective]:
+    waiting = [actor for actor in process.actors if actor.kind == "collective"]
+    return {actor: _call_of(actor, process) for actor in waiting}
+
+
+def _call_of(actor: Actor, process: IndexedProcess) -> Collective:
+    """Joins what its frames show, what its variables say, and what the recorder has pending."""
+    own, shown = actor.thread.collective or Collective(), actor.stack.collective
+    if own.operation or own.number is not None:
+        return own
+    waiting_in = [group for group in process.facts.process_groups if group.pending]
+    candidates = [
+        group.pending
+        for group in waiting_in
+        if group.queues or (shown not in UNRECORDED and own.group in (None, group.name))
+    ]
+    # gloo's groups are independent, so with several pending it could be waiting for any.
+    is_plain = len(candidates) == 1 or any(group.queues for group in waiting_in)
+    if candidates and candidates[0] and is_plain and shown != STORE:
+        pending = candidates[0]
+        is_that_call = (pending.operation, pending.group) == (shown, own.group)
+        return replace(pending, peer=own.peer) if is_that_call and own.peer is not None else pending
+    carried = (other.stack.collective for other in process.distinct if other.stack.is_helper)
+    return replace(own, operation=shown or next(filter(None, carried), None))
+
+
+def _moves(actor: Actor) -> bool:
+    return actor.motion is Motion.MOVED or actor.kind == "running"

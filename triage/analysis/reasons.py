@@ -6,7 +6,7 @@ from triage.analysis.activity import Motion
 from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Strength
 from triage.analysis.graph import Graph
-from triage.analysis.job import Job
+from triage.analysis.late_ranks import will_be_joined
 from triage.analysis.processes import IndexedProcess
 from triage.analysis.requests import awaited_jobs
 from triage.analysis.service_standing import LONGEST_POLL
@@ -23,7 +23,7 @@ class Reason(Enum):
     AWAITS_ACTOR = auto()  # one that is at work, or that has to show a reason of its own
 
 
-def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
+def reason_of(actor: Actor, graph: Graph) -> Reason | None:
     if is_unreadable(actor):
         return None
     if has_just_begun(actor):
@@ -35,7 +35,7 @@ def reason_of(actor: Actor, graph: Graph, job: Job) -> Reason | None:
     if actor.kind == "running" or has_progressed(actor):
         return Reason.AT_WORK
     if actor.kind == "collective":
-        return Reason.AWAITS_ACTOR if job.having("working") else None
+        return Reason.AWAITS_ACTOR if will_be_joined(graph.waits[actor], graph) else None
     if actor.awaits_shutdown:
         return Reason.AWAITS_SHUTDOWN
     if resource := graph.waits.get(actor):

@@ -10,6 +10,7 @@ from triage.analysis.actors import Actor
 from triage.analysis.grading import Basis
 from triage.analysis.lock_uses import covers, wanted
 from triage.catalogue import Catalogue
+from triage.model.job import PAIRWISE, STORE, Collective
 from triage.model.kinds import LOCKS, OF_INTERPRETER, PIPES, TRAITS, Kind
 from triage.model.snapshot import Awaited, Frame
 from triage.parse.frames.values import Value, argument, arguments
@@ -29,15 +30,21 @@ class Resource(Struct, frozen=True, eq=False):
     tid: int | None = None  # of a join: the thread, if the wait names it
     pthread: int | None = None
     in_shared_memory: bool = False  # as the arguments of the wait show
+    collective: Collective | None = None
 
     @property
     def needs_all(self) -> bool:
         """Whether it needs all of its releasers. For most resources any one will do."""
+        if call := self.collective:
+            from_anyone = call.operation in PAIRWISE and call.peer is None
+            return not (from_anyone or call.operation == STORE)
         return self.awaited is not None and self.awaited.needs_all
 
     @property
     def basis(self) -> Basis:
         """How the wait is known. In a dump, arguments that name the resource count as read."""
+        if self.collective and self.collective.number is not None:
+            return Basis.READ
         basis = self.first.wait_basis
         is_printed = not self.first.thread.reading and (self.address or self.tid or self.pthread)
         return Basis.READ if is_printed and basis is Basis.SHOWN else basis
@@ -55,7 +62,10 @@ class Resource(Struct, frozen=True, eq=False):
 
 
 def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Resource]:
-    """Maps the actors of one process to their resources. Some need none, and are left out."""
+    """Maps the actors of one process to their resources. Some need none, and are left out.
+
+    A collective spans processes, so collectives.py makes those.
+    """
     by_identity: dict[object, list[Actor]] = defaultdict(list)
     unplaced: set[int] = set()  # repeated frames that print no address
     for actor in actors:
@@ -74,7 +84,7 @@ def waits_of(actors: Sequence[Actor], catalogue: Catalogue) -> Mapping[Actor, Re
                 unplaced.add(id(actor.frames))
             # Where nothing shows which lock it is, threads with one stack are taken to want one.
             by_identity[identity or (actor.stack, actor.kind)].append(actor)
-        elif not (traits.ends_alone or was_answered):
+        elif not (traits.ends_alone or was_answered or actor.kind == "collective"):
             # The same code wakes like threads, whichever object each is at.
             reading = actor.thread.reading
             peers = reading and (reading.peers, reading.far_end)

@@ -23,6 +23,7 @@ from triage.capture.linux.memory import Mapping, Memory
 from triage.capture.linux.target_files import Rights, path_within
 from triage.capture.opened import Capture, OpenProcess
 from triage.capture.python.reader import PythonProcess, PythonReader
+from triage.capture.python.torch.facts import with_ranks
 from triage.capture.python.view import Surroundings
 from triage.capture.source_files import SourceFiles
 from triage.capture.stacks.debuggers import Debugger
@@ -234,6 +235,8 @@ def _capture(
         python_version=python.version,
         unread=tuple(filter(None, [python.unread])),
     )
+    if reader and reader.rank:
+        (process,) = with_ranks([process], {process.pid: reader.rank})
     snapshot = Snapshot((process,), warnings=(*unwound.warnings, *sources.warnings()))
     return Capture(snapshot, [OpenProcess(sources.path, unwinder, tasks, reader)])
 

@@ -20,6 +20,7 @@ from triage.capture.linux.memory import Mapping
 from triage.capture.linux.sleep_times import seconds_asleep
 from triage.capture.opened import Capture
 from triage.capture.python.live import read_python
+from triage.capture.python.torch.facts import NO_RECORDER, RankFacts, with_ranks
 from triage.capture.stacks.debuggers import Debugger
 from triage.capture.waits.readings import LiveProcess
 from triage.catalogue import Catalogue
@@ -122,6 +123,9 @@ def captured(
             )
             framed.append(with_polled_files(process, catalogue, descriptors))
             still_open.append(open_process)
+        ranks: dict[int | None, RankFacts] = {p: r.rank for p, r in python.items() if r.rank}
+        framed = with_ranks(framed, ranks)
+        warnings += [NO_RECORDER] * any(facts.lacks_recorder for facts in ranks.values())
         unread = (*framed[0].unread, *(f"process {pid}" for pid in denied))
         framed[0] = replace(framed[0], unread=unread)
         snapshot = Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))

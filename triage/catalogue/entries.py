@@ -59,6 +59,9 @@ Role = Literal[
     "idle",  # a pool's worker with nothing to do; it holds no lock
     "helper",  # a runtime's own thread, which never wakes the program's
     "rank",  # only found in a rank of a distributed job
+    "framework",  # PyTorch's native code, which a rank passes through on its way to a collective
+    "backward",  # PyTorch's backward pass, in which ranks sum their gradients
+    "joined-early",  # it has run out of data, and shadows the collectives of the other ranks
     "pool",  # a library's pool runs the frames inside it
     "event-loop",  # a library's event loop runs the frames inside it
     "fetch",  # waits for a queue's next item
@@ -102,6 +105,7 @@ Role = Literal[
     "named-pool",
     "named-crash-handler",
     "gil-assertion",  # of a message: a blocking call was made with the GIL held
+    "job-timeout",  # of a message: a rank has timed out, or has lost a peer
     "recursive-init",  # of a message: a static's initialiser re-entered itself
 ]
 

@@ -33,7 +33,7 @@ class Callback(NamedTuple):
 
 class Case:
     def __init__(self, outcome: Outcome, analysis: Analysis) -> None:
-        self.outcome, self.graph, self.job = outcome, analysis.graph, analysis.job
+        self.outcome, self.graph = outcome, analysis.graph
         self.actors, self.clues, self.sure = outcome.actors, outcome.clues, outcome.is_sure
         self.kinds = {resource.kind for resource in outcome.resources}
 

@@ -1,17 +1,16 @@
-"""Groups of threads with like stacks, and of ranks at the same place."""
+"""Groups of threads with like stacks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from triage.analysis import Analysis
 from triage.analysis.activity import Motion
 from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.explain import crashes, phrases
-from triage.model.diagnosis import Group, RankGroup, State
+from triage.model.diagnosis import Group, State
 from triage.model.kinds import TRAITS
 
 _ORDER: list[State] = ["crashed", "stuck", "blocked", "active", "idle"]
@@ -31,20 +30,6 @@ def groups_of(graph: Graph, reported: Sequence[Outcome]) -> tuple[Group, ...]:
     deaths = {each.actors[0].ref: each for each in reported if each.crash}
     groups = [_as_dead(group, deaths.get(group.threads[0])) for group in groups]
     return tuple(sorted(groups, key=lambda group: (_ORDER.index(group.state), -len(group.threads))))
-
-
-def rank_groups(analysis: Analysis) -> tuple[RankGroup, ...]:
-    groups, cohorts = [], analysis.job.cohorts
-    for index, cohort in enumerate(cohorts):
-        leader, where = cohort.leaders[0], phrases.place_of_ranks(cohort)
-        doing = "is" if leader.kind == "unknown" else phrases.doing(analysis.graph, leader)
-        text = (
-            f"in {cohort.collective}, from {where}" if cohort.collective else f"{doing} in {where}"
-        )
-        odd = len(cohort.leaders) < len(cohorts[0].leaders) or (index > 0 and not cohort.collective)
-        processes = tuple(actor.ref.process for actor in cohort.leaders)
-        groups.append(RankGroup(processes, leader.ref, text, odd))
-    return tuple(groups)
 
 
 def _states(reported: Sequence[Outcome]) -> dict[Actor, State]:
@@ -86,7 +71,7 @@ def _as_dead(group: Group, death: Outcome | None) -> Group:
 
 
 def _state(actor: Actor) -> State:
-    if actor.idle and actor.kind not in ("join", "task"):
+    if actor.idle and actor.kind not in ("join", "task") and not actor.stack.collective:
         return "idle"
     at_work = actor.kind in ("running", "disk", "sleep", "unknown") or actor.motion is Motion.MOVED
     return "active" if at_work else "blocked"

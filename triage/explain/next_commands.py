@@ -27,8 +27,13 @@ def next_commands(analysis: Analysis) -> tuple[str, ...]:
 
 def _after_dump(graph: Graph) -> tuple[str, ...]:
     processes = graph.snapshot.processes
+    on_every_node = (
+        "triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT"
+    )
+    if any(process.origin == "remains" for process in processes):
+        return (f"{on_every_node}   # while it hangs",)
     if any(actor.kind == "collective" for process in graph.processes for actor in process.relevant):
-        return ("triage job --via 'srun --jobid JOB --overlap --ntasks-per-node=1' --match SCRIPT",)
+        return (on_every_node,)
     is_running = len(processes) == 1 and processes[0].pid and processes[0].origin == "dump"
     actors = [actor for process in graph.processes[:1] for actor in process.relevant]
     # A worker that a timeout has ended is gone.

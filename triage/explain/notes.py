@@ -7,7 +7,7 @@ from triage.analysis.grading import Doubt
 from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.reasons import has_progressed
-from triage.explain import parts, phrases
+from triage.explain import parts, phrases, ranks
 from triage.explain.case import Case
 from triage.model.diagnosis import State
 from triage.model.service import SOME_DATABASE
@@ -45,20 +45,18 @@ def subject(analysis: Analysis) -> Actor | None:
 
 def seen(analysis: Analysis, states: set[State]) -> str:
     """One sentence for a capture with no finding and no lead, whose threads have these states."""
-    graph, job, actor = analysis.graph, analysis.job, subject(analysis)
+    graph, actor = analysis.graph, subject(analysis)
     if actor is None or graph.snapshot.processes[0].origin == "audit":
         places = counted(len(analysis.outcomes), "place")
         return f"The command ran to its end; native code blocked with the GIL held at {places}."
+    if graph.process_of(actor).facts.origin == "remains":
+        told = next((p.main for p in graph.processes if p.facts.logged), actor)
+        who = phrases.who(graph, told)
+        return f"No rank is seen to wait in a collective; {who} {ranks.state(graph, told)}."
     if any(each.shape == "unreadable" for each in analysis.outcomes):
         return _unreadable(graph, actor)
-    waiting, working = job.having("collective"), job.having("working")
-    if waiting and working:
-        leaders = [leader for cohort in waiting for leader in cohort.leaders]
-        return capitalised(
-            f"{phrases.ranks(graph, leaders)} wait in {waiting[0].collective} for "
-            f"{phrases.ranks(graph, working[-1].leaders)}, still at work in "
-            f"{phrases.place_of_ranks(working[-1])}."
-        )
+    if slow := ranks.still_at_work(graph):
+        return slow
     example = (
         f"{phrases.who(graph, actor)} {phrases.doing(graph, actor)} in {phrases.located(actor)}"
     )
@@ -87,9 +85,19 @@ def notes(analysis: Analysis, first: Outcome | None) -> tuple[str, ...]:
     graph, processes = analysis.graph, analysis.graph.snapshot.processes
     if analysis.verdict in ("deadlock", "crash") or any(p.origin == "audit" for p in processes):
         return ()
-    lines = _doubts(graph, first) if first and not first.is_harmless else []
+    is_of_late_rank = (
+        first and first.severity == "stall" and first.shape in ("straggler", "rendezvous")
+    )
+    lines = _doubts(graph, first) if first and not (first.is_harmless or is_of_late_rank) else []
     unknown = [each.actors[0] for each in analysis.outcomes if each.shape == "unreadable"]
+    unknown = [actor for actor in unknown if graph.process_of(actor).facts.origin != "remains"]
     lines += [_unreadable(graph, actor) for actor in unknown[:_MOST_DOUBTS]]
+    if (
+        first
+        and first.severity == "stall"
+        and graph.process_of(first.actors[0]).facts.origin == "remains"
+    ):
+        lines.append("A slow rank and a stuck one leave the same files.")
     if any(not process.complete and process.origin == "dump" for process in processes):
         lines.append("This dump may not show every thread.")
     if any(process.stopped for process in processes):

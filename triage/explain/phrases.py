@@ -6,19 +6,16 @@ from functools import lru_cache
 
 from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
-from triage.analysis.job import Cohort, Job
 from triage.analysis.lock_uses import wanted
 from triage.analysis.waits import Resource
+from triage.explain.call_names import call_name
 from triage.model.kinds import LOCKS, OF_INTERPRETER, TRAITS
 from triage.model.service import Request
 from triage.model.snapshot import Awaited, local_part
 from triage.names import (
     base_name,
     counted,
-    listed,
     place,
-    process_label,
-    ranges,
     shorten,
     thread_label,
 )
@@ -81,6 +78,8 @@ def name_of(graph: Graph, resource: Resource) -> str:
     reading = actor.thread.reading
     if kind == "join" and (target := graph.process_of(actor).join_target(resource)):
         return who(graph, target)
+    if resource.collective:
+        return call_name(resource.collective, graph.process_of(actor).facts)
     if resource.library_lock:
         return resource.library_lock
     if resource.awaited and kind == "database-lock":
@@ -204,6 +203,10 @@ def _own_name(graph: Graph, resource: Resource) -> str | None:
 def doing(graph: Graph, actor: Actor) -> str:
     if order := actor.thread.acquisition:
         return f"took {order.lock}" + (f" while it held {order.holding}" if order.holding else "")
+    if actor.stack.is_helper and actor.stack.collective:
+        return f"carries out {actor.stack.collective}"
+    if actor.kind == "unknown" and graph.process_of(actor).facts.origin == "remains":
+        return "was last seen" if actor.frames else "left no stack"
     if actor.idle and actor.stack.in_idle_pool:
         return "waits for work"
     if actor.thread.query and actor.kind == "receive":
@@ -248,34 +251,3 @@ def span(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds // 1:.0f} s"
     return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"
-
-
-def ranks(graph: Graph, leaders: tuple[Actor, ...] | list[Actor]) -> str:
-    """`ranks 0-1,3`"""
-    processes = graph.snapshot.processes
-    numbers = [processes[leader.ref.process].rank for leader in leaders]
-    if None not in numbers:
-        return f"rank{'s' * (len(leaders) > 1)} {ranges(number or 0 for number in numbers)}"
-    if len(leaders) > 3:
-        return counted(len(leaders), "rank")
-    return listed([process_label(processes, leader.ref.process) for leader in leaders])
-
-
-def place_of_ranks(cohort: Cohort) -> str:
-    """Ranks are told apart by their Python line, where they have one."""
-    leader = cohort.leaders[0]
-    python = next((index for index in leader.stack.own if leader.frames[index].python), None)
-    if python is not None:
-        return f"{leader.name_at(python)} ({place(leader.frames[python])})"
-    return "Python code that is not shown" if leader.stack.interpreted else located(leader)
-
-
-def ranks_seen(graph: Graph, job: Job) -> list[str]:
-    lines = []
-    for cohort in job.cohorts[:6]:
-        name, process = ranks(graph, cohort.leaders), graph.process_of(cohort.leaders[0]).facts
-        if cohort.collective:
-            lines.append(f"Read: {name} in {cohort.collective}, from {place_of_ranks(cohort)}.")
-        if process.rank is None and process.command and len(cohort.leaders) == 1:
-            lines.append(f"Read: {name} has no rank variable; it is `{process.command}`.")
-    return lines

@@ -8,6 +8,7 @@ from triage.analysis.grading import Basis
 from triage.analysis.outcomes.crashes import Crash
 from triage.analysis.waits import Resource
 from triage.explain import crashes, parts, phrases, prediction
+from triage.explain.call_names import exception
 from triage.explain.case import Case
 from triage.model.diagnosis import Column, EdgeBasis, Step
 from triage.model.kinds import LOCKS
@@ -24,9 +25,11 @@ def edge_basis(basis: Basis) -> EdgeBasis:
 
 def columns(case: Case) -> tuple[Column, ...]:
     shown = list(case.actors[:_MOST_COLUMNS])
+    if case.outcome.late:  # a rank that left no stack has nothing to show
+        shown = [actor for actor in shown if actor.frames]
     if case.objects:  # such a cycle runs through helper threads, which show none of the program
         shown.sort(key=lambda actor: not actor.stack.work)
-    if len(shown) == 1 and case.outcome.shape not in ("crash", "gil-held"):
+    if len(case.actors) == 1 and case.outcome.shape not in ("crash", "gil-held"):
         # Beside a lone cause goes one of those that it keeps waiting.
         waits, place = case.graph.waits, phrases.located(case.first)
         behind = [a for a in case.outcome.queued[:_MOST_QUEUED] if _is_held_up(a) and a.stack.work]
@@ -66,7 +69,9 @@ def evidence(case: Case) -> list[str]:
 
 def _of_objects(case: Case) -> list[str]:
     """Says who would signal a Python object that nobody is left to, and who has ended."""
-    if case.outcome.shape == "cycle" and not (case.signalled and case.deaths):
+    if case.outcome.late or (
+        case.outcome.shape == "cycle" and not (case.signalled and case.deaths)
+    ):
         return []
     lines = []
     for actor in case.objects[:1]:
@@ -97,10 +102,13 @@ def _line(case: Case, clues: list[Clue]) -> str:
     actors = [clue.actor for clue in clues[:4] if clue.actor]
     if not actors:
         return f"{basis}: {first.reason}."
-    who, name = " or ".join(map(case.who, actors)), phrases.name_of(case.graph, resource)
+    who = (" and " if resource.needs_all else " or ").join(map(case.who, actors))
+    name = phrases.name_of(case.graph, resource)
     sure = _is_certain(case, first)
     if resource.kind == "join":
         claim = f"{case.who(resource.first)} {'joins' if sure else 'may be joining'} {who}"
+    elif resource.kind == "collective":
+        claim = f"{name} {'needs' if first.is_fact else 'may need'} {who}"
     elif resource.kind in ("task", "loop") or (first.is_fact and resource.kind == "future"):
         claim = f"{case.who(resource.first)} waits for {who}"
     elif resource.kind == "world-stopped":
@@ -122,6 +130,8 @@ def _column(case: Case, actor: Actor) -> Column:
     if case.outcome.crash:
         return Column(actor.ref, _around_crash(case, actor, case.outcome.crash, placed))
     steps = _in_time(placed)
+    if raised := actor.thread.handling:
+        steps.insert(0, Step(f"raised {exception(raised)}", basis="read"))
     steps.append(_last_step(case, actor, holds, steps))
     if case.outcome.is_predicted:
         return Column(actor.ref, prediction.as_seen(case, actor, steps))
@@ -257,7 +267,7 @@ def _path_to_wait(case: Case, actor: Actor, holds: list[Clue], site: int | None)
     calls = _without_repeats(actor, tuple(named))
     path = [index for index in calls if index < retaken_from] or list(calls[:_MOST_CALLS])
     path = path if len(path) <= 5 else [*path[:3], *path[-2:]]
-    border = parts.border(actor)
+    border = None if actor.kind == "collective" else parts.border(actor)
     is_retaken = any(hold.resource is resource for hold in holds)
     if border is not None and case.place(actor, border).library and not is_retaken:
         # A library's inner frames say little to whoever called it.

@@ -6,11 +6,16 @@ from triage.analysis.graph import Graph
 from triage.analysis.waits import Resource
 from triage.explain import phrases
 from triage.model.kinds import LOCKS
+from triage.names import listed
 
 
 def wait_reason(graph: Graph, resource: Resource, actor: Actor) -> str:
     thread, last = actor.thread, actor.stack.call.last
     call = actor.name_at(max(last, 0)) if actor.frames else "a call that is not shown"
+    if graph.process_of(actor).facts.origin == "remains":
+        return f"its {listed(graph.process_of(actor).facts.tools)} says so"
+    if resource.collective and resource.collective.number is not None:
+        return "its flight recorder has that collective as pending"
     if resource.basis is Basis.GUESSED:
         return "the name or the source of a function on its stack suggests that wait"
     if resource.basis is Basis.SHOWN:

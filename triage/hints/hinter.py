@@ -59,6 +59,13 @@ class Hinter:
             processes.append(process)
         return self._with(snapshot, processes)
 
+    def with_branches(self, snapshot: Snapshot) -> Snapshot:
+        """Looks for the statement by which ranks have come to different collectives."""
+        from triage.hints.rank_branches import with_branches  # seldom needed
+
+        each = self._each(snapshot)
+        return self._with(snapshot, [with_branches(p, opened.source_path) for p, opened, _ in each])
+
     def _each(self, snapshot: Snapshot) -> list[tuple[Process, OpenProcess, Sources]]:
         return list(zip(snapshot.processes, self._opened, self._sources, strict=True))
 

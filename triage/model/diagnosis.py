@@ -71,6 +71,7 @@ class Finding(Struct, frozen=True):
     count: int = 1
     signature: str | None = None  # the same for every report of one bug
     schedule: tuple[str, ...] = ()  # of a prediction: the steps that would lead to the hang
+    ranks: tuple[int, ...] = ()  # those to blame
 
 
 class Group(Struct, frozen=True):
@@ -96,7 +97,7 @@ class RankGroup(Struct, frozen=True):
     processes: tuple[int, ...]
     thread: ThreadRef  # the leading thread of the first of them
     doing: str
-    odd: bool = False
+    odd: bool = False  # the first finding or lead blames them
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

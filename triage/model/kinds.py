@@ -65,7 +65,7 @@ TRAITS: dict[Kind, Traits] = {
     "pipe-write": Traits("full pipe to be read", across=True),
     "socket-read": Traits("socket to be written", across=True, serves=True),
     "socket-write": Traits("full socket to be read", across=True),
-    "collective": Traits("collective", ends_alone=True),
+    "collective": Traits("collective"),
     "device": Traits("GPU operation", ends_alone=True),
     "receive": Traits("input", ends_alone=True, serves=True),
     "send": Traits("its output to be taken", ends_alone=True),

@@ -5,6 +5,7 @@ from typing import Literal, overload
 
 from msgspec import Struct
 
+from triage.model.job import Branch, Collective, ProcessGroup, Raised
 from triage.model.kinds import WaitKind
 from triage.model.service import Query, Request
 
@@ -23,6 +24,8 @@ LockState = Literal[
     "leaks",  # in the frame's file, this line leaves a function with that lock still held
 ]
 
+# `remains` are the logs and flight recorders of a job that has died.
+Origin = Literal["dump", "live", "core", "audit", "remains"]
 Assumption = Literal["second-caller", "tests-overlap"]
 BindingTool = Literal["cython", "pybind11", "nanobind", "pyo3"]
 
@@ -295,6 +298,9 @@ class Thread(Struct, frozen=True, gc=False):
     is_overdue: bool = False  # a timeout took this stack, in the middle of a request or a test
     acquisition: Acquisition | None = None
     predicted: Predicted | None = None
+    collective: Collective | None = None
+    handling: Raised | None = None  # read in ranks alone
+    branch: Branch | None = None
 
     @property
     def is_busy(self) -> bool:
@@ -325,7 +331,7 @@ class Package(Struct, frozen=True):
 class Process(Struct, frozen=True):
     pid: int | None = None
     threads: tuple[Thread, ...] = ()
-    origin: Literal["dump", "live", "core", "audit"] = "dump"
+    origin: Origin = "dump"
     input: str | None = None
     tools: tuple[str, ...] = ()
     command: str | None = None
@@ -346,6 +352,8 @@ class Process(Struct, frozen=True):
     task_raised: bool = False  # one of the `deaths` is of a task or a future that raised
     python_version: str | None = None
     packages: tuple[Package, ...] = ()  # on its stacks; read only for a finding or a lead
+    process_groups: tuple[ProcessGroup, ...] = ()  # those with the oldest pending call first
+    logged: tuple[str, ...] = ()  # what a job's log says befell this rank, in our own words
 
 
 class Snapshot(Struct, frozen=True):

@@ -10,6 +10,10 @@ MOST_LINES = 4_000_000
 LONGEST_LINE = 8 << 20
 DEEPEST_NESTING = 20_000
 MOST_COPIES = 100_000
+# Of a job's flight recorders.
+MOST_RANKS = 100_000
+MOST_ENTRIES = 200_000
+LARGEST_RECORDING = 64 << 20
 
 _NOT_BRACKETS = re.compile(r"[^<>(){}]+")
 _ADVICE = "Cut it down to the backtraces, or capture fewer frames: thread apply all bt 200"

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from operator import attrgetter
 
 from triage.parse import formats, ips
-from triage.parse.clean.paste import Label, Paste, scrubbed
+from triage.parse.clean.paste import Label, Paste, scrubbed, with_plain_line_ends
 from triage.parse.dump import Dump, Format, Section
 from triage.parse.formats import gdb
 from triage.parse.frame_runs import FrameRuns
@@ -29,6 +29,12 @@ class Scan:
     def has_frames(self) -> bool:
         return any(stack.has_frames for section in self.sections for stack in section.stacks)
 
+    @property
+    def has_dump(self) -> bool:
+        """Whether it has more than the tracebacks of exceptions."""
+        stacks = (stack for section in self.sections for stack in section.stacks)
+        return any(stack.has_frames and not stack.incidental for stack in stacks)
+
 
 def scan(
     pieces: Iterable[str], name: str, phrases: Iterable[str] = (), shortcut: bool = True
@@ -48,15 +54,20 @@ def scan(
             chunks = _filtered(chunks, phrases)
         dumps = _read(chunks, phrases, result.messages, shortcut)
 
-    named_rank = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
     check_copies(sum(len(k) * len(d.sections) for k, d in dumps.items() if isinstance(k, tuple)))
     for label, dump in dumps.items():
         result.unreadable += dump.unreadable
         result.foreign = result.foreign or (dump.foreign and f"{name} holds {dump.foreign}")
         host = label if isinstance(label, str) else None
-        for rank in label if isinstance(label, tuple) else [named_rank and int(named_rank[1])]:
+        for rank in label if isinstance(label, tuple) else [rank_in_name(name)]:
             result.sections += (replace(s, input=name, host=host, rank=rank) for s in dump.sections)
     return result
+
+
+def rank_in_name(name: str) -> int | None:
+    """Goes by the name of the file or of its folder."""
+    found = _RANK_IN_NAME.search("/".join(name.split("/")[-2:]))
+    return int(found[1]) if found else None
 
 
 def _filtered(chunks: Iterator[str], phrases: Iterable[str]) -> Iterator[str]:
@@ -132,18 +143,12 @@ def _whole_lines(pieces: Iterable[str], name: str) -> Iterator[str]:
         held += piece
         if len(held) < wanted or held.endswith("\r"):
             continue
-        held = _with_plain_line_ends(held)
+        held = with_plain_line_ends(held)
         if (end := held.rfind("\n")) < 0 and len(held) <= LONGEST_LINE:
             wanted = len(held) * 2
             continue
         check_lines(name, chunk := held[:end] if end >= 0 else held)
         yield chunk
         held, wanted = held[end + 1 :], 0
-    check_lines(name, held := _with_plain_line_ends(held))
+    check_lines(name, held := with_plain_line_ends(held))
     yield held
-
-
-def _with_plain_line_ends(text: str) -> str:
-    if "\r" not in text:
-        return text
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -8,8 +8,9 @@ from triage.analysis.waits import Resource as Wanted
 from triage.catalogue import Catalogue
 from triage.explain import notes, phrases
 from triage.explain.case import Case
-from triage.explain.groups import groups_of, rank_groups
+from triage.explain.groups import groups_of
 from triage.explain.next_commands import next_commands
+from triage.explain.ranks import rank_groups
 from triage.explain.story import edge_basis
 from triage.explain.wait_reasons import wait_reason
 from triage.model.diagnosis import Diagnosis, Edge, Finding, Group, PileUp, Resource, Severity
@@ -52,7 +53,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         notes=tuple(note for note in notes.notes(analysis, opening) if note != summary),
         next_commands=next_commands(analysis),
         pile_ups=pile_ups,
-        ranks=rank_groups(analysis),
+        ranks=rank_groups(graph, _blamed_ranks(findings, lead_findings)),
         groups=groups,
         resources=tuple(_resource(graph, resource) for resource in numbers),
         processes=snapshot.processes,
@@ -95,6 +96,11 @@ def _summary(
     in_a_log = findings if is_of_past or not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
     return opening.summary if opening else notes.seen(analysis, {g.state for g in groups})
+
+
+def _blamed_ranks(findings: tuple[Finding, ...], leads: tuple[Finding, ...]) -> tuple[int, ...]:
+    faults = (finding for finding in findings if finding.severity != "hazard")
+    return next((each.ranks for each in (*faults, *leads)), ())
 
 
 def _piles(analysis: Analysis) -> list[Outcome]:

@@ -12,6 +12,7 @@ from triage.parse.threads.frame_order import innermost_first
 from triage.parse.threads.snapshot import snapshot_of
 from triage.pipeline.diagnose import diagnose
 from triage.pipeline.inputs import Progress, read_inputs, require_content
+from triage.pipeline.job_files import JobFiles
 
 
 def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diagnosis:
@@ -23,6 +24,9 @@ def analyze(text: str, *, catalogue: Iterable[str | PathLike[str]] = ()) -> Diag
     check_size("The text", len(text), text.count("\n"))
     scans = [scan([text], "the text", known.messages)]
     snapshot = innermost_first(snapshot_of(scans), known)
+    job = JobFiles(known)
+    job.add_log(scans[0], lambda: text, "the text")
+    snapshot = job.added_to(snapshot, scans)
     content = snapshot.processes or snapshot.messages
     require_content(content, "the text holds no backtrace", scans, text)
     return diagnose(snapshot, known)

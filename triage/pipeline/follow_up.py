@@ -30,6 +30,8 @@ def analysed_with_hints(capture: Capture, catalogue: Catalogue) -> Analysis:
     analysis = analyse(hinter.with_wait_hints(without_secrets(capture.snapshot)), catalogue)
     if pids := _processes_in_question(analysis.graph):
         analysis = analyse(hinter.with_reach(analysis.graph.snapshot, pids), catalogue)
+    if any(outcome.shape == "mismatch" for outcome in analysis.outcomes):
+        analysis = analyse(hinter.with_branches(analysis.graph.snapshot), catalogue)
     if _is_about_a_lock(analysis):
         snapshot = hinter.with_lock_sites(analysis.graph.snapshot, _lock_threads(analysis))
         analysis = analyse(snapshot, catalogue)
@@ -131,7 +133,8 @@ def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
 
 
 def _polls(actor: Actor) -> bool:
-    return actor.timed or bool(actor.thread.reading and actor.thread.reading.attempt)
+    reading = actor.thread.reading
+    return actor.timed or bool(reading and (reading.attempt or reading.busy))
 
 
 def _works_when_it_has_gil(actor: Actor) -> bool:

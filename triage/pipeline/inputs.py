@@ -11,11 +11,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec.structs import replace
 from stringzilla import count
 
 from triage.catalogue import Catalogue
@@ -29,6 +31,7 @@ from triage.parse.seeming import CAPTURE_HINT, advice_on
 from triage.parse.threads.compare import merged
 from triage.parse.threads.frame_order import innermost_first
 from triage.parse.threads.snapshot import snapshot_of
+from triage.pipeline.job_files import JobFiles, is_pickle, is_recorder_json
 from triage.saved import records
 from triage.saved.json import load_saved
 
@@ -74,54 +77,80 @@ def _is_our_report(path: Path) -> bool:
 def read_inputs(
     files: Sequence[Path], catalogue: Catalogue, progress: Progress
 ) -> Snapshot | Diagnosis:
-    scans: list[Scan] = []
-    saved: dict[int, Diagnosis] = {}  # by their places among the files
-    places: dict[str | None, int] = {}
-    empty: list[str] = []
-    first_head = ""  # of a file that holds no stack
-    for number, path in enumerate(files, 1):
-        name = "standard input" if str(path) == "-" else str(path)
-        status = f"Reading {name}" + (f" ({number:,} of {len(files):,})" if files[1:] else "")
-        progress(status)
-        with _opened(path, name) as (file, size):
-            pieces = _text_of(file, size, status, progress)
-            head = next(pieces, "")
-            if _SAVED.match(head):
-                text = (head + "".join(pieces)).replace("\xa0", " ")
-                saved[number] = load_saved(text[text.index("{") :].rstrip().rstrip("`"), name)
-                continue
-            scans.append(scan(chain([head], pieces), name, catalogue.messages))
-        places[name] = number
-        if not scans[-1].has_frames:
-            first_head = first_head or head
-            kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
-            empty.append(f"{name} is {kind}" if kind else f"{name} holds no backtrace")
+    with JobFiles(catalogue) as job:
+        inputs = _Inputs(catalogue, job)
+        for number, path in enumerate(files, 1):
+            name = "standard input" if str(path) == "-" else str(path)
+            status = f"Reading {name}" + (f" ({number:,} of {len(files):,})" if files[1:] else "")
+            progress(status)
+            with _opened(path, name) as (file, size):
+                inputs.add(file, name, number, partial(_text_of, file, size, status, progress))
+        return inputs.content(len(files))
 
-    if len(saved) == 1 and not scans:
-        return saved.popitem()[1]
-    snapshot = innermost_first(snapshot_of(scans), catalogue)
-    processes = _joined(saved, snapshot.processes, places) if saved else snapshot.processes
-    reason = empty[0] if empty else "There is no backtrace"
-    require_content(processes or snapshot.messages, reason, scans, first_head)
-    warnings = [f"{reason}." for reason in empty[:10] if len(files) > 1]
-    return Snapshot(
-        processes,
-        (*(message for each in saved.values() for message in each.messages), *snapshot.messages),
-        snapshot.unreadable,
-        snapshot.unreadable_count,
-        (
-            *(warning for each in saved.values() for warning in each.warnings),
-            *snapshot.warnings,
-            *warnings,
-        ),
-    )
+
+class _Inputs:
+    def __init__(self, catalogue: Catalogue, job: JobFiles) -> None:
+        self._catalogue, self._job = catalogue, job
+        self._scans: list[Scan] = []
+        self._saved: dict[int, Diagnosis] = {}  # by their places among the files
+        self._places: dict[str | None, int] = {}
+        self._lacks: dict[str, str] = {}  # for each file with no stack, a sentence that says so
+        self._first_head = ""  # of such a file
+
+    def add(
+        self, file: BinaryIO, name: str, place: int, text_of: Callable[[], Iterator[str]]
+    ) -> None:
+        self._places[name] = place
+        if is_pickle(start := file.read(2)):
+            if lack := self._job.add_pickle(start + file.read(), name):
+                self._lacks[name] = lack
+            return
+        pieces = text_of()
+        head = next(pieces, "")
+        if _SAVED.match(head):
+            text = (head + "".join(pieces)).replace("\xa0", " ")
+            self._saved[place] = load_saved(text[text.index("{") :].rstrip().rstrip("`"), name)
+        elif is_recorder_json(head):
+            self._job.add_json(head + "".join(pieces), name)
+        else:
+            self._scans.append(
+                scanned := scan(chain([head], pieces), name, self._catalogue.messages)
+            )
+            if "\0" not in head:
+                self._job.add_log(scanned, lambda: "".join(text_of()), name)
+            if not scanned.has_frames:
+                self._first_head = self._first_head or head
+                kind = "empty" if not head.strip() else "binary, not text" if "\0" in head else ""
+                self._lacks[name] = f"{name} is {kind}" if kind else f"{name} holds no backtrace"
+
+    def content(self, files: int) -> Snapshot | Diagnosis:
+        saved, scans = self._saved, self._scans
+        if len(saved) == files == 1:
+            return saved.popitem()[1]
+        snapshot = innermost_first(snapshot_of(scans), self._catalogue)
+        snapshot = self._job.added_to(snapshot, scans)
+        processes = (
+            _joined(saved, snapshot.processes, self._places) if saved else snapshot.processes
+        )
+        lacks = [lack for name, lack in self._lacks.items() if not self._job.has_used(name)]
+        reason = lacks[0] if lacks else "There is no backtrace"
+        require_content(processes or snapshot.messages, reason, scans, self._first_head)
+        messages = [message for each in saved.values() for message in each.messages]
+        warnings = [warning for each in saved.values() for warning in each.warnings]
+        warnings += (*snapshot.warnings, *(f"{lack}." for lack in lacks[:10] if files > 1))
+        return replace(
+            snapshot,
+            processes=processes,
+            messages=(*messages, *snapshot.messages),
+            warnings=tuple(warnings),
+        )
 
 
 def _joined(
     saved: Mapping[int, Diagnosis], dumped: Sequence[Process], places: Mapping[str | None, int]
 ) -> tuple[Process, ...]:
     """Captures of one process are compared in the order of their files."""
-    placed = [(places[process.input], process) for process in dumped]
+    placed = [(places.get(process.input, 0), process) for process in dumped]
     by_file: dict[str, list[Sequence[Thread]]] = defaultdict(list)
     for process in dumped:
         by_file[base_name(process.input or "")].append(process.threads)
@@ -169,6 +198,7 @@ def _opened(path: Path, name: str) -> Iterator[tuple[BinaryIO, int]]:
 
 
 def _text_of(file: BinaryIO, size: int, status: str, progress: Progress) -> Iterator[str]:
+    file.seek(0)
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
     for piece in codecs.iterdecode(_blocks(file), encoding, "ignore"):

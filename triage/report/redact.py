@@ -30,6 +30,7 @@ _DROPPED: dict[str, object] = {
     "unreadable": [],
     "owners": [],
     "mentions": [],
+    "message": None,
 }
 _ENUMERATED = {
     "verdict", "rule", "severity", "confidence", "basis", "state", "kind", "origin", "gil",
@@ -49,7 +50,7 @@ def redacted(diagnosis: Diagnosis) -> Diagnosis:
     home = re.compile(_HOME + (rf"|{re.escape(own_home)}\b" if len(own_home) > 1 else ""))
     commands = {process.command for process in diagnosis.processes if process.command}
     log_text = _log_text_in_frames(diagnosis)
-    ends = _aliases_of_endpoints(diagnosis)
+    ends = _aliases_of_endpoints(diagnosis) | _without_exception_messages(diagnosis)
     locks = _lock_addresses(diagnosis)
     scrubbed: dict[str, str] = {}
 
@@ -120,6 +121,12 @@ def _aliases_of_endpoints(diagnosis: Diagnosis) -> dict[str, str]:
     aliases |= {name: f"{name.partition(' ')[0]} path-{n}" for n, name in enumerate(paths, 1)}
     aliases |= {t.query.statement: "…" for t in threads if t.query and t.query.statement}
     return dict(sorted(aliases.items(), key=lambda pair: -len(pair[0])))
+
+
+def _without_exception_messages(diagnosis: Diagnosis) -> dict[str, str]:
+    threads = (thread for process in diagnosis.processes for thread in process.threads)
+    raised = (thread.handling for thread in threads if thread.handling)
+    return {f"{each.type}: {each.message}": each.type for each in raised if each.message}
 
 
 def _without_title(process: Process) -> Process:

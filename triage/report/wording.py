@@ -137,9 +137,13 @@ def group_place(diagnosis: Diagnosis, group: Group) -> str:
 
 
 def rank_lines(diagnosis: Diagnosis) -> list[str]:
-    return [
-        capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in diagnosis.ranks
-    ]
+    """Those to blame come first."""
+    groups = sorted(diagnosis.ranks, key=lambda group: not group.odd)
+    lines = [capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in groups]
+    more = len(lines[_MOST_PLACES:])
+    return lines[:_MOST_PLACES] + [f"{counted(more, 'more place')}: see -o report.html"] * bool(
+        more
+    )
 
 
 def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
@@ -151,7 +155,7 @@ def rank_title(diagnosis: Diagnosis, processes: Sequence[int]) -> str:
 
 def other_threads(diagnosis: Diagnosis) -> list[str]:
     """A sentence each for the threads that no finding or pile-up blames."""
-    if is_audit(diagnosis):
+    if is_audit(diagnosis) or any(p.origin == "remains" for p in diagnosis.processes[:1]):
         return []
     sentences = []
     mentioned = {ref for finding in diagnosis.findings for ref in finding.threads}
@@ -188,6 +192,8 @@ def provenance(diagnosis: Diagnosis) -> str:
     if len(processes) == 1 and processes[0].pid:
         where = process_label(processes, 0)
     tools = ", ".join(dict.fromkeys(tool for process in processes for tool in process.tools))
+    if processes[0].origin == "remains":
+        return f"{counted(len(processes), 'rank')}, from what the job left ({tools})."
     origin = {"dump": "a dump", "live": "a live capture", "core": "a core"}
     text = f"{threads} in {where}, from {origin[processes[0].origin]}"
     text += f" ({tools})." if tools else "."

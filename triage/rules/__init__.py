@@ -8,7 +8,7 @@ from typing import NamedTuple
 from triage.analysis import Analysis
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.waits import Resource
-from triage.explain import prediction, requests, story
+from triage.explain import prediction, ranks, requests, story
 from triage.explain.case import Case
 from triage.explain.fix import filled_in
 from triage.explain.places import Language, language_of
@@ -33,7 +33,7 @@ _ORDER = (
     "python_lock", "dead_owner", "join_cycle", "join_under_lock", "rwlock_reentry", "lock_order",
     "mutex_reentry",
     # Ranks.
-    "collective_mismatch", "collective_straggler",
+    "collective_mismatch", "group_order", "rendezvous_incomplete", "collective_straggler",
     # These fit whatever is left.
     "crash", "lost_wakeup", "wait_cycle",
     # Leads.
@@ -91,6 +91,7 @@ def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
         count=outcome.count,
         signature=signature_of(case, rule.name),
         schedule=prediction.schedule(case) if outcome.is_predicted else (),
+        ranks=ranks.blamed(outcome, case.graph),
     )
 
 

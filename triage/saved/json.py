@@ -87,6 +87,7 @@ def _check_indexes(diagnosis: Diagnosis) -> None:
             check(0, saved.threads, "thread")
         for thread in saved.threads:
             of_objects = [use.frame for use in thread.uses if use.frame is not None]
+            of_objects += [thread.branch.frame] if thread.branch else []
             for index in (*of_objects, *(use.frame for use in thread.locks)):
                 check(index, thread.frames, "frame")
     refs: list[ThreadRef] = [*diagnosis.subjects, *(rank.thread for rank in diagnosis.ranks)]

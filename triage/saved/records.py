@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from triage.model.diagnosis import SCHEMA, Confidence, EdgeBasis, Severity, State, Verdict
 from triage.model.kinds import WaitKind
-from triage.model.snapshot import Action, Assumption, BindingTool, LockState, ObjectRole
+from triage.model.snapshot import Action, Assumption, BindingTool, LockState, ObjectRole, Origin
 
 REVISION = 2  # of the schema; it goes up when old files need a step in migrations.py
 
@@ -167,6 +167,42 @@ class Predicted(Record, frozen=True):
     has_guessed_callers: bool = False
 
 
+class Collective(Record, frozen=True):
+    operation: str | None = None
+    group: str | None = None
+    number: int | None = None
+    peer: int | None = None
+    size: int | None = None
+    late: tuple[int, ...] = ()
+    joined: int | None = None
+    was_left: bool = False
+
+
+class ProcessGroup(Record, frozen=True):
+    name: str
+    description: str | None = None
+    members: tuple[int, ...] | None = None
+    issued: int | None = None
+    finished: int | None = None
+    latest: str | None = None
+    pending: Collective | None = None
+    queues: bool = False
+
+
+class Raised(Record, frozen=True):
+    type: str
+    message: str | None = None
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class Branch(Record, frozen=True):
+    kind: Literal["on-rank", "skips"]
+    frame: int
+    line: int
+
+
 class Thread(Record, frozen=True):
     tid: int | None = None
     number: int | None = None
@@ -195,6 +231,9 @@ class Thread(Record, frozen=True):
     is_overdue: bool = False
     acquisition: Acquisition | None = None
     predicted: Predicted | None = None
+    collective: Collective | None = None
+    handling: Raised | None = None
+    branch: Branch | None = None
 
 
 class PrintedOwner(Record, frozen=True):
@@ -213,7 +252,7 @@ class Package(Record, frozen=True):
 class Process(Record, frozen=True):
     pid: int | None = None
     threads: tuple[Thread, ...] = ()
-    origin: Literal["dump", "live", "core", "audit"] = "dump"
+    origin: Origin = "dump"
     input: str | None = None
     tools: tuple[str, ...] = ()
     command: str | None = None
@@ -234,6 +273,8 @@ class Process(Record, frozen=True):
     task_raised: bool = False
     python_version: str | None = None
     packages: tuple[Package, ...] = ()
+    process_groups: tuple[ProcessGroup, ...] = ()
+    logged: tuple[str, ...] = ()
 
 
 class ThreadRef(Record, frozen=True):
@@ -284,6 +325,7 @@ class Finding(Record, frozen=True):
     count: int = 1
     signature: str | None = None
     schedule: tuple[str, ...] = ()
+    ranks: tuple[int, ...] = ()
 
 
 class Group(Record, frozen=True):

@@ -33,7 +33,8 @@ def _basis(resource: Resource, holders: list[IndexedProcess | None]) -> Basis:
 def _threads_of(holder: IndexedProcess, resource: Resource, basis: Basis) -> Clues:
     reason = f"the kernel says that process {holder.facts.pid} has it"
     takers = _with_lock_statements(holder, resource) | _with_connections(holder)
-    for actor in dict.fromkeys([*holder.weighed, *takers]):
+    threads = (actor for actor in holder.weighed if not actor.stack.is_helper)
+    for actor in dict.fromkeys([*threads, *takers]):
         use = takers.get(actor)
         if len(holder.actors) == 1:
             strength = Strength.HOLDS

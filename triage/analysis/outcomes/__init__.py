@@ -6,7 +6,6 @@ from dataclasses import replace
 from triage.analysis.actors import Actor
 from triage.analysis.grading import Evidence
 from triage.analysis.graph import Graph
-from triage.analysis.job import Job
 from triage.analysis.outcomes.crashes import crash_of
 from triage.analysis.outcomes.gil_hazards import gil_hazards
 from triage.analysis.outcomes.inversions import inversions
@@ -14,16 +13,17 @@ from triage.analysis.outcomes.knots import knot_outcomes, timed_cycles
 from triage.analysis.outcomes.leads import lead_outcomes
 from triage.analysis.outcomes.outcome import Outcome
 from triage.analysis.outcomes.predictions import predictions
-from triage.analysis.outcomes.ranks import rank_outcomes
+from triage.analysis.outcomes.ranks import rank_faults, rank_leads
 from triage.analysis.outcomes.stalled import is_stalled
 from triage.model.kinds import LOCKS
 
 
-def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
+def outcomes_of(graph: Graph) -> tuple[Outcome, ...]:
     if any(process.origin == "audit" for process in graph.snapshot.processes):
         return *predictions(graph), *gil_hazards(graph, set())  # what an audit records has ended
     crashes = list(_crashes(graph))
-    found = [*knot_outcomes(graph), *timed_cycles(graph), *rank_outcomes(job)]
+    found = [*knot_outcomes(graph), *timed_cycles(graph)]
+    found += list(rank_faults(graph, found))
     if any(crash.is_sure for crash in crashes):
         # The others queue behind the dead thread, so a guess about them would only mislead.
         dying = {crash.actors[0] for crash in crashes if crash.actors[0].kind in LOCKS}
@@ -31,7 +31,14 @@ def outcomes_of(graph: Graph, job: Job) -> tuple[Outcome, ...]:
     faults = [replace(fault, is_stalled=is_stalled(fault, graph)) for fault in (*found, *crashes)]
     in_a_fault: set[Actor] = {actor for fault in faults for actor in fault.everyone}
     hazards = (*inversions(graph), *gil_hazards(graph, in_a_fault))
-    return (*faults, *hazards, *lead_outcomes(graph, job, in_a_fault))
+    of_ranks = [replace(o, is_stalled=is_stalled(o, graph)) for o in rank_leads(graph, in_a_fault)]
+    # A late rank keeps its own lead, which says more of why it is late.
+    told = in_a_fault.union(a for o in of_ranks for a in o.everyone if _is_told_of(a, graph))
+    return (*faults, *hazards, *of_ranks, *lead_outcomes(graph, told))
+
+
+def _is_told_of(actor: Actor, graph: Graph) -> bool:
+    return actor.kind == "collective" or graph.process_of(actor).facts.origin == "remains"
 
 
 def _crashes(graph: Graph) -> Iterator[Outcome]:

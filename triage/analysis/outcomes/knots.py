@@ -23,7 +23,7 @@ def knot_outcomes(graph: Graph) -> list[Outcome]:
     claimed: set[Actor] = set()
     by_likeness: dict[object, Outcome] = {}
     for resources in knots(graph.best, graph.waits, graph.stuck):
-        outcome = _outcome(resources, graph)
+        outcome = None if has_collective(resources) else outcome_of_knot(resources, graph)
         if outcome is None or not _is_worth_reporting(outcome, graph):
             continue
         claimed.update(outcome.actors)
@@ -50,7 +50,8 @@ def timed_cycles(graph: Graph) -> Iterator[Outcome]:
     stuck = stuck_resources(graph.best, graph.waits, is_free)
     timed = replace(graph, best=narrowed(graph.best, graph.waits, stuck, is_free))
     for resources in knots(timed.best, graph.waits, stuck):
-        outcome = _outcome(resources, timed) if graph.stuck.isdisjoint(resources) else None
+        is_new = graph.stuck.isdisjoint(resources) and not has_collective(resources)
+        outcome = outcome_of_knot(resources, timed) if is_new else None
         if outcome is None or outcome.shape != "cycle" or not _is_worth_a_guess(outcome, graph):
             continue
         keeps_timing_out = any(
@@ -67,7 +68,12 @@ def _is_timed_link(actor: Actor) -> bool:
     return actor.timed and actor.kind in kinds and not is_idle_worker
 
 
-def _outcome(resources: Sequence[Resource], graph: Graph) -> Outcome | None:
+def has_collective(resources: Sequence[Resource]) -> bool:
+    """ranks.py tells of such a knot."""
+    return any(resource.kind == "collective" for resource in resources)
+
+
+def outcome_of_knot(resources: Sequence[Resource], graph: Graph) -> Outcome | None:
     clues = tuple(clue for resource in resources for clue in graph.best[resource])
     actors = list(dict.fromkeys(clue.actor for clue in clues if clue.actor))
     shape: Shape = "cycle" if actors else "orphan"

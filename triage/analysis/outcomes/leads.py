@@ -9,7 +9,6 @@ from triage.analysis.actors import Actor
 from triage.analysis.clues.clue import Clue, Strength
 from triage.analysis.grading import Basis, Evidence
 from triage.analysis.graph import Graph
-from triage.analysis.job import Job
 from triage.analysis.outcomes.outcome import Outcome, Shape
 from triage.analysis.outcomes.stalled import is_stalled
 from triage.analysis.reasons import (
@@ -41,10 +40,10 @@ _MOST_TELLING_FIRST: list[Shape] = [
 _MOST_KEPT = 32
 
 
-def lead_outcomes(graph: Graph, job: Job, in_a_fault: set[Actor]) -> list[Outcome]:
+def lead_outcomes(graph: Graph, in_a_fault: set[Actor]) -> list[Outcome]:
     """Returns the most telling first. Waits at one place are one outcome."""
     by_place: dict[object, list[Outcome]] = defaultdict(list)
-    for outcome in _of_each_actor(graph, job, in_a_fault):
+    for outcome in _of_each_actor(graph, in_a_fault):
         first = outcome.actors[0]
         place = first.place if first.stack.own else first.stack
         by_place[outcome.shape, outcome.severity, first.kind, place].append(outcome)
@@ -54,13 +53,13 @@ def lead_outcomes(graph: Graph, job: Job, in_a_fault: set[Actor]) -> list[Outcom
     return sorted((_merged(same, graph) for same in kept), key=_importance)
 
 
-def _of_each_actor(graph: Graph, job: Job, in_a_fault: set[Actor]) -> Iterator[Outcome]:
+def _of_each_actor(graph: Graph, in_a_fault: set[Actor]) -> Iterator[Outcome]:
     for process in graph.processes:
         for first in process.distinct:
             actor = next((each for each in process.alike(first) if each not in in_a_fault), None)
             if actor is None:
                 continue
-            reason = reason_of(actor, graph, job)
+            reason = reason_of(actor, graph)
             if reason is None:
                 lead = _lead_for(actor, graph)
                 yield replace(lead, is_stalled=is_stalled(lead, graph))

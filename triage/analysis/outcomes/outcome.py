@@ -17,7 +17,9 @@ Shape = Literal[
     "gil-spin",  # the GIL's holder spins in a library whose own threads wait for the GIL
     "starved",  # a request or a job waits for another, which no worker is free to begin
     "mismatch",  # ranks wait in different collectives
-    "straggler",  # ranks wait for one that is blocked elsewhere, or missing
+    "group-order",  # they wait in collectives of different groups, each for a rank in another
+    "rendezvous",  # they wait for ranks to join the job or a new group
+    "straggler",  # they wait for one that is blocked elsewhere, or missing
     "crash",
     "gil-held",  # a blocking call with the GIL held, on which nobody is stuck yet
     "inversion",  # locks were taken in opposite orders, at different times
@@ -44,6 +46,8 @@ class Outcome:
     is_stalled: bool = False  # it holds up an actor in the middle of a task, and has for a while
     count: int = 1  # of outcomes that are just like it
     crash: Crash | None = None
+    late: tuple[Actor, ...] = ()  # of an outcome of ranks: a thread of each that is to blame
+    missing: tuple[int, ...] = ()  # and those to blame that were not captured
 
     @property
     def confidence(self) -> Confidence:

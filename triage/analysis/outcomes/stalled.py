@@ -11,8 +11,8 @@ from triage.model.snapshot import LONG_WAIT
 def is_stalled(outcome: Outcome, graph: Graph) -> bool:
     """Whether the outcome has kept an actor from finishing something for 2.5 s or more."""
     process = graph.process_of(outcome.actors[0])
-    # Of the dumps, only the kernel's says how long a wait has lasted.
-    if process.facts.origin != "live" and "kernel" not in process.facts.tools:
+    # Of the texts, only the kernel's and a job's log say how long a wait has lasted.
+    if process.facts.origin not in ("live", "remains") and "kernel" not in process.facts.tools:
         return False
     if outcome.shape == "computation" and not outcome.resources:  # it keeps requests waiting
         return outcome.actors[0].thread.unmoved_for >= LONG_WAIT

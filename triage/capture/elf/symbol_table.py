@@ -69,6 +69,11 @@ def exported_address(path: str, name: str) -> int | None:
     return symbols_of(path, (".dynsym", ".symtab")).address_of(name)
 
 
+@lru_cache(maxsize=64)
+def local_address(path: str, name: str) -> int | None:
+    return symbols_of(path).address_of(name)
+
+
 def section_address(path: str, name: str) -> int | None:
     return section.address if (section := _sections(path).get(name)) else None
 

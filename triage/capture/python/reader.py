@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from triage.capture.elf.image import Image
 from triage.capture.linux.machine import Call
 from triage.capture.python.sample import PythonSample
+from triage.capture.python.torch.facts import RankFacts, agreed_rank
 from triage.capture.python.view import ActorSample, Surroundings, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import UnknownPythonError, interpreter_in
@@ -63,6 +64,13 @@ class PythonReader:
         """Is None where the objects of this Python cannot be read."""
         has_objects = self._samples and self._samples[-1].view.heap.layout.objects
         return self._samples[-1] if has_objects else None
+
+    @property
+    def rank(self) -> RankFacts | None:
+        if not self._samples:
+            return None
+        first, last = self._samples[0].rank, self._samples[-1].rank
+        return agreed_rank(first, last) if first and last else last
 
     def take_sample(self) -> None:
         if self._view is None:
@@ -125,6 +133,8 @@ def agreed(first: ActorSample | None, last: ActorSample) -> PythonThread:
         request=last.request,
         query=last.query,
         in_task=last.in_task,
+        collective=last.collective,
+        handling=last.handling,
     )
     return PythonThread(_runs(last.frames), facts, first is not None and not is_same, last.frames)
 

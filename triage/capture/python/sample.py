@@ -18,7 +18,8 @@ from triage.capture.python.standard import task_waits, tasks
 from triage.capture.python.standard.futures import callbacks_of, is_pending
 from triage.capture.python.standard.loops import LOOP, Events, callbacks_in, is_running
 from triage.capture.python.standard.pools import Pools
-from triage.capture.python.view import ActorSample, View
+from triage.capture.python.torch.facts import RankFacts
+from triage.capture.python.view import C10D, ActorSample, View
 from triage.capture.python.vm.frames import PyFrame
 from triage.model.snapshot import ObjectUse, Task, Thread
 
@@ -35,12 +36,14 @@ class PythonSample:
         self.loops: dict[int, Events] = {}  # by the ids of their threads
         self.other_loops: set[int] = set()  # the threads that run gevent's or trio's
         self.listed: list[int] = []
+        self.rank: RankFacts | None = None
         for state in view.interpreter.threads():
             if tid := view.surroundings.thread_of(state.pthread, state.native_id):
                 # A thread has two states if it entered Python twice.
                 thread = self.threads.setdefault(tid, ActorSample([]))
                 thread.frames = [*state.frames, *thread.frames]
                 thread.holds_gil |= state.holds_gil
+                thread.exceptions = state.exceptions
                 view.check_sources(state.frames)
 
     def read_objects(
@@ -71,6 +74,10 @@ class PythonSample:
         threads = [(seen, calls.get(tid)) for tid, seen in self.threads.items()][:_MOST_DESCRIBED]
         read_service(view, packages, [*threads, *((seen, None) for seen in self.tasks.values())])
         self._pass_deadlines_on()
+        if view.interpreter.module(C10D):
+            from triage.capture.python.torch.rank import read_rank
+
+            self.rank = read_rank(view, self.threads.values())
         shared = earlier.shared_objects() if earlier else set()
         for seen in self.actors():
             if seen.awaited:

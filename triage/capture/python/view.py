@@ -11,11 +11,13 @@ from triage.capture.linux.sock_diag import Connection
 from triage.capture.python.vm.frames import PyFrame
 from triage.capture.python.vm.interpreter import Interpreter
 from triage.capture.source_files import SourceFiles
+from triage.model.job import Collective, Raised
 from triage.model.service import Query, Request
 from triage.model.snapshot import Awaited, ObjectUse, Reading, Task
 from triage.names import is_in_package
 from triage.sourcefile import source_line
 
+C10D = "torch.distributed.distributed_c10d"
 _WITH_PRIMITIVES = ("/filelock/", "/gevent/", "/trio/", "/anyio/")
 
 
@@ -76,6 +78,9 @@ class ActorSample:
     request: Request | None = None
     query: Query | None = None
     in_task: bool = False
+    exceptions: int = 0  # of a thread: its stack of those that are being handled
+    collective: Collective | None = None
+    handling: Raised | None = None
     borrowed: set[tuple[str, int]] = field(default_factory=set)  # a pool's key, and a connection
 
     @cached_property

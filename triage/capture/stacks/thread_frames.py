@@ -118,6 +118,8 @@ class ThreadFrames:
             request=facts.request,
             query=facts.query,
             in_task=facts.in_task,
+            collective=facts.collective,
+            handling=facts.handling,
         )
 
     def _with_refused_mutexes(

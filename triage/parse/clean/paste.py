@@ -54,6 +54,12 @@ def scrubbed(text: str) -> str:
     return text
 
 
+def with_plain_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def _meant_for(character: str) -> str:
     if character in "\u201c\u201d":
         return '"'

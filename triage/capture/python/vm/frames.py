@@ -156,6 +156,12 @@ class FrameReader:
             address = _word(fields, self.heap.layout.frames.previous)
         return frames
 
+    def of_object(self, frame_object: int) -> PyFrame | None:
+        heap, address = self.heap, frame_object
+        if heap.version >= 11:
+            address = heap.field(frame_object, layouts.FRAME_OF_OBJECT)
+        return self._frame(address, self._fields(address))
+
     def of_generator(self, generator: int) -> PyFrame | None:
         heap, objects = self.heap, self.heap.layout.objects
         if objects is None or heap.type_of(generator).name not in GENERATORS:

@@ -29,6 +29,7 @@ class ThreadState(NamedTuple):
     native_id: int | None
     holds_gil: bool
     frames: list[PyFrame]
+    exceptions: int  # the top of its stack of those that are being handled
 
 
 class Interpreter:
@@ -51,7 +52,8 @@ class Interpreter:
             pthread, native_id = heap.memory.unpack("2Q", state + layout.pthread)
             frames = self.frames.stack(frame)
             known_id = native_id if heap.version >= 11 else None
-            threads.append(ThreadState(pthread, known_id, state == holder, frames))
+            exceptions = heap.word(state + layout.exceptions)
+            threads.append(ThreadState(pthread, known_id, state == holder, frames, exceptions))
             self._any_globals = self._any_globals or (frames[-1].globals if frames else 0)
         return threads
 

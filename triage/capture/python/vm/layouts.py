@@ -17,6 +17,7 @@ class Threads(NamedTuple):
     in_cframe: int | None  # _PyCFrame.current_frame
     pthread: int  # PyThreadState.thread_id
     status: int | None  # PyThreadState._status
+    exceptions: int = 144  # PyThreadState.exc_info
 
 
 class Frames(NamedTuple):
@@ -57,21 +58,21 @@ LAYOUTS = {
         Objects(0, 0, 72, 136),
     ),
     11: Layout(
-        Threads(40, 0, 16, 56, 8, 152, None),
+        Threads(40, 0, 16, 56, 8, 152, None, 120),
         Frames(32, 48, 8, 56, 64, 72),
         Objects(64, 856, 72, 112),
     ),
     12: Layout(
-        Threads(40, 0, 72, 56, 0, 136, 24),
+        Threads(40, 0, 72, 56, 0, 136, 24, 104),
         Frames(0, 8, 24, 56, 64, 72),
         Objects(56, 864, 72, 112),
     ),
     13: Layout(
-        Threads(40, 64, 72, 72, None, 152, 32),
+        Threads(40, 64, 72, 72, None, 152, 32, 120),
         Frames(0, 8, 24, 56, 64, 72),
         Objects(56, 864, 80, 96),
     ),
-    14: Layout(Threads(40, 64, 72, 72, None, 152, 32), _FROM_3_14, Objects(56, 864, 88, 104)),
+    14: Layout(Threads(40, 64, 72, 72, None, 152, 32, 120), _FROM_3_14, Objects(56, 864, 88, 104)),
     15: Layout(Threads(40, 64, 72, 72, None, 176, 32), _FROM_3_14, Objects(56, 872, 88, 104)),
 }
 
@@ -107,4 +108,9 @@ LOCK_OWNER, LOCK_COUNT = 8, 16  # in rlockobject, and SemLockObject's last_tid a
 QUEUE_LIST, QUEUE_RING = 16, 16
 BOUND_SELF = 8  # PyCFunctionObject.m_self
 HANDLE_SIZE = 64  # struct ThreadHandle has the event that a join waits for within this
+# _PyErr_StackItem's exc_value and previous_item, and PyBaseExceptionObject.traceback
+EXCEPTION_FIELDS, EXCEPTION_FIELDS_BEFORE_3_11 = (0, 8, 24), (8, 24, 16)
+EXCEPTION_ARGUMENTS = 8  # PyBaseExceptionObject.args
+TRACEBACK_FIELDS = "QQi"  # tb_next, tb_frame and tb_lasti
+FRAME_OF_OBJECT = 8  # PyFrameObject.f_frame, from 3.11
 LOCAL_FIELDS = 5  # localobject has its `dummies` or `localdicts` among these words
