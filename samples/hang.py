@@ -236,6 +236,10 @@ SAMPLES = {
     "collective-straggler": Sample(
         "mutex-reentry", "collectives.c lock", "write_output", dump=None, compiler="mpicc"
     ),
+    "group-order": Sample("group-order", "training.py groups", "reduce_over", dump=None),
+    "rendezvous-incomplete": Sample(
+        "rendezvous-incomplete", "training.py too_few", "run_rank", "possible", None
+    ),
     "wait-cycle": Sample(
         "wait-cycle",
         "wait_cycle.c",

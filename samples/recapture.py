@@ -1,6 +1,7 @@
 """Captures samples/dumps again.
 
 python -m samples.recapture [NAME]...     # FREE_THREADED_PYTHON names a python3.14t
+                                          # and TORCH_PYTHON one with PyTorch
 """
 
 import json
@@ -48,7 +49,7 @@ SAVED = [
     "busy-loop", "collective-mismatch", "database-lock", "dead-owner", "fork-orphan",
     "gil-held-blocking", "leaked-lock", "loop-blocked", "loop-stalled", "pipe-deadlock",
     "python-lock", "queue-cycle", "silent-peer", "slow-holder", "socket-deadlock", "stuck-request",
-    "task-cycle",
+    "task-cycle", "group-order", "rendezvous-incomplete",
 ]  # fmt: skip
 
 
@@ -63,6 +64,7 @@ def scrubbed(text, python):
         pybind11.get_include(): "/opt/include",
         PROGRAMS: "/opt/samples",
         sys.prefix: "/opt/venv",
+        Path(python).parents[1]: "/opt/venv",
     }
     for path, alias in {**places, prefix: "/opt/python", Path.home(): "/home/user"}.items():
         text = text.replace(str(path), alias) if str(path) != "/usr" else text
@@ -76,23 +78,26 @@ def output_of(arguments):
     ).stdout
 
 
-def save_attach(name):
+def save_attach(name, python):
     """Only the capture is kept, so that the tests analyse it afresh."""
-    with running(command(name), settle=3, env={"PATH": os.environ["PATH"]}) as process:
+    with running(
+        command(name, python=python), settle=3, env={"PATH": os.environ["PATH"]}
+    ) as process:
         report = json.loads(
             output_of([BIN / "triage", "attach", str(process.pid), "--format", "json"])
         )
     for each in report["processes"]:
         each["command"] = None
     saved = json.dumps({key: report[key] for key in ("schema", "revision", "verdict", "processes")})
-    (DUMPS / f"{name}.attach.json").write_text(scrubbed(saved, sys.executable) + "\n")
+    (DUMPS / f"{name}.attach.json").write_text(scrubbed(saved, python) + "\n")
 
 
 def capture(name):
     sample = SAMPLES[name]
     python = os.environ["FREE_THREADED_PYTHON"] if sample.free_threaded else sys.executable
+    python = os.environ["TORCH_PYTHON"] if sample.file == "training.py" else python
     if name in SAVED:
-        save_attach(name)
+        save_attach(name, python)
         return
     if sample.crashes:
         run = [

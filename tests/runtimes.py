@@ -101,6 +101,15 @@ def old_pytest(version, pluggy):
     return _fetched(f"pytest-{version}", lambda at: [*install, f"pluggy=={pluggy}", "--target", at])
 
 
+def python_with_torch():
+    def install(folder):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q"]
+        subprocess.run([*pip, "--no-compile", "torch==2.13.0"], check=True)
+
+    return str(made_once("torch-2.13.0", install) / "bin/python")
+
+
 def python(version):
     """Debian's own is stripped. A `t` build is free-threaded."""
     if version == "3.11":

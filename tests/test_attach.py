@@ -15,7 +15,7 @@ from tests.support import DATA, TRIAGE, blamed_frames, first, program, refusal, 
 LIVE = [
     name
     for name, sample in SAMPLES.items()
-    if not (sample.crashes or sample.free_threaded or sample.file in OF_OBJECTS)
+    if not (sample.crashes or sample.free_threaded or sample.file in (*OF_OBJECTS, "training.py"))
 ]
 DEBUGGERS = ["elfutils", "gdb", "lldb"]
 # Debian's is stripped. TEST_PYTHONS adds others, separated by colons; a `t` build is free-threaded.

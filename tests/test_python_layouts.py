@@ -17,6 +17,7 @@ from triage.capture.elf.image import Image
 from triage.capture.linux.memory import Memory
 from triage.capture.live import image_of
 from triage.capture.python.objects import holds, primitives
+from triage.capture.python.objects.exceptions import being_handled
 from triage.capture.python.reader import PythonReader, agreed
 from triage.capture.python.standard import futures, tasks
 from triage.capture.python.view import ActorSample, Surroundings, View
@@ -90,6 +91,11 @@ def test_objects_frames_and_tasks(version):
         assert [view.is_standard(frame) for frame in (hold, callers[0])] == [False, True]
         assert heap.text(hold.variables["captured"]) == "in a cell"
         assert [each[:2] for each in hold.entered] == [(at["lock"], facts["holder_line"] - 2)]
+
+        raised = being_handled(view, threads[facts["main"]].exceptions)
+        assert (raised.type, raised.message, raised.function) == ("KeyError", "'lost'", "look_up")
+        assert raised.line == facts["raising_line"]
+        assert being_handled(view, threads[facts["holder"]].exceptions) is None
 
         assert value_of(heap, at["values"]) == VALUES
         assert list(heap.bases_of(heap.type_of(at["mixed"]))) == facts["bases"]

@@ -94,7 +94,9 @@ def test_every_healthy_sample_survives():
     names = [
         name
         for name, sample in SAMPLES.items()
-        if not (sample.crashes or sample.free_threaded or sample.file in OF_OBJECTS)
+        if not (
+            sample.crashes or sample.free_threaded or sample.file in (*OF_OBJECTS, "training.py")
+        )
     ]
     commands = [shlex.join(map(str, command(name, "release", healthy=True))) for name in names]
     script = " & ".join([*commands, "sleep 8"]) + '; [ "$(jobs -r | wc -l)" = "$0" ]'

@@ -190,7 +190,7 @@ def process_label(processes: Sequence[Process], index: int) -> str:
     if process.pid is not None:
         one_host = processes[0].host == process.host == processes[-1].host
         return f"process {process.pid}" + ("" if one_host else f" on {process.host}")
-    return f"process {index + 1}"
+    return "a rank" if process.origin == "remains" else f"process {index + 1}"
 
 
 def thread_label(processes: Sequence[Process], ref: ThreadRef) -> str:

@@ -82,6 +82,7 @@ async def main():
         "callbacks": list(map(id, callbacks)),
         "bases": list(map(id, Mixed.__mro__)),
         "function": id(with_defaults),
+        "raising_line": look_up.__code__.co_firstlineno + 1,
         "main": threading.get_ident(),
         "holder": holder.ident,
         "holder_line": sys._current_frames()[holder.ident].f_lineno,
@@ -91,4 +92,11 @@ async def main():
     await task
 
 
-asyncio.run(main())
+def look_up():
+    return {}["lost"]
+
+
+try:
+    look_up()
+finally:
+    asyncio.run(main())

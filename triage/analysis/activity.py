@@ -104,7 +104,7 @@ def _kind_as_read(reading: Reading, stack: Stack) -> Kind:
         return "worker" if shown == "worker" else "pipe-read"  # a poll on pipes alone
     if read in ("sleep", "io"):
         is_that_call = TRAITS[shown].ends_alone and shown != "running"
-        if is_that_call or shown in ("parked", "worker", "file-lock", "stop-world"):
+        if is_that_call or shown in ("parked", "worker", "file-lock", *_SPINNING):
             return shown
         return "receive" if reading.endpoint else read
     says_less = shown in ("running", "unknown", "futex", "sleep", "io", "receive", "send", "disk")

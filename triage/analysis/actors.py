@@ -200,11 +200,11 @@ def _actor(process: Process, ref: ThreadRef, frames: Sequence[Frame], stacks: St
     kind, timed, motion = activity_of(thread, stack)
     if process.stopped and motion is Motion.STILL:
         motion = Motion.SEEN_ONCE
-    if thread.earlier and _has_moved(thread, stack, stacks):
-        motion = Motion.MOVED
 
     if waiting := _in_collective(process, thread, stack, kind, motion):
         kind, timed, motion = waiting
+    if thread.earlier and _has_moved(thread, stack, stacks):
+        motion = Motion.MOVED
     until_shutdown = False
     if awaited:
         kind, timed = _kind_at_object(awaited, thread, stack), awaited.timed
@@ -253,7 +253,10 @@ def _in_collective(
         return Activity("collective" if thread.collective else "unknown", False, Motion.SEEN_ONCE)
     if thread.collective and not thread.reading and kind in ("device", "unknown"):
         return Activity("collective", False, motion)
-    if kind == "device" and any(group.pending for group in process.process_groups):
+    has_pending = any(group.pending for group in process.process_groups)
+    if has_pending and thread.collective and kind in ("sleep", "spin"):
+        return Activity("collective", False, Motion.RETRYING)
+    if has_pending and kind == "device":
         # A collective on a GPU returns at once, and the wait comes at the next synchronisation.
         is_spinning = thread.steady_frames >= len(stack.frames) - stack.call.last - 1
         return Activity("collective", False, Motion.STILL if is_spinning else motion)

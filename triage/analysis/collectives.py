@@ -97,7 +97,7 @@ def _attendance(job: Job, call: Collective, callers: tuple[Rank, ...]) -> Attend
         return Attendance(job, call, callers, absent, members.uncaptured, False, finished_by)
     if call.operation in PAIRWISE and len(absent) < len(others):  # one of them may be its peer
         absent = ()
-    elif call.operation in PAIRWISE and not others and not job.missing:
+    elif call.operation in (SEND, RECEIVE) and not others and not job.missing:
         absent = callers[1:2]  # they all wait for each other
     elif call.operation != STORE:
         absent = _likeliest(job, call, absent)

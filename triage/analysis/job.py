@@ -124,8 +124,13 @@ def _rank_processes(processes: Sequence[IndexedProcess]) -> list[IndexedProcess]
     return [
         process
         for alike in by_rank.values()
-        for process in [p for p in alike if p.facts.process_groups] or [max(alike, key=fit)]
+        for process in list(filter(_was_read_as_rank, alike)) or [max(alike, key=fit)]
     ]
+
+
+def _was_read_as_rank(process: IndexedProcess) -> bool:
+    facts = process.facts
+    return bool(facts.process_groups) or any(thread.collective for thread in facts.threads)
 
 
 def _by_launcher(ranks: list[Rank]) -> list[list[Rank]]:

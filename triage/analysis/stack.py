@@ -234,12 +234,16 @@ class Stack:
     def _own_frames(self) -> tuple[int, ...]:
         frames, meanings = self.frames, self.meanings
         own: list[int] = []
-        is_pythons_collective = self.python and self.plain_call.kind == "collective"
+        # Where Python has called PyTorch to compute or to communicate, its own line says more.
+        kind = self.plain_call.kind
+        skips_framework = (
+            self.interpreted if kind == "collective" else self.python and kind == "running"
+        )
         for index in range(self.plain_call.last + 1, len(frames)):
             # The program's innermost function may have been inlined into a runtime's glue.
             if meanings[index].runtime and (own or not self.is_a(index, "glue")):
                 continue
-            if is_pythons_collective and self.is_a(index, "framework"):
+            if skips_framework and self.is_a(index, "framework"):
                 continue
             if not (frames[index].signal or frames[index].address == 0):
                 own.append(index)

@@ -59,7 +59,7 @@ Role = Literal[
     "idle",  # a pool's worker with nothing to do; it holds no lock
     "helper",  # a runtime's own thread, which never wakes the program's
     "rank",  # only found in a rank of a distributed job
-    "framework",  # PyTorch's native code, which a rank passes through on its way to a collective
+    "framework",  # PyTorch's native code
     "backward",  # PyTorch's backward pass, in which ranks sum their gradients
     "joined-early",  # it has run out of data, and shadows the collectives of the other ranks
     "pool",  # a library's pool runs the frames inside it

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from triage.analysis.actors import Actor
 from triage.analysis.graph import Graph
+from triage.analysis.job import Rank
 from triage.analysis.late_ranks import chain_from
 from triage.analysis.outcomes.outcome import Outcome
 from triage.explain import parts, phrases
 from triage.explain.call_names import call_name, exception
-from triage.model.diagnosis import RankGroup
+from triage.model.diagnosis import RankGroup, ThreadRef
 from triage.names import capitalised, counted, listed, place, process_label, ranges
 
 _IN_PAGE = 0xFFF  # the part of an address that is the same in every process
@@ -33,11 +34,17 @@ def numbered(numbers: Sequence[int]) -> str:
 
 
 def blamed(outcome: Outcome, graph: Graph) -> tuple[int, ...]:
+    numbers = (rank.number for rank in _to_blame(outcome, graph) if rank.number is not None)
+    return tuple(sorted({*numbers, *outcome.missing}))
+
+
+def _to_blame(outcome: Outcome | None, graph: Graph) -> set[Rank]:
     """An outcome within one rank, or within its worker, blames that rank."""
+    if outcome is None or not graph.jobs:
+        return set()
     is_of_ranks = outcome.shape in ("mismatch", "group-order", "rendezvous", "straggler")
     actors = outcome.late if is_of_ranks else (a for a in outcome.actors if a.kind != "collective")
-    numbers = (rank.number for rank in map(graph.rank_of, actors) if rank)
-    return tuple(sorted({*(number for number in numbers if number is not None), *outcome.missing}))
+    return set(filter(None, map(graph.rank_of, actors)))
 
 
 def where(graph: Graph, leader: Actor) -> str:
@@ -88,9 +95,9 @@ def still_at_work(graph: Graph) -> str | None:
     return None
 
 
-def rank_groups(graph: Graph, to_blame: Iterable[int]) -> tuple[RankGroup, ...]:
+def rank_groups(graph: Graph, opening: Outcome | None) -> tuple[RankGroup, ...]:
     """Ranks that are at the same place, the most first."""
-    suspects = set(to_blame)
+    suspects = _to_blame(opening, graph)
     alike: dict[object, list[Actor]] = defaultdict(list)
     for rank in graph.jobs[0].ranks if graph.jobs and graph.jobs[0].ranks[1:] else ():
         leader, facts = rank.leader, rank.process.facts
@@ -101,18 +108,22 @@ def rank_groups(graph: Graph, to_blame: Iterable[int]) -> tuple[RankGroup, ...]:
         call = rank.calls.get(leader)
         is_moving = leader.can_go_on and call is not None
         what = leader.kind, call and (call.operation if is_moving else call)
-        alike[calls, what, facts.logged, leader.thread.handling, rank.number in suspects].append(
-            leader
-        )
+        alike[calls, what, facts.logged, leader.thread.handling, rank in suspects].append(leader)
     return tuple(
         RankGroup(
             tuple(actor.ref.process for actor in leaders),
             leaders[0].ref,
             _doing(graph, leaders[0]),
-            odd=graph.process_of(leaders[0]).facts.rank in suspects,
+            odd=graph.rank_of(leaders[0]) in suspects,
+            backend=_backend(graph, leaders[0]),
         )
         for leaders in sorted(alike.values(), key=lambda leaders: -len(leaders))
     )
+
+
+def _backend(graph: Graph, leader: Actor) -> ThreadRef | None:
+    helpers = (actor for actor in graph.process_of(leader).distinct if actor.stack.is_helper)
+    return next((actor.ref for actor in helpers if actor.stack.collective), None)
 
 
 def _doing(graph: Graph, leader: Actor) -> str:

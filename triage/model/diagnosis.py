@@ -98,6 +98,7 @@ class RankGroup(Struct, frozen=True):
     thread: ThreadRef  # the leading thread of the first of them
     doing: str
     odd: bool = False  # the first finding or lead blames them
+    backend: ThreadRef | None = None  # the thread of gloo that carries out that collective
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

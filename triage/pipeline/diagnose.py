@@ -53,7 +53,7 @@ def diagnosis_of(analysis: Analysis) -> Diagnosis:
         notes=tuple(note for note in notes.notes(analysis, opening) if note != summary),
         next_commands=next_commands(analysis),
         pile_ups=pile_ups,
-        ranks=rank_groups(graph, _blamed_ranks(findings, lead_findings)),
+        ranks=rank_groups(graph, opening),
         groups=groups,
         resources=tuple(_resource(graph, resource) for resource in numbers),
         processes=snapshot.processes,
@@ -96,11 +96,6 @@ def _summary(
     in_a_log = findings if is_of_past or not analysis.graph.processes else ()
     opening = next(iter([*faults, *leads, *in_a_log]), None)
     return opening.summary if opening else notes.seen(analysis, {g.state for g in groups})
-
-
-def _blamed_ranks(findings: tuple[Finding, ...], leads: tuple[Finding, ...]) -> tuple[int, ...]:
-    faults = (finding for finding in findings if finding.severity != "hazard")
-    return next((each.ranks for each in (*faults, *leads)), ())
 
 
 def _piles(analysis: Analysis) -> list[Outcome]:

@@ -45,7 +45,7 @@ def explain(case: Case) -> Claim:
     return Claim(f"{summary}.", fix, example, evidence=ranks.unnumbered(graph, case.actors))
 
 
-def _fix(case: Case, waiter: Actor, who: str) -> tuple[Fix, str]:
+def _fix(case: Case, waiter: Actor, who: str) -> tuple[Fix, str | None]:
     late, cause = case.first, case.actors[case.actors.index(waiter) - 1]
     held = next((c for c in case.clues if c.actor is waiter and c.resource.kind in LOCKS), None)
     if held:
@@ -64,10 +64,11 @@ def _fix(case: Case, waiter: Actor, who: str) -> tuple[Fix, str]:
             "evaluation or a checkpoint is, raise the timeout; else attach while the job hangs."
         )
         return Fix(text, who=who), ""
+    example = "" if cause.thread.reading else None
     if not cause.stack.own:
-        return Fix("find what holds up {who}; the other ranks only wait for it.", who=who), ""
+        return Fix("find what holds up {who}; the other ranks only wait for it.", who=who), example
     text = "find what holds up {site}; the other ranks only wait for it."
-    return Fix(text, site=case.users_call(cause)), ""
+    return Fix(text, site=case.users_call(cause)), example
 
 
 def _nobody_absent(case: Case, opening: str) -> Claim:

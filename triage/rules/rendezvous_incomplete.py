@@ -56,7 +56,10 @@ def explain(case: Case) -> Claim:
         "start as many ranks as the world size says, each with its own rank and the same master "
         "address. If they were started, look for an early error in their logs, or at their nodes."
     )
-    return Claim(summary, Fix(text))
+    logged = graph.process_of(waiter).facts.logged[:1]
+    return Claim(
+        summary, Fix(text), evidence=[f"Read: {case.who(waiter)} {each}." for each in logged]
+    )
 
 
 RULE = Rule("rendezvous-incomplete", __doc__, EXAMPLES, explain, ("rendezvous",))

@@ -91,6 +91,7 @@ def _check_indexes(diagnosis: Diagnosis) -> None:
             for index in (*of_objects, *(use.frame for use in thread.locks)):
                 check(index, thread.frames, "frame")
     refs: list[ThreadRef] = [*diagnosis.subjects, *(rank.thread for rank in diagnosis.ranks)]
+    refs += [rank.backend for rank in diagnosis.ranks if rank.backend]
     numbers = [pile.resource for pile in diagnosis.pile_ups]
     findings = (*diagnosis.findings, *diagnosis.leads)
     columns = [column for finding in findings for column in finding.columns]

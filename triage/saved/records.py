@@ -348,6 +348,7 @@ class RankGroup(Record, frozen=True):
     thread: ThreadRef
     doing: str
     odd: bool = False
+    backend: ThreadRef | None = None
 
 
 class Diagnosis(Record, frozen=True, kw_only=True):

@@ -36,6 +36,7 @@ _COUNTERS = re.compile(
 )
 _ENQUEUED = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (-?\d{1,18})\b")
 _COMPLETED = re.compile(r"last completed (?:NCCL )?work: (-?\d{1,18})\b")
+_PEERS_KEY = re.compile(r"keys: /default_pg/0//cpu//0/(\d{1,5})\b")
 _CALL_SITE = re.compile(r"#(\d{1,3}) (\S{1,200}) from (\S{1,999}):(\d{1,9})$")
 _NOT_JOINED = re.compile(r"\[((?:\d{1,5}, ){0,999}\d{1,5})\] finished collective #\d+, but didn't")
 # torchrun's summary: `rank : 5 (local_rank: 1)`, and then `exitcode : -9 (pid: 70)`.
@@ -114,7 +115,9 @@ class _Reader:
         if "across cluster]" in text:
             self._log.hides_ranks = True
             text = text.partition(" [repeated ")[0]
-        if text.endswith(_TRACEBACK):
+        if text.endswith("Stack trace of the failed collective:"):  # its lines have no prefix
+            self._call_site_of[line.source] = self._of(stream)
+        elif text.endswith(_TRACEBACK):
             self._forget_earlier_attempt(line.rank)
             stream.margin, stream.frames = len(text) - len(_TRACEBACK), []
         elif "Rank " in text and (group := _GROUP.search(text)) and "Error: " not in text:
@@ -173,10 +176,16 @@ class _Reader:
         is_torchs = "/torch/" in (frames[0].file or "") or "gloo" in (message or "")
         failure = failure_in(f"{kind}: {message}") if is_torchs else None
         is_launchers = any(_is_in_launcher(frame) for frame in frames)
-        if said.failure or (is_launchers and not failure):
+        # Before a job has its group, its ranks share one stream, and only the first counts them.
+        counts_ranks = failure and failure.world_size and stream.rank is None
+        if (said.failure and not counts_ranks) or (is_launchers and not failure):
             said.frames = said.frames or (frames if failure else ())
         elif failure:
             said.failure, said.frames, said.is_launcher = failure, frames, is_launchers
+            if key := _PEERS_KEY.search(message or ""):
+                said.remarks[f"had not heard from rank {key[1]}, which may itself have waited"] = (
+                    None
+                )
         elif said.raised is None:
             said.raised = raised_through(frames, kind.rpartition(".")[2], message)
 
@@ -192,8 +201,6 @@ class _Reader:
             said.failure = said.failure or failure
         if counters := _COUNTERS.search(text):
             _take_counters(said, text, group, counters[1])
-        if "Stack trace of the failed collective:" in text:
-            self._call_site_of[line.source] = said
         said.remarks |= {words: None for sign, words in _REMARKS.items() if sign in text}
 
     def _read_other(self, text: str, line: Line, stream: _Stream) -> None:

@@ -66,6 +66,8 @@ class Remains:
             for each in log.unnumbered
             if each.shows_hang and not any(other.failure for other in said.values())
         ]
+        if unnumbered:  # those may be the very ranks of which torchrun only lists the end
+            ranks = {rank: each for rank, each in ranks.items() if _shows_something(each)}
         others = [
             _with_remains(each, ranks.pop(each.rank, None) if each.rank is not None else None)
             for each in dumped
@@ -87,6 +89,10 @@ class Remains:
         return silent if len(silent) <= len(heard) else set()
 
 
+def _shows_something(process: Process) -> bool:
+    return bool(process.process_groups or process.threads[0].handling)
+
+
 def _worth(recording: Recording) -> tuple[object, ...]:
     last = recording.entries[-1] if recording.entries else None
     finished = sum(entry.is_finished for entry in recording.entries)
@@ -100,7 +106,8 @@ def _process(
     call, frames = position.call, position.frames
     if failure:
         shown = _operation_in(logged.frames, catalogue)
-        printed = replace(failure.call, operation=shown or failure.call.operation)
+        is_vague = shown and failure.call.operation in (None, JOINS_JOB)
+        printed = replace(failure.call, operation=shown) if is_vague else failure.call
         if printed.operation is None and _is_in_backward(logged.frames):
             printed = replace(printed, operation=call.operation if call else "all_reduce")
         call = call or _latest_call(printed, recording)

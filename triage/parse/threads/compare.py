@@ -27,8 +27,8 @@ def _later(before: Process, after: Process, seconds_apart: float) -> Process:
         else thread
         for thread in after.threads
     )
-    if before.process_groups != after.process_groups:  # a GPU gets on beneath a steady stack
-        threads = (replace(t, unmoved_for=0) if t.is_busy else t for t in threads)
+    if before.process_groups != after.process_groups:  # collectives have finished meanwhile
+        threads = (replace(t, unmoved_for=0) if t.is_busy or t.collective else t for t in threads)
     if before.origin == "live":
         known = {thread.request_key for thread in before.threads}
         threads = (_with_news(thread, known) for thread in threads)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from triage import names
 from triage.model.diagnosis import Diagnosis, Finding, PileUp, Resource, ThreadRef
 from triage.report import crowd, markdown, steps, wording
-from triage.report.html import layout, marks, ranks, tree
+from triage.report.html import layout, marks, process_groups, ranks, tree
 from triage.report.html.drawing import Artist
 from triage.report.html.links import Links, address
 from triage.report.html.roster import encoded_size, roster_of
@@ -115,6 +115,7 @@ def _story(
         "rank_groups": listed,
         "rank_grid": ranks.grid(diagnosis, homes, named),
         "rank_tree": tree.merged(diagnosis, homes, list(listed.values())),
+        "process_groups": process_groups.progress_of(diagnosis),
         "colour": ranks.colour,
         "named_threads": marks.named_threads,
         "calls": steps.rows_of,

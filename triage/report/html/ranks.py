@@ -11,7 +11,8 @@ from triage.report.html.links import address
 
 _MOST_CELLS = 8192
 _MOST_EMPTY_IN_A_ROW = 16
-_GOLDEN_ANGLE = 137.508  # hues this far apart never come round again
+_COOL_HUES = range(90, 290)
+_GOLDEN_SECTION = 0.618034  # steps of this share of a range never come round again
 _RANKS = re.compile(r"\b[Rr]anks? (\d[\d,-]*)")
 
 
@@ -24,9 +25,12 @@ class Cell:
     odd: bool = False
 
 
-def colour(group: int) -> str:
-    """Dark enough for white text."""
-    return f"hsl({(215 + group * _GOLDEN_ANGLE) % 360:.1f} 62% {(38, 31, 24)[group // 3 % 3]}%)"
+def colour(group: int, is_blamed: bool) -> str:
+    """Dark enough for white text. Only ranks to blame are red."""
+    if is_blamed:
+        return f"hsl(0 72% {(42, 34, 26)[group % 3]}%)"
+    hue = _COOL_HUES.start + (125 + group * _GOLDEN_SECTION * len(_COOL_HUES)) % len(_COOL_HUES)
+    return f"hsl({hue:.1f} 62% {(31, 26, 21)[group // 3 % 3]}%)"
 
 
 def listed_groups(
@@ -71,7 +75,7 @@ def _cells(diagnosis: Diagnosis, homes: list[list[int]]) -> Iterator[tuple[int |
     for rank, index, number in captured:
         yield from _empty(range(following, rank * are_numbered))
         title, odd = process_label(processes, index), diagnosis.ranks[number].odd
-        yield index, Cell(str(rank), title, address(leaders[index]), colour(number), odd)
+        yield index, Cell(str(rank), title, address(leaders[index]), colour(number, odd), odd)
         following = rank + 1
     size = max((processes[index].world_size or 0 for _, index, _ in captured), default=0)
     yield from _empty(range(following, size * are_numbered))

@@ -1,7 +1,10 @@
 """The ranks' stacks merged from the outermost frame in: one trunk, which forks where they part."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +18,9 @@ _MOST_LINES, _FEWEST_LINES, _MOST_IN_A_BRANCH = 2400, 6, 400
 _LONG_RUN, _SHOWN_AT_AN_END = 16, 4
 _LONGEST_PATH = 70
 _IN_PAGE = 0xFFF  # this much of an address is the same in every process
+
+
+Calls = list[tuple[Frame, bool]]  # outermost first, and whether each is of the runtime
 
 
 class Line(NamedTuple):
@@ -33,7 +39,7 @@ class Branch:
     """A run of frames that the same ranks share."""
 
     processes: list[int] = field(default_factory=list)
-    frames: list[tuple[Frame, bool]] = field(default_factory=list)  # and whether of the runtime
+    frames: Calls = field(default_factory=list)
     children: dict[object, "Branch"] = field(default_factory=dict)
     ending: str = ""  # what those ranks are doing, at the end of the branch
     thread: ThreadRef | None = None  # one that is doing it
@@ -45,7 +51,10 @@ def merged(diagnosis: Diagnosis, homes: list[list[int]], groups: list[RankGroup]
     stacks = [list(_frames(diagnosis, homes, group.thread)) for group in groups]
     own = [[pair for pair in stack if not pair[1]] for stack in stacks]
     if all(own) and len({_call(stack[0][0]) for stack in own}) == 1:
-        stacks = own
+        stacks = _told_apart(own, map(_beneath_program, stacks))
+    backends = (list(_frames(diagnosis, homes, g.backend)) if g.backend else [] for g in groups)
+    stacks = _told_apart(stacks, backends)
+
     root = Branch()
     for group, stack in zip(groups, stacks, strict=True):
         branch = root
@@ -62,6 +71,20 @@ def merged(diagnosis: Diagnosis, homes: list[list[int]], groups: list[RankGroup]
     for branch in branches:
         branch.parts = list(_parts(branch.frames, most))
     return root
+
+
+def _told_apart(stacks: list[Calls], sequels: Iterable[Calls]) -> list[Calls]:
+    """Stacks that are the same go on with the frames that may show how their ranks differ."""
+    paths = [tuple(_call(frame) for frame, _ in stack) for stack in stacks]
+    counts = Counter(paths)
+    return [
+        stack + sequel if counts[path] > 1 else stack
+        for stack, path, sequel in zip(stacks, paths, sequels, strict=True)
+    ]
+
+
+def _beneath_program(stack: Calls) -> Calls:
+    return list(takewhile(itemgetter(1), reversed(stack)))[::-1]
 
 
 def _frames(
@@ -92,7 +115,7 @@ def _compacted(root: Branch) -> Iterator[Branch]:
         yield branch
 
 
-def _parts(pairs: list[tuple[Frame, bool]], most: int) -> Iterator[Part]:
+def _parts(pairs: Calls, most: int) -> Iterator[Part]:
     frames = [frame for frame, _ in pairs]
     runtime = {index for index, (_, is_runtime) in enumerate(pairs) if is_runtime}
     # The first frame of a branch and its last are where the ranks part.

@@ -52,6 +52,8 @@ def read_rank(view: View, threads: Iterable[ActorSample]) -> RankFacts:
             facts = _read_rendezvous(view, thread, calls, groups, facts)
         elif calls:
             thread.collective = _call_in(view, calls, names, groups)
+        elif thread.frames and "is_completed" in thread.frames[0].code.names:
+            thread.collective = Collective()  # it polls for an asynchronous one, if it sleeps
         if (index := _spawn_index(view, thread.frames)) is not None:
             facts = replace(facts, local_index=index)
         if groups or thread.collective:
