@@ -7,7 +7,8 @@ from elftools.elf.elffile import ELFFile
 
 from samples.hang import command, running
 from triage import TriageError, catalogue
-from triage.capture.corefile import opened_core
+from triage.capture.core.files import Search
+from triage.capture.core.reader import opened_core
 from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.follow_up import analysed_with_hints
 from triage.report import render
@@ -38,7 +39,7 @@ class DamagedCore:
                 file.write(data[:size])
                 data = data[size:]
         try:
-            with opened_core(self.path, None, [], catalogue.load()) as capture:
+            with opened_core(self.path, Search(), [], catalogue.load()) as capture:
                 diagnosis = diagnosis_of(analysed_with_hints(capture, catalogue.load()))
         except TriageError:
             return None

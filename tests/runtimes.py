@@ -56,39 +56,45 @@ def _sysroot(version):
     return _conda(f"sysroot_linux-64={version}") / "x86_64-conda-linux-gnu/sysroot"
 
 
-def _libraries(glibc):
+def libraries(glibc):
     if glibc == "system":
         return "/lib/x86_64-linux-gnu"
     if glibc.startswith("/"):
         return glibc
     if glibc != "trixie":
         return _sysroot(glibc) / "lib64"
-    extract = [
-        "mmdebstrap",
-        "-q",
-        "--mode=chrootless",
-        "--variant=extract",
-        "--include=libc6",
-        glibc,
-    ]
-    root = _fetched(f"libc6-{glibc}", lambda folder: [*extract, folder, debian_mirror()])
-    return root / "usr/lib/x86_64-linux-gnu"
+    return trixie() / "usr/lib/x86_64-linux-gnu"
+
+
+def trixie():
+    """A root of Debian 13, with its Python."""
+
+    def extract(folder):
+        options = ["-q", "--mode=chrootless", "--variant=extract", "--include=python3.13-minimal"]
+        subprocess.run(["mmdebstrap", *options, "trixie", folder, debian_mirror()], check=True)
+        for name in ("lib", "lib64"):
+            if not (folder / name).exists():
+                (folder / name).symlink_to(f"usr/{name}")
+
+    return made_once("debian-trixie", extract)
 
 
 def with_glibc(source, glibc):
     """Built against the oldest, so that it runs on all."""
-    oldest, libraries = _sysroot("2.17"), _libraries(glibc)
-    linking = f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath={libraries}"
+    oldest, folder = _sysroot("2.17"), libraries(glibc)
+    linking = (
+        f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath={folder}"
+    )
     building = [f"--sysroot={oldest}", f"-B{oldest}/usr/lib64", f"-L{oldest}/usr/lib64"]
     return compiled(source, ["gcc", "-O2", "-g", "-pthread", *building, linking])
 
 
 def python_3_13(glibc="system"):
-    original, libraries = _conda("python=3.13") / "bin/python3.13", _libraries(glibc)
+    original, folder = _conda("python=3.13") / "bin/python3.13", libraries(glibc)
     copy = original.with_name("python-on-" + glibc.replace("/", "-"))
     if not copy.exists():
-        loader = ["--set-interpreter", f"{libraries}/ld-linux-x86-64.so.2"]
-        search = ["--force-rpath", "--set-rpath", f"{libraries}:{original.parents[1]}/lib"]
+        loader = ["--set-interpreter", f"{folder}/ld-linux-x86-64.so.2"]
+        search = ["--force-rpath", "--set-rpath", f"{folder}:{original.parents[1]}/lib"]
         partial = copy.with_name(f"partial-{os.getpid()}")
         subprocess.run(["patchelf", *loader, *search, "--output", partial, original], check=True)
         partial.chmod(0o755)

@@ -27,7 +27,7 @@ LAYERS = [
     {"catalogue"},
     {"names", "sourcefile", "cache"},
     {"masking", "bindings"},
-    {"model", "errors", "version"},
+    {"model", "errors", "version", "one_file"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -232,5 +232,5 @@ def test_kernel_cores(tmp_path, name, healthy, verdict):
     cores = list(tmp_path.glob("core*"))
     assert cores, "this test needs `sysctl kernel.core_pattern=core`"
     copy.unlink()
-    assert "--exe" in refusal("core", cores[0])
+    assert "--exe" in " ".join(report("core", cores[0])["warnings"])
     assert report("core", cores[0], "--exe", original)["verdict"] == verdict

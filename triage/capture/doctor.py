@@ -1,9 +1,9 @@
 """Checks what this machine allows, by capturing a process of our own."""
 
+import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from triage import catalogue
@@ -25,13 +25,8 @@ def checks(has_ready_shim: bool) -> Iterator[Check]:
         yield Check(
             False, f"A debugger reads debug info faster, and more of it. {debuggers.INSTALL_HINT}"
         )
-    program = "import sys; print(flush=True); sys.stdin.read()"
-    with subprocess.Popen(
-        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as child:
-        assert child.stdout is not None
-        child.stdout.readline()
-        trials = [_trial(child.pid, debugger) for debugger in found] or [_trial(child.pid, None)]
+    with _idle_child() as child:
+        trials = [_trial(child, debugger) for debugger in found] or [_trial(child, None)]
     usable = any(trial.passed for trial in trials)
     yield from (trial._replace(required=not usable) for trial in trials)
 
@@ -49,6 +44,24 @@ def checks(has_ready_shim: bool) -> Iterator[Check]:
     if not has_ready_shim:
         compiler = shutil.which("cc")
         yield Check(bool(compiler), f"An audit needs a C compiler: {compiler or 'apt install gcc'}")
+
+
+@contextmanager
+def _idle_child() -> Iterator[int]:
+    """A fork, since the one file has no Python to start."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.close(writing)
+            os.read(reading, 1)
+        finally:
+            os._exit(0)
+    os.close(reading)
+    try:
+        yield child
+    finally:
+        os.close(writing)
+        os.waitpid(child, 0)
 
 
 def _trial(pid: int, debugger: debuggers.Debugger | None) -> Check:

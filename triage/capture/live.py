@@ -61,7 +61,7 @@ def matching(pattern: str) -> list[int]:
     commands = {
         pid: procfs.command_line(f"/proc/{pid}") for pid in procfs.all_pids() if pid not in ours
     }
-    another_triage = re.compile(r"triage (?:job|attach) .*--match")
+    another_triage = re.compile(r"triage (?:job|attach|watch) .*--match")
     return [
         pid
         for pid, line in commands.items()

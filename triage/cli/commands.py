@@ -15,10 +15,22 @@ from triage.cli.group import group
 from triage.cli.options import DebuggerName, FailOn, FormatName
 from triage.cli.output import Output, print_whole
 from triage.cli.run import run
+from triage.cli.watch import watch
 from triage.errors import TriageError
 from triage.version import __version__
 
-_COMMANDS = {"analyze", "group", "attach", "core", "run", "job", "explain", "doctor"}
+_COMMANDS = {
+    "analyze",
+    "group",
+    "attach",
+    "core",
+    "run",
+    "watch",
+    "job",
+    "node",
+    "explain",
+    "doctor",
+}
 _OWN_OPTIONS = {"--help", "-h", "--version", "--install-completion", "--show-completion"}
 
 app = typer.Typer(
@@ -88,6 +100,7 @@ def _triage(
       gdb -p PID -batch -ex 'thread apply all bt full' | triage -o report.html
       triage attach PID
       triage run --timeout 600 -- python train.py
+      triage watch --match gunicorn --dir reports
 
     Exit status: 0 no deadlock, 1 deadlock or crash, 3 stalled or inconclusive, 2 error.
     """
@@ -134,12 +147,8 @@ app.command()(group)
 
 @app.command()
 def attach(
-    pids: Annotated[
-        list[int] | None, typer.Argument(metavar="[PID]...", help="Process or thread ids.")
-    ] = None,
-    match: Annotated[
-        str | None, typer.Option(metavar="REGEX", help="Find processes by command line.")
-    ] = None,
+    pids: options.Pids = None,
+    match: options.Match = None,
     no_children: Annotated[
         bool, typer.Option("--no-children", help="Leave out child processes.")
     ] = False,
@@ -173,9 +182,21 @@ def attach(
 
 @app.command()
 def core(
-    path: Annotated[Path, typer.Argument(metavar="CORE", help="A kernel or gcore core file.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="CORE", help="A core file, also a compressed one.")
+    ],
     exe: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The executable, if it has moved.")
+    ] = None,
+    sysroot: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The root of the machine or image that it comes from."),
+    ] = None,
+    debug_dirs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--debug-dir", metavar="DIR", help="Debug files, matched by build id. Repeatable."
+        ),
     ] = None,
     debugger: options.Debugger = DebuggerName.auto,
     form: options.Format = FormatName.text,
@@ -189,15 +210,18 @@ def core(
 
     \b
       triage core core.4242 --exe ./server
+      triage core core.python3.zst --sysroot rootfs/ --debug-dir symbols/
     """
     from triage.pipeline.live import diagnose_core
 
     output = Output(form, files, fail_on, source, redact)
     output.check([path, *([exe] if exe else [])])
-    raise typer.Exit(output.deliver(diagnose_core(path, exe, debugger.value, catalogue or ())))
+    diagnosis = diagnose_core(path, exe, sysroot, debug_dirs or (), debugger.value, catalogue or ())
+    raise typer.Exit(output.deliver(diagnosis))
 
 
 app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command()(watch)
 
 
 @app.command()
@@ -212,6 +236,10 @@ def job(
             metavar="SECONDS", min=0, callback=options.a_number, help="How long nodes get."
         ),
     ] = 120,
+    node_triage: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Where the nodes have triage, if not at this path."),
+    ] = None,
     debugger: options.Debugger = DebuggerName.auto,
     stop: options.Stop = False,
     form: options.Format = FormatName.text,
@@ -232,8 +260,18 @@ def job(
     output = Output(form, files, fail_on, source, redact)
     output.check()
     with Status() as status:
-        diagnosis = diagnose_job(via, match, timeout, debugger.value, stop, catalogue or (), status)
+        diagnosis = diagnose_job(
+            via, node_triage, match, timeout, debugger.value, stop, catalogue or (), status
+        )
     raise typer.Exit(output.deliver(diagnosis))
+
+
+@app.command(hidden=True)
+def node(request: str) -> None:
+    """What `triage job` runs on each node."""
+    from triage.cluster.node import answer
+
+    answer(request)
 
 
 @app.command()

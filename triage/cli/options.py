@@ -29,6 +29,10 @@ class FailOn(StrEnum):
     hazard = "hazard"
 
 
+Pids = Annotated[
+    list[int] | None, typer.Argument(metavar="[PID]...", help="Process or thread ids.")
+]
+Match = Annotated[str | None, typer.Option(metavar="REGEX", help="Find processes by command line.")]
 Format = Annotated[FormatName, typer.Option("--format", help="How to print the report.")]
 Outputs = Annotated[
     list[Path] | None,
@@ -63,7 +67,7 @@ Stop = Annotated[
 ]
 
 
-def a_number(seconds: float | None) -> float | None:
-    if seconds is not None and math.isnan(seconds):
-        raise TriageError("--timeout needs a number of seconds.")
-    return seconds
+def a_number(parameter: typer.CallbackParam, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise TriageError(f"{parameter.opts[0]} needs a number.")
+    return value

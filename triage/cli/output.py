@@ -15,7 +15,7 @@ from triage.model.diagnosis import Diagnosis
 from triage.report import EXTENSIONS, render
 from triage.report.files import write_whole
 
-_EXIT_STATUS = {"no-deadlock": 0, "deadlock": 1, "crash": 1, "stalled": 3, "inconclusive": 3}
+EXIT_STATUS = {"no-deadlock": 0, "deadlock": 1, "crash": 1, "stalled": 3, "inconclusive": 3}
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Output:
         if problems:
             raise TriageError(" ".join(problems))
         hazard = any(finding.severity == "hazard" for finding in diagnosis.findings)
-        return _EXIT_STATUS[diagnosis.verdict] or int(hazard and self.fail_on is FailOn.hazard)
+        return EXIT_STATUS[diagnosis.verdict] or int(hazard and self.fail_on is FailOn.hazard)
 
 
 def print_whole(text: str, stream: TextIO | None) -> None:

@@ -6,7 +6,6 @@ import selectors
 import shlex
 import signal
 import subprocess
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +21,7 @@ from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
 from triage.model.snapshot import Snapshot
 from triage.names import listed
+from triage.one_file import own_command
 from triage.pipeline.diagnose import diagnose
 
 _MOST_NAMED = 16
@@ -29,6 +29,7 @@ _MOST_NAMED = 16
 
 def diagnose_job(
     via: str,
+    node_triage: str | None,
     match: str,
     timeout: float,
     debugger: str,
@@ -41,7 +42,8 @@ def diagnose_job(
     replies: dict[str, Reply] = {}
     chatter: deque[str] = deque(maxlen=6)
     collector = Collector()
-    with _launched(via, [sys.executable, "-P", "-m", "triage.cluster.node", request]) as launcher:
+    program = [node_triage] if node_triage else own_command()
+    with _launched(via, [*program, "node", request]) as launcher:
         deadline = time.monotonic() + timeout
         for line in _lines(launcher, deadline):
             for message in collector.feed(line):
@@ -70,7 +72,8 @@ def diagnose_job(
         warnings += [f"The launcher said: {' '.join(chatter)}"] * bool(chatter)
     snapshots = [reply.snapshot for reply in replies.values() if reply.snapshot]
     if not snapshots:
-        advice = "Check --via and --match, and that every node has triage at the same path."
+        advice = "Check --via and --match, and that every node has triage at this path."
+        advice += " --node-triage names another."
         if timed_out and not replies:
             advice += " mpirun starts nothing until all its nodes answer: try fewer, or clush."
         raise TriageError(" ".join(["No node sent a capture.", *warnings, advice]))

@@ -5,7 +5,6 @@ import fcntl
 import os
 import secrets
 import socket
-import sys
 
 import msgspec
 
@@ -31,7 +30,9 @@ class Reply(msgspec.Struct):
     error: str | None = None
 
 
-def capture(request: Request) -> None:
+def answer(encoded: str) -> None:
+    """The request is in hex, because some launchers pass arguments through a shell."""
+    request = msgspec.json.decode(bytes.fromhex(encoded), type=Request)
     sender, host = secrets.token_hex(6), socket.gethostname()
     _send(f"{sender}a", Reply(sender, host))
     from triage import catalogue
@@ -60,8 +61,3 @@ def _take_turn(pid: int) -> None:
 def _send(name: str, reply: Reply) -> None:
     for line in envelope.lines(name, msgspec.json.encode(reply)):
         os.write(1, line.encode())
-
-
-if __name__ == "__main__":
-    # In hex, because some launchers pass arguments through a shell and some do not.
-    capture(msgspec.json.decode(bytes.fromhex(sys.argv[1]), type=Request))

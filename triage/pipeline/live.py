@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -41,11 +42,12 @@ def diagnose_processes(
 ) -> Diagnosis:
     require_linux(f"lldb -p {pids[0] if pids else 'PID'} --batch -o 'bt all' | triage")
     from triage.capture import live
+    from triage.capture.linux import obstacles
     from triage.capture.stacks import debuggers
 
     known = catalogues.load(catalogue)
     if not (found := live.targets(pids, match, children)):
-        raise TriageError(f"No process matches {match!r}. List them with: pgrep -af NAME")
+        raise TriageError(obstacles.no_match(match))
     chosen = [
         dataclasses.replace(d, meanwhile=_load_later_stages) for d in debuggers.chosen(debugger)
     ]
@@ -105,13 +107,20 @@ def analyse_live(
 
 
 def diagnose_core(
-    core: Path, executable: Path | None, debugger: str, catalogue: Sequence[Path]
+    core: Path,
+    executable: Path | None,
+    sysroot: Path | None,
+    debug_dirs: Sequence[Path],
+    debugger: str,
+    catalogue: Sequence[Path],
 ) -> Diagnosis:
     require_linux(f"lldb --core {core} --batch -o 'bt all' | triage")
-    from triage.capture.corefile import opened_core
+    from triage.capture.core.files import Search
+    from triage.capture.core.reader import opened_core
     from triage.capture.stacks import debuggers
     from triage.pipeline.follow_up import analysed_with_hints
 
     known = catalogues.load(catalogue)
-    with opened_core(core, executable, debuggers.chosen(debugger), known) as capture:
+    search = Search(executable, sysroot, debug_dirs, bool(os.environ.get("DEBUGINFOD_URLS")))
+    with opened_core(core, search, debuggers.chosen(debugger), known) as capture:
         return _diagnosis(analysed_with_hints(capture, known))

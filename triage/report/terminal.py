@@ -39,7 +39,7 @@ def to_text(diagnosis: Diagnosis, width: int, colour: bool) -> str:
     if others[_MOST_FINDINGS:]:
         page.say(f"{counted(len(others) - _MOST_FINDINGS, 'more finding')}: see -o report.html")
 
-    page.items("Ranks", wording.rank_lines(diagnosis))
+    page.items("Ranks", wording.first_rank_lines(diagnosis))
     page.items("More leads", [f"{each.rule}: {each.summary}" for each in leads[:_MOST_LEADS]])
     page.items("Where threads wait", wording.untold_piles(diagnosis)[:6])
     page.items("Where the threads are", places := wording.whereabouts(diagnosis))

@@ -137,9 +137,15 @@ def group_place(diagnosis: Diagnosis, group: Group) -> str:
 
 
 def rank_lines(diagnosis: Diagnosis) -> list[str]:
+    return [
+        capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in diagnosis.ranks
+    ]
+
+
+def first_rank_lines(diagnosis: Diagnosis) -> list[str]:
     """Those to blame come first."""
-    groups = sorted(diagnosis.ranks, key=lambda group: not group.odd)
-    lines = [capitalised(f"{rank_title(diagnosis, g.processes)}: {g.doing}") for g in groups]
+    pairs = zip(diagnosis.ranks, rank_lines(diagnosis), strict=True)
+    lines = [line for _, line in sorted(pairs, key=lambda pair: not pair[0].odd)]
     more = len(lines[_MOST_PLACES:])
     return lines[:_MOST_PLACES] + [f"{counted(more, 'more place')}: see -o report.html"] * bool(
         more

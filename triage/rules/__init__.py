@@ -67,6 +67,11 @@ def named(outcome: Outcome, analysis: Analysis) -> Named:
     return next(Named(case, rule, claim) for rule, claim in claims if claim)
 
 
+def signature(outcome: Outcome, analysis: Analysis) -> str:
+    case, rule, _ = named(outcome, analysis)
+    return signature_of(case, rule.name)
+
+
 def finding_of(found: Named, numbers: Mapping[Resource, int]) -> Finding:
     case, rule, claim = found
     outcome = case.outcome

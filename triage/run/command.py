@@ -16,6 +16,7 @@ from triage.audit.preload import Audit
 from triage.capture.linux import procfs
 from triage.model.diagnosis import Diagnosis
 from triage.names import listed
+from triage.pipeline.diagnose import diagnosis_of
 from triage.run.inheritance import Inheritance
 from triage.run.keeper import Ending, Keeper
 from triage.run.processes import signal_descriptor
@@ -98,19 +99,19 @@ def _watch(
     name: str, keeper: Keeper, limits: Limits, deadline: float, watching: Watching, report: Report
 ) -> Diagnosis | None:
     """Returns when the command has ended or is to be ended, with what is still to be reported."""
-    watcher = Watcher(keeper.command, keeper.tree, watching, limits.kill_on_deadlock)
+    watcher = Watcher(keeper.tree, watching, limits.kill_on_deadlock)
     reported: set[str] = set()
     for _ in _checks(keeper, watcher, deadline):
         deadlock = watcher.deadlock()
         if deadlock is None or keeper.status() is not None:
             continue
-        if limits.kill_on_deadlock and deadlock.holds_up_command:
+        if limits.kill_on_deadlock and deadlock.holds_up(keeper.command):
             watching.say(f"{name} has deadlocked; ending it.")
-            return deadlock.diagnosis if deadlock.is_new else None
+            return diagnosis_of(deadlock.analysis) if deadlock.is_new else None
         if deadlock.is_new:
             watching.say(f"There is a deadlock in {name}, which is left to run.")
-            report(deadlock.diagnosis)
-            reported.add(deadlock.diagnosis.summary)
+            report(found := diagnosis_of(deadlock.analysis))
+            reported.add(found.summary)
     diagnosis = watcher.diagnose() if keeper.status() is None else None
     if keeper.status() is None:
         watching.say(f"{name} is still running after {limits.timeout or 0:g} s; ending it.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from triage.capture.linux import procfs
+from triage.run.processes import starter_of
 
 # Python ignores these as it starts, and keeps no record of how they were.
 _OVERWRITTEN = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -20,7 +21,7 @@ class Inheritance:
 
     @classmethod
     def read(cls) -> "Inheritance":
-        ignored: set[int] = {n for n in _OVERWRITTEN if _shell_ignores(os.getppid(), n)}
+        ignored: set[int] = {n for n in _OVERWRITTEN if _shell_ignores(starter_of(os.getpid()), n)}
         if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
             ignored.add(signal.SIGCHLD)
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())

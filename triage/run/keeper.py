@@ -29,6 +29,7 @@ from triage.run.processes import (
     send_all,
     set_title,
     signal_descriptor,
+    starter_of,
 )
 
 Ending = Literal["kill", "terminate", "leave"]
@@ -186,7 +187,7 @@ class _Service:
         """A signal that the command sent to its parent alone is for whoever started triage."""
         for number in [n for n, when in self._for_parent.items() if when < sent_before]:
             del self._for_parent[number]
-            if parent := int(procfs.status(self._wrapper).get("PPid", 0)):
+            if parent := starter_of(self._wrapper):
                 send_all([parent], number)
 
     def _reap(self) -> None:

@@ -6,9 +6,11 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from triage.capture.linux import procfs
+from triage.one_file import IS_ONE_FILE
 
 # linux/prctl.h
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_PTRACER = 1, 36, 0x59616D61
@@ -18,6 +20,11 @@ _GRACE = 1.0
 
 def prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def starter_of(wrapper: int) -> int:
+    """The process that started triage. The one file's launcher stands in between."""
+    return next(islice(procfs.ancestors(wrapper), int(IS_ONE_FILE), None), 0)
 
 
 def signal_descriptor() -> int:

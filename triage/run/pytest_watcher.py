@@ -14,6 +14,7 @@ from triage import catalogue
 from triage.capture.linux import procfs
 from triage.errors import TriageError
 from triage.model.diagnosis import Diagnosis
+from triage.pipeline.diagnose import diagnosis_of
 from triage.report import render
 from triage.report.files import write_whole
 from triage.report.redact import redacted
@@ -71,7 +72,7 @@ def watch(settings: Settings) -> None:
 
     notices: list[str] = []
     watching = Watching("auto", settings.stops, catalogue.load(), notices.append)
-    watcher = Watcher(settings.pid, tree, watching, settings.kills_on_deadlock)
+    watcher = Watcher(tree, watching, settings.kills_on_deadlock)
     session = _Session()
     while not session.is_over and procfs.is_alive(settings.pid):
         test, began = session.test, session.began
@@ -89,8 +90,8 @@ def watch(settings: Settings) -> None:
             )
         elif (deadlock := watcher.deadlock()) is None:
             continue
-        elif deadlock.holds_up_command and settings.kills_on_deadlock:
-            diagnosis, problem = deadlock.diagnosis, "has deadlocked"
+        elif deadlock.holds_up(settings.pid) and settings.kills_on_deadlock:
+            diagnosis, problem = diagnosis_of(deadlock.analysis), "has deadlocked"
         else:
             _report_at_once(deadlock, test, settings)
             continue
@@ -110,11 +111,11 @@ def _report_at_once(deadlock: Deadlock, test: str, settings: Settings) -> None:
     """A thread that does not hold the test up may well be an earlier test's."""
     if not deadlock.is_new:
         return
-    if deadlock.holds_up_command:
+    if deadlock.holds_up(settings.pid):
         name, opening = test, f"triage: {test} has deadlocked, and is left until its timeout."
     else:
         name, opening = f"beside-{test}", "triage: Some threads have deadlocked. The tests go on."
-    _print("\n\n".join([opening, *_written(deadlock.diagnosis, name, settings)]))
+    _print("\n\n".join([opening, *_written(diagnosis_of(deadlock.analysis), name, settings)]))
 
 
 def _report_ending(

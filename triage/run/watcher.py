@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from triage.analysis import Analysis, analyse
-from triage.analysis.graph import Graph
 from triage.analysis.outcomes.outcome import Outcome
 from triage.capture import live
 from triage.capture.stacks import debuggers
@@ -18,12 +17,15 @@ from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.live import analyse_live
 
 _SHORTEST_INTERVAL = 1.0
-_TIME_PER_COST = 150  # seconds between checks for each second of CPU that a check takes
+_SHARE = 1 / 150  # of a core
 _AFTER_DOUBT = 120.0  # seconds before frames that did not confirm a deadlock are taken again
 _WHILE_IT_SPREADS = 5.0  # the same, for a deadlock that does not hold up the command yet
 
 # The threads of a deadlock, each with the lock or the processes that it waits for.
 Knot = frozenset[tuple[int | None, int | None, tuple[int, ...]]]
+
+
+T = TypeVar("T")
 
 
 class Watching(NamedTuple):
@@ -34,19 +36,28 @@ class Watching(NamedTuple):
 
 
 class Deadlock(NamedTuple):
-    diagnosis: Diagnosis
+    analysis: Analysis
     is_new: bool
-    holds_up_command: bool  # the command's own main thread can never go on
+
+    def holds_up(self, pid: int) -> bool:
+        """Whether the main thread of that process can never go on."""
+        graph = self.analysis.graph
+        mains = (process.main for process in graph.processes if process.facts.pid == pid)
+        return any(m.is_surely_blocked and graph.waits[m] in graph.surely_stuck for m in mains)
 
 
 class Watcher:
     """A fault of its own is told through `say`, and never raised: the program must run on."""
 
     def __init__(
-        self, command: int, pids: Callable[[], list[int]], watching: Watching, follows_spread: bool
+        self,
+        pids: Callable[[], list[int]],
+        watching: Watching,
+        follows_spread: bool = False,
+        share: float = _SHARE,
     ) -> None:
-        """With `follows_spread`, a deadlock is looked at again until it holds up the command."""
-        self._command, self._pids, self._watching = command, pids, watching
+        """With `follows_spread`, a deadlock is looked at again and again, as it may spread."""
+        self._pids, self._watching, self._share = pids, watching, share
         self._after_report = _WHILE_IT_SPREADS if follows_spread else math.inf
         self._said: set[str] = set()
         self._suspects: set[Knot] = set()
@@ -64,17 +75,22 @@ class Watcher:
             return self._confirmed(lasting) if lasting else None
         except Exception as error:
             self.next_check = math.inf
-            self._watching.say(f"Watching failed ({error!r:.200}), so only the timeout is left.")
+            self._watching.say(
+                f"Watching failed ({error!r:.200}), so a deadlock is not seen at once."
+            )
             return None
 
     def diagnose(self) -> Diagnosis | None:
+        return self.guarded(lambda: diagnosis_of(self.capture()))
+
+    def guarded(self, work: Callable[[], T]) -> T | None:
         try:
-            return diagnosis_of(self._capture())
+            return work()
         except TriageError as error:
             if self._pids():
-                self._watching.say(str(error))
+                self._say_once(str(error))
         except Exception as error:
-            self._watching.say(f"The diagnosis failed: {error!r:.200}. Please report it.")
+            self._say_once(f"The diagnosis failed: {error!r:.200}. Please report it.")
         return None
 
     def _lasting_knots(self) -> list[Knot]:
@@ -86,7 +102,7 @@ class Watcher:
         refused = (thread for thread in threads if thread.reading and thread.reading.refused)
         self._suspects |= {frozenset({(thread.tid, None, ())}) for thread in refused}
         rest = 0 if self._suspects and not earlier else time.process_time() - began
-        self.next_check = time.monotonic() + max(_SHORTEST_INTERVAL, rest * _TIME_PER_COST)
+        self.next_check = time.monotonic() + max(_SHORTEST_INTERVAL, rest / self._share)
         for lack in (lack for process in snapshot.processes for lack in process.unread):
             self._say_once(f"Cannot read {lack}, so a deadlock there would not be seen.")
         now = time.monotonic()
@@ -95,7 +111,7 @@ class Watcher:
     def _confirmed(self, knots: list[Knot]) -> Deadlock | None:
         """Only frames show that what has the shape of a lock is one."""
         try:
-            analysis = self._capture()
+            analysis = self.capture()
         except TriageError:  # the tree has just ended
             return None
         suspected = {tid for knot in knots for tid, _, _ in knot}
@@ -106,26 +122,24 @@ class Watcher:
             return None
         is_new = not confirmed <= self._deadlocked
         self._deadlocked |= confirmed
-        return Deadlock(diagnosis_of(analysis), is_new, _is_stuck(self._command, analysis.graph))
+        return Deadlock(analysis, is_new)
 
-    def _capture(self) -> Analysis:
+    def capture(self) -> Analysis:
+        """Unlike the others, this raises TriageError."""
         try:
             chosen = debuggers.chosen(self._watching.debugger)
         except TriageError as error:
             self._say_once(str(error))
             chosen = debuggers.installed()
-        return analyse_live(self._pids(), chosen, self._watching.catalogue, self._watching.stop)
+        if not (pids := self._pids()):
+            raise TriageError("The processes have ended.")
+        return analyse_live(pids, chosen, self._watching.catalogue, self._watching.stop)
 
     def _say_once(self, notice: str) -> None:
         sort = "".join(filter(str.isalpha, notice))  # whichever process it is about
         if sort not in self._said:
             self._said.add(sort)
             self._watching.say(notice)
-
-
-def _is_stuck(pid: int, graph: Graph) -> bool:
-    mains = (process.main for process in graph.processes if process.facts.pid == pid)
-    return any(m.is_surely_blocked and graph.waits[m] in graph.surely_stuck for m in mains)
 
 
 def _proven_knots(analysis: Analysis) -> set[Knot]:

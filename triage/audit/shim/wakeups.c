@@ -3,7 +3,6 @@
 
 #include <linux/futex.h>
 #include <stdarg.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -94,6 +93,7 @@ EXPORTED int socketpair(int domain, int type, int protocol, int ends[2]) {
     return connected(ends, REAL(socketpair)(domain, type, protocol, ends));
 }
 
+/* sys/eventfd.h is left out, since before glibc 2.21 it gave `count` another type. */
 EXPORTED int eventfd(unsigned count, int flags) {
     int descriptor = REAL(eventfd)(count, flags);
     connect_ends(descriptor, descriptor);
@@ -142,12 +142,12 @@ EXPORTED ssize_t __read_chk(int descriptor, void *data, size_t size, size_t room
     return after_read(descriptor, REAL(__read_chk)(descriptor, data, size, room));
 }
 
-EXPORTED int eventfd_write(int descriptor, eventfd_t value) {
+EXPORTED int eventfd_write(int descriptor, uint64_t value) {
     before_write(descriptor);
     return REAL(eventfd_write)(descriptor, value);
 }
 
-EXPORTED int eventfd_read(int descriptor, eventfd_t *value) {
+EXPORTED int eventfd_read(int descriptor, uint64_t *value) {
     int result = REAL(eventfd_read)(descriptor, value);
     after_read(descriptor, result == 0);
     return result;

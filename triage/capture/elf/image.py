@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from triage.capture.elf.modules import Module, modules_in
+from triage.capture.elf.symbol_table import symbols_of
 from triage.capture.linux.machine import AARCH64, Machine
 from triage.capture.linux.memory import Mapping, Memory
 
@@ -74,10 +75,15 @@ def stack_from(memory: Memory, start: int) -> bytes:
 
 class Image:
     def __init__(
-        self, machine: Machine, memory: Memory, auxv: bytes, locate: Callable[[Mapping], str | None]
+        self,
+        machine: Machine,
+        memory: Memory,
+        auxv: bytes,
+        locate: Callable[[Mapping], str | None],
+        find_debug_file: Callable[[str], str | None] = lambda build_id: None,
     ) -> None:
         self.machine, self.memory, self.auxv = machine, memory, auxv
-        self._locate = locate
+        self._locate, self._find_debug_file = locate, find_debug_file
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -90,6 +96,15 @@ class Image:
     def module_at(self, address: int) -> Module | None:
         index = bisect_right(self._starts, address) - 1
         return self.modules[index] if index >= 0 and address < self.modules[index].end else None
+
+    def debug_file(self, module: Module) -> str | None:
+        """One that no debugger would find by itself."""
+        return self._find_debug_file(module.build_id) if module.build_id else None
+
+    def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
+        module = self.module_at(address)
+        file = module and (self.debug_file(module) or module.file)
+        return symbols_of(file).at(address - module.bias, code) if module and file else None
 
     def module_from(self, auxv_key: int) -> Module | None:
         return self.module_at(auxv_value(self.auxv, auxv_key))

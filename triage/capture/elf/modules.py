@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from triage.capture.elf.builds import FIRST_PAGE
-from triage.capture.elf.symbol_table import symbols_of
+from triage.capture.elf.builds import FIRST_PAGE, build_id
 from triage.capture.linux.memory import Mapping, Memory
 
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
@@ -76,8 +75,9 @@ class Module:
     def first_page(self) -> bytes:
         return self._memory.read(self.start, FIRST_PAGE)
 
-    def symbol_at(self, address: int, code: bool) -> tuple[str, int] | None:
-        return symbols_of(self.file).at(address - self.bias, code) if self.file else None
+    @cached_property
+    def build_id(self) -> str | None:
+        return build_id(self.first_page)
 
 
 def modules_in(memory: Memory, locate: Callable[[Mapping], str | None]) -> Iterator[Module]:

@@ -13,14 +13,16 @@ from typing import BinaryIO, NamedTuple
 from triage.parse.frames.symbols import demangled
 
 _OBJECT, _FUNCTION = 1, 2
+_NO_BITS = 8  # SHT_NOBITS
 _STRINGS = {".symtab": ".strtab", ".dynsym": ".dynstr"}
-_SECTION = struct.Struct("<I12xQQQ24x")  # Elf64_Shdr
+_SECTION = struct.Struct("<II8xQQQ24x")  # Elf64_Shdr
 _LARGEST_SEARCHED = 64 << 20
 _UNREADABLE = (OSError, OverflowError, struct.error)
 
 
 class _Section(NamedTuple):
     name: int
+    type: int
     address: int
     offset: int
     size: int
@@ -74,6 +76,12 @@ def local_address(path: str, name: str) -> int | None:
     return symbols_of(path).address_of(name)
 
 
+def forget_files() -> None:
+    """A file may be replaced while a process is watched."""
+    for cached in (symbols_of, local_address, _sections):
+        cached.cache_clear()
+
+
 def section_address(path: str, name: str) -> int | None:
     return section.address if (section := _sections(path).get(name)) else None
 
@@ -83,6 +91,12 @@ def section_data(path: str, name: str) -> bytes:
         section = _sections(path)[name]
         return _data(file, section._replace(size=min(section.size, _LARGEST_SEARCHED)))
     return b""
+
+
+def has_code(path: str) -> bool:
+    """A debug file lists the code's section too, but with no content."""
+    text = _sections(path).get(".text")
+    return text is None or text.type != _NO_BITS
 
 
 def section_size(path: str, name: str) -> int:
@@ -95,7 +109,7 @@ def _sections(path: str) -> dict[str, _Section]:
     with suppress(IndexError, *_UNREADABLE), Path(path).open("rb") as file:
         # Elf64_Ehdr: e_shoff, e_shnum and e_shstrndx
         start, count, of_names = struct.unpack("<40xQ12xHH", file.read(64))
-        table = _data(file, _Section(0, 0, start, count * _SECTION.size))
+        table = _data(file, _Section(0, 0, 0, start, count * _SECTION.size))
         sections = list(map(_Section._make, _SECTION.iter_unpack(table)))
         names = _data(file, sections[of_names])
         return {

@@ -20,9 +20,12 @@ class Memory:
     """Reads never raise: what cannot be read comes back short, or as zero."""
 
     def __init__(self, mappings: list[Mapping], read: Callable[[int, int], bytes]) -> None:
+        self._read = read
+        self.remap(mappings)
+
+    def remap(self, mappings: list[Mapping]) -> None:
         self.mappings = sorted(mappings)
         self._starts = [mapping.start for mapping in self.mappings]
-        self._read = read
         self._last_read = range(0)  # most reads fall in the same mapping as the one before
 
     def mapping_at(self, address: int) -> Mapping | None:

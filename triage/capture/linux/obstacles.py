@@ -35,7 +35,20 @@ def changed_meanwhile(pid: int) -> str:
 
 
 def no_such_process(pid: int) -> str:
-    return f"There is no process {pid}, or it has exited. Find it with: pgrep -af NAME"
+    return f"There is no process {pid}, or it has exited. {_how_to_find()}"
+
+
+def no_match(pattern: str | None) -> str:
+    return f"No process matches {pattern!r}. {_how_to_find()}"
+
+
+def _how_to_find() -> str:
+    in_pod = "Other containers' only show if the pod has `shareProcessNamespace: true`. "
+    return in_pod * _is_in_pod() + "Find it with: pgrep -af NAME"
+
+
+def _is_in_pod() -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ
 
 
 def denial(pid: int) -> str:
@@ -46,16 +59,17 @@ def denial(pid: int) -> str:
             f"Yama forbids all tracing until a reboot (ptrace_scope is 3), so process {pid} cannot "
             f"be read. If cores are enabled, `kill -ABRT {pid}` ends it with one for `triage core`."
         )
+    if _is_in_pod():
+        return (
+            f"Process {pid} cannot be read from this container. In the pod's spec, give it "
+            "`runAsUser: 0` and the capability SYS_PTRACE; or, for one look, use `kubectl debug "
+            "--profile=general --target=CONTAINER`."
+        )
     if os.geteuid() == 0 and not may_trace_any():
         return (
-            f"Reading process {pid} needs SYS_PTRACE, which this container lacks. Start it with "
-            "`docker run --cap-add SYS_PTRACE`; for a pod, use `kubectl debug --profile=general "
-            "--target=CONTAINER`. Or run the program under `triage run`."
-        )
-    if owner != os.geteuid() and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return (
-            f"Process {pid} belongs to another user (uid {owner}). Run triage as that user, or as "
-            "root in `kubectl debug --profile=general --target=CONTAINER`."
+            f"Reading process {pid} needs SYS_PTRACE, which this container or service lacks. "
+            "Start it with `docker run --cap-add SYS_PTRACE`, or run the program under `triage "
+            "run`."
         )
     if owner != os.geteuid():
         return f"Process {pid} belongs to another user (uid {owner}). Run: {again}"

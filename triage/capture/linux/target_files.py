@@ -40,7 +40,7 @@ def rights_of(folder: str) -> Rights:
 class TargetPath(PosixPath):
     """Only `is_file`, `open` and `iterdir` may be used to get at the file."""
 
-    folder: str  # the process's, in /proc
+    its_root: str
     rights: Rights
     in_root: str
 
@@ -48,23 +48,35 @@ class TargetPath(PosixPath):
         return True  # `open` refuses anything else
 
     def open(self, *arguments: Any, **options: Any) -> Any:
-        return os.fdopen(_opened(self.folder, self.rights, self.in_root), *arguments, **options)
+        return os.fdopen(_opened(self.its_root, self.rights, self.in_root), *arguments, **options)
 
     def iterdir(self) -> Any:
-        descriptor = _opened(self.folder, self.rights, self.in_root, stat.S_IFDIR)
+        descriptor = _opened(self.its_root, self.rights, self.in_root, stat.S_IFDIR)
         try:
             names = os.listdir(descriptor)  # noqa: PTH208 - a descriptor has no Path
         finally:
             os.close(descriptor)
-        return (path_within(self.folder, self.rights, f"{self.in_root}/{name}") for name in names)
+        return (path_under(self.its_root, self.rights, f"{self.in_root}/{name}") for name in names)
 
 
 def path_within(folder: str, rights: Rights, file: str) -> Path:
     if not file.startswith("/"):
         file = f"{_working_folder(folder)}/{file}"
-    path = TargetPath(f"{folder}/root{file}")
-    path.folder, path.rights, path.in_root = folder, rights, file
+    return path_under(f"{folder}/root", rights, file)
+
+
+def path_under(root: str, rights: Rights, file: str) -> Path:
+    path = TargetPath(f"{root}/{file}")
+    path.its_root, path.rights, path.in_root = root, rights, file
     return path
+
+
+def real_path_within(root: Path, file: str) -> str:
+    """Our own path for a file of an unpacked image, whose links lead within it. Empty if none."""
+    with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as opened:
+        opened.callback(os.close, descriptor := os.open(root, os.O_PATH))
+        return str(Path(f"/proc/self/fd/{_resolved(descriptor, file, opened)}").readlink())
+    return ""
 
 
 def _working_folder(folder: str) -> str:
@@ -74,9 +86,9 @@ def _working_folder(folder: str) -> str:
     return ""
 
 
-def _opened(folder: str, rights: Rights, file: str, kind: int = stat.S_IFREG) -> int:
+def _opened(root_path: str, rights: Rights, file: str, kind: int = stat.S_IFREG) -> int:
     with contextlib.ExitStack() as opened:
-        root = os.open(f"{folder}/root", os.O_PATH)
+        root = os.open(root_path, os.O_PATH)
         opened.callback(os.close, root)
         with _acting_as(rights):
             found = _resolved(root, file, opened)

@@ -72,6 +72,12 @@ class PythonReader:
         first, last = self._samples[0].rank, self._samples[-1].rank
         return agreed_rank(first, last) if first and last else last
 
+    def fresh_sample(self) -> PythonSample | None:
+        """Takes one, and keeps no other."""
+        self._samples.clear()
+        self.take_sample()
+        return self._samples[-1] if self._samples else None
+
     def take_sample(self) -> None:
         if self._view is None:
             return

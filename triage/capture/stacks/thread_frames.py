@@ -139,8 +139,7 @@ class ThreadFrames:
         reading = self._confirmed(reading, frames)
         if reading.kind not in _NAMED_KINDS or reading.address is None:
             return reading
-        module = self._image.module_at(reading.address)
-        if symbol := module and module.symbol_at(reading.address, code=False):
+        if symbol := self._image.symbol_at(reading.address, code=False):
             name, offset = tidied(symbol[0]), symbol[1]
             return replace(reading, symbol=f"{name}+{offset}" if offset else name)
         return reading

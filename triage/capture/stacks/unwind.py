@@ -1,6 +1,7 @@
 """Registers and stacks -> frames. Each distinct stack is unwound once."""
 
 import os
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from triage.capture.elf.builds import build_id
 from triage.capture.elf.call_frames import CallFrames
 from triage.capture.elf.debug_info import DebugInfo
 from triage.capture.elf.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
@@ -119,7 +119,9 @@ class Unwinder:
             return []
         if module not in self._debug_info:
             self._deadline = self._deadline or time.monotonic() + _DEBUG_INFO_SECONDS
-            self._debug_info[module] = DebugInfo(module.file, self._deadline)
+            self._debug_info[module] = DebugInfo(
+                self.image.debug_file(module) or module.file, self._deadline
+            )
         frames = self._debug_info[module].frames(address - is_return - module.bias)
         if frames and (symbol := self._named(address, is_return).function):
             frames[-1] = replace(frames[-1], function=symbol)
@@ -144,17 +146,38 @@ class Unwinder:
         paths = {module: module.file for module in (executable, *others) if module.file}
         extra += [chunk for module in paths for chunk in module.variables()] if with_data else []
         # The copy of the stacks has no name in any file system, so it cannot be left behind.
-        with os.fdopen(os.memfd_create("triage-snapshot"), "w+b") as core:
+        with (
+            os.fdopen(os.memfd_create("triage-snapshot"), "w+b") as core,
+            self._debug_folder(paths) as folder,
+        ):
             os.fchmod(core.fileno(), 0o600)
             write_core(core, image, tasks, paths, extra)
             path = f"/proc/self/fd/{core.fileno()}"
             has_lines = any(map(self._has_own_lines, paths))
-            yield Request(program, path, executable.file, len(tasks), [core.fileno()], has_lines)
+            yield Request(
+                program, path, executable.file, len(tasks), [core.fileno()], has_lines, folder
+            )
+
+    @contextmanager
+    def _debug_folder(self, modules: Iterable[Module]) -> Iterator[str | None]:
+        """Links to their debug files, laid out as every debugger expects."""
+        files = {module.build_id: self.image.debug_file(module) for module in modules}
+        if not any(files.values()):
+            yield None
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for digits, file in files.items():
+                if digits and file:
+                    link = Path(folder, ".build-id", digits[:2], f"{digits[2:]}.debug")
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.symlink_to(file)
+            yield folder
 
     def _has_own_lines(self, module: Module) -> bool:
         sizes = (section_size(module.file or "", name) for name in _SIGNS_OF_LINES)
-        digits = build_id(module.first_page) or ""
+        digits = module.build_id or ""
         has_lines = any(sizes) or (_DEBUG_FILES / digits[:2] / f"{digits[2:]}.debug").is_file()
+        has_lines = has_lines or self.image.debug_file(module) is not None
         return has_lines and not self.catalogue.meaning(Frame(module=module.path)).runtime
 
     def _ask(self, tasks: list[Task], debuggers: Sequence[Debugger], result: Unwound) -> Stacks:
@@ -246,8 +269,7 @@ class Unwinder:
         return [replace(frame, guessed=True) for frame in frames]
 
     def _named(self, address: int, back: int) -> Frame:
-        module = self.image.module_at(address)
-        symbol = module and module.symbol_at(address - back, code=True)
+        symbol = self.image.symbol_at(address - back, code=True)
         return Frame(function_in(symbol[0]) if symbol else None, address)
 
     def _with_scope(self, frame: Frame, address: int) -> Frame:

@@ -105,6 +105,12 @@ class LiveProcess:
         """What we opened reads as empty once the process has exited or called exec."""
         return any(self.memory.read(mapping.start, 1) for mapping in self.memory.mappings)
 
+    def refresh(self) -> None:
+        """Takes in the threads and the memory that it has gained since it was opened."""
+        self._first = self.samples = self._samples()
+        self.target.tids = _tids(self.samples)
+        self.memory.remap(procfs.mappings(self.folder))
+
     def have_run(self, tids: Collection[int | None]) -> bool:
         """Whether each of these threads that is ours has run since the first reading."""
         ours = (tid for tid in self._first if tid in tids)

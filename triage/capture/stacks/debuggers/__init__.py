@@ -15,6 +15,7 @@ from triage.errors import TriageError
 from triage.model.snapshot import Frame
 
 MOST_FRAMES = 1000
+SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 INSTALL_HINT = "Install one: apt install elfutils, or dnf install elfutils (gdb and lldb also do)."
 
 Stacks = dict[int, list[Frame]]  # by thread id
@@ -32,6 +33,7 @@ class Request:
     threads: int
     descriptors: Sequence[int]
     has_own_lines: bool  # the program's code on these stacks may have debug info
+    debug_folder: str | None = None  # to look in before SYSTEM_DEBUG_FOLDER
     meanwhile: Callable[[], None] = lambda: None
 
     def run(self, *arguments: str, commands: str = "") -> str:

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from triage.capture.stacks.debuggers import MOST_FRAMES, Request, Stacks
+from triage.capture.stacks.debuggers import MOST_FRAMES, SYSTEM_DEBUG_FOLDER, Request, Stacks
 from triage.parse.formats.gdb_mi import frame_of, payload
 
 _SETTINGS = [
@@ -15,7 +15,9 @@ _SETTINGS = [
 
 
 def _options(request: Request) -> list[str]:
-    settings = (f"--init-eval-command=set {setting}" for setting in _SETTINGS)
+    folders = [f"debug-file-directory {request.debug_folder}:{SYSTEM_DEBUG_FOLDER}"]
+    chosen = [*_SETTINGS, *folders * bool(request.debug_folder)]
+    settings = (f"--init-eval-command=set {setting}" for setting in chosen)
     return ["-nx", "-q", *settings, f"--se={request.executable}", f"--core={request.core}"]
 
 

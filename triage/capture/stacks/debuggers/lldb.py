@@ -12,7 +12,9 @@ _FRAME = re.compile(r"(?m)@\t(\d+)\t0x([0-9a-f]+)\t(.*)\t(.*)\t(\d*)$")
 
 
 def unwind(request: Request) -> Stacks:
+    folder = ["-O", f'settings set target.debug-file-search-paths "{request.debug_folder}"']
     output = request.run(
+        *folder * bool(request.debug_folder),
         "--no-lldbinit", "--no-use-colors", "--batch",
         "-O", "settings set target.load-script-from-symbol-file false",
         "-O", "settings set target.preload-symbols false",

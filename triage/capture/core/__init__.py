@@ -1,0 +1,1 @@
+"""A core file, which may come from another machine."""
