@@ -251,7 +251,7 @@ def python(options, folder):
         with running([options.torch, HERE / "idle_torch.py", folder / "gaps"], settle=2) as process:
             pystack = [Path(TRIAGE).with_name("pystack"), "remote", "--native-all", process.pid]
             ours, peer = best([TRIAGE, "attach", process.pid], pystack, rounds=15)
-        row("attach to PyTorch: time, against pystack", ours[0], peer[0], "s", 1.5)
+        row("attach to PyTorch: time, against pystack", ours[0], peer[0], "s", 1.2)
     crowd = [sys.executable, PROGRAMS / "python_tasks.py", "crowd"]
     with running([*crowd, "10000"]) as many, running([*crowd, "10"], settle=2) as few:
         ours, peer = best([TRIAGE, "attach", many.pid], [TRIAGE, "attach", few.pid], rounds=9)

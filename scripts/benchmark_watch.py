@@ -17,7 +17,7 @@ from scripts.benchmark import TRIAGE, row
 from triage.capture.linux import procfs
 
 SCENES = ("gunicorn_processes", "gunicorn_greenlets", "uvicorn_threads")
-WARM_UP = 30  # seconds, in which it loads and learns where the idle threads wait
+WARM_UP = 60  # seconds, in which it loads and learns where the idle threads wait
 
 
 def usage(pid):

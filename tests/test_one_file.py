@@ -10,6 +10,7 @@ import pytest
 from samples.hang import DUMPS, command, running
 from samples.record_jobs import JOBS
 from tests import runtimes
+from tests.auditing import SCENES
 from tests.support import ROOT, first, report, triage
 
 GLIBC = ("ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0")
@@ -50,6 +51,6 @@ def test_the_one_file(tmp_path):
     environment = {"PATH": os.defpath, "LD_LIBRARY_PATH": "/opt/lib"}
     seen = triage("run", "--", "env", base=[root / "triage"], env=environment).stdout
     assert dict(line.split("=") for line in seen.splitlines()) == environment
-    inversion = runtimes.with_glibc(ROOT / "tests/data/inversion.c", "system")
-    audited = triage("run", "--audit-locks", "--format", "json", inversion, base=[root / "triage"])
+    latent = runtimes.with_glibc(SCENES / "churn.c", "system"), "threads", 10
+    audited = triage("run", "--audit-locks", "--format", "json", *latent, base=[root / "triage"])
     assert json.loads(audited.stderr)["findings"][0]["rule"] == "lock-order"

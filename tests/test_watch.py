@@ -115,9 +115,10 @@ def test_a_stuck_task_is_seen_while_its_loop_goes_round(tmp_path):
 @pytest.mark.parametrize("name", ["lock-order", "python-lock"])
 def test_a_deadlock_is_reported_without_waiting_and_left_as_it_is(tmp_path, name):
     with running(command(name)) as hung:
-        switches = procfs.status(hung.pid)["voluntary_ctxt_switches"]
+        stuck = procfs.thread_ids(hung.pid)[-1]
+        switches = procfs.status(stuck)["voluntary_ctxt_switches"]
         done = triage("watch", hung.pid, "--once", "--after", 600, "--dir", tmp_path / "reports")
-        assert procfs.status(hung.pid)["voluntary_ctxt_switches"] == switches
+        assert procfs.status(stuck)["voluntary_ctxt_switches"] == switches
     assert (done.returncode, opening(*reports(tmp_path))["rule"]) == (1, name)
 
 

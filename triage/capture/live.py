@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from triage.capture.elf.builds import FIRST_PAGE, is_same_build
+from triage.capture.elf.call_frames import CallFrames
 from triage.capture.elf.image import Image
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
@@ -28,7 +28,6 @@ from triage.errors import TriageError
 from triage.model.snapshot import LONG_WAIT, Process, Reading, Snapshot
 
 _WATCH_INTERVAL = 0.05
-_LIVE_FRAMES = "triage.capture.stacks.live_frames"
 
 
 class Watch(NamedTuple):
@@ -95,8 +94,8 @@ def captured(
             _keep_watching(processes, watch)
         descriptors = Descriptors()
         images = {live: image_of(live) for live in processes}
-        # The wait between two readings is the time to load what comes next.
-        python = read_python(images, descriptors, partial(import_module, _LIVE_FRAMES))
+        call_frames = {live: CallFrames(image) for live, image in images.items()}
+        python = read_python(images, descriptors, partial(_prepare_unwinding, call_frames))
         from triage.capture.stacks.live_frames import with_frames, with_polled_files
         from triage.capture.stacks.unwind import Unwinder, UnwoundStacks
 
@@ -117,7 +116,7 @@ def captured(
             progress(f"Reading process {live.pid} ({count} of {len(read)})")
             may_stop = stop and live.pid not in outsiders
             reader = python.get(live.pid)
-            unwinder = Unwinder(images[live], catalogue, unwound_before)
+            unwinder = Unwinder(call_frames[live], catalogue, unwound_before)
             process, open_process = with_frames(
                 live, process, reader, unwinder, debuggers, may_stop, warnings
             )
@@ -130,6 +129,13 @@ def captured(
         framed[0] = replace(framed[0], unread=unread)
         snapshot = Snapshot(tuple(framed), warnings=tuple(dict.fromkeys(warnings)))
         yield Capture(snapshot, still_open)
+
+
+def _prepare_unwinding(call_frames: dict[LiveProcess, CallFrames]) -> None:
+    """Fills the wait between two readings. One process is enough, since forks share stacks."""
+    from triage.capture.stacks.live_frames import load_unwind_tables
+
+    load_unwind_tables(*next(iter(call_frames.items())))
 
 
 def _keep_watching(processes: Sequence[LiveProcess], watch: Watch) -> None:

@@ -18,6 +18,7 @@ from triage.run.pace import Pace
 
 _MOST_PLACES = 20_000
 _KERNELS_SHARE, _PYTHONS_SHARE = 0.002, 0.004  # of a core
+_USUAL_AFTER = 20  # seconds. Whoever asks for less is willing to spend more.
 
 
 class Place(Enum):
@@ -68,7 +69,8 @@ class Lookout:
         self._processes: dict[int, _Followed] = {}
         self._places: dict[Hashable, Place] = {}
         shortest = min(1.0, after / 4)
-        self._kernel, self._python = Pace(_KERNELS_SHARE, shortest), Pace(_PYTHONS_SHARE, shortest)
+        self._kernel = Pace(_KERNELS_SHARE, shortest)
+        self._python = Pace(_PYTHONS_SHARE * max(1, _USUAL_AFTER / after), shortest)
 
     @property
     def next_look(self) -> float:
@@ -83,7 +85,7 @@ class Lookout:
             for process in filter(_Followed.lacks_frames, self._processes.values()):
                 process.read_python()
         if self._python.is_due:
-            with self._python.checking(longest=self._after):
+            with self._python.checking():
                 for process in self._processes.values():
                     process.read_python()
 

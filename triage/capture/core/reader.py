@@ -15,6 +15,7 @@ from triage.capture.core.files import CoreFiles, Search
 from triage.capture.core.notes import Core, executable_path, parse_core
 from triage.capture.core.unpacking import unpacked
 from triage.capture.elf.builds import FIRST_PAGE
+from triage.capture.elf.call_frames import CallFrames
 from triage.capture.elf.image import Image, Task, task_at
 from triage.capture.linux.machine import X86_64, Call
 from triage.capture.linux.memory import Mapping, Memory
@@ -122,7 +123,7 @@ def _capture(
     if first_signal in set(signal.Signals) and not core.sent_from_outside:
         threads[0] = replace(threads[0], signal=signal.Signals(first_signal).name)
 
-    unwinder = Unwinder(image, catalogue, {})
+    unwinder = Unwinder(CallFrames(image), catalogue, {})
     unwound = unwinder.unwind(tasks.values(), debuggers)
     reader = None
     if cpython.is_loaded(memory):

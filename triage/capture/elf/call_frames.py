@@ -26,7 +26,7 @@ Row = dict[Any, Any]  # pyelftools': `pc`, `cfa`, and a rule for each register t
 
 class CallFrames:
     def __init__(self, image: Image) -> None:
-        self._image, self._machine = image, image.machine
+        self.image, self._machine = image, image.machine
         self._row_at = cache(self._find_row)
 
     def addresses(self, task: Task) -> Iterator[tuple[int, bool]]:
@@ -38,7 +38,7 @@ class CallFrames:
         if task.exact or self._machine is not X86_64:
             return task
         *_, (pc, is_return, registers) = self._walk(task)
-        row, module = self._row_at(pc - is_return), self._image.module_at(pc)
+        row, module = self._row_at(pc - is_return), self.image.module_at(pc)
         if not (row and module) or row["cfa"].reg != _RBP or _RBP in registers:
             return task
         function, sp = module.function_start(pc - is_return), registers[_RSP]
@@ -59,7 +59,7 @@ class CallFrames:
         """How far above the stack pointer the prologue may have left the return address."""
         start, rows = self._rows_up_to(address)
         set_up = next(each["pc"] for each in rows if each["cfa"].reg == _RBP) - rows[0]["pc"]
-        prologue = self._image.memory.read(start + set_up, min(_PROLOGUE, address - start - set_up))
+        prologue = self.image.memory.read(start + set_up, min(_PROLOGUE, address - start - set_up))
         pushed = -min(_saved_registers(row).values(), default=0) - 8
         amounts = (b"".join(operands) for operands in _SUB_RSP.findall(prologue))
         reserved = sum(int.from_bytes(amount, "little") for amount in amounts)
@@ -67,12 +67,12 @@ class CallFrames:
         return [pushed + reserved] if reserved else [pushed + 8, pushed]
 
     def _follows_call(self, address: int) -> bool:
-        memory = self._image.memory
+        memory = self.image.memory
         return memory.is_code(address) and self._machine.ends_in_call(memory.read(address - 8, 8))
 
     def _callee(self, address: int) -> int | None:
         """The target of the `call rel32` or `call *rel32(%rip)` that returns to this address."""
-        memory = self._image.memory
+        memory = self.image.memory
         if not memory.is_code(address):
             return None
         before, opcode, distance = memory.unpack("2Bi", address - 6)
@@ -103,7 +103,7 @@ class CallFrames:
         pc, is_return = task.pc, False
         for _ in range(MOST_FRAMES):
             yield pc, is_return, registers
-            if self._image.memory.read(pc, len(machine.sigreturn)) == machine.sigreturn:
+            if self.image.memory.read(pc, len(machine.sigreturn)) == machine.sigreturn:
                 offset, order = machine.signal_context
                 saved = (
                     self._word(task, registers[sp] + offset + 8 * i) for i in range(len(order))
@@ -114,7 +114,7 @@ class CallFrames:
             row = self._row_at(pc - is_return)
             caller = self._caller(task, registers, row, sp) if row else {}
             address = caller.get(machine.return_address, 0)
-            if not self._image.memory.is_code(address) or (address, caller) == (pc, registers):
+            if not self.image.memory.is_code(address) or (address, caller) == (pc, registers):
                 return
             registers, pc, is_return = caller, address, True
 
@@ -138,7 +138,7 @@ class CallFrames:
         """Reads the copy of the stack, which is as it was when the registers were read."""
         if 0 <= address - task.start <= len(task.stack) - 8:
             return int(struct.unpack_from("<Q", task.stack, address - task.start)[0])
-        return self._image.memory.u64(address)
+        return self.image.memory.u64(address)
 
     def _find_row(self, address: int) -> Row | None:
         rows = self._rows_up_to(address)[1]
@@ -146,7 +146,7 @@ class CallFrames:
 
     def _rows_up_to(self, address: int) -> tuple[int, list[Row]]:
         """Where the function starts, and its rules from there to this address."""
-        module = self._image.module_at(address)
+        module = self.image.module_at(address)
         if not (found := module and module.unwind_entry(address)):
             return 0, []
         start, entry = found
@@ -162,7 +162,7 @@ class CallFrames:
         from elftools.dwarf.callframe import CallFrameInfo
         from elftools.dwarf.structs import DWARFStructs
 
-        memory = self._image.memory
+        memory = self.image.memory
         length, back = memory.unpack("2I", entry)
         common_at = entry + 4 - back
         common = memory.read(common_at, 4 + min(memory.u32(common_at), _LONGEST_ENTRY))

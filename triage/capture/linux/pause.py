@@ -65,12 +65,12 @@ def copy_threads(process: LiveProcess, stop: bool) -> Copies:
         pending = deque(tid for tid in calls if tid not in copies.tasks and tid not in restless)
         _stop_in_turn(process, pending, copies)
     for tid in [tid for tid in calls if tid not in copies.tasks]:
-        if task := _unstopped(process, tid):
+        if task := unstopped_copy(process, tid):
             copies.tasks[tid] = task
     return copies
 
 
-def _unstopped(process: LiveProcess, tid: int) -> Task | None:
+def unstopped_copy(process: LiveProcess, tid: int) -> Task | None:
     """Copies from its call's stack pointer. The copy is good only if it stayed there meanwhile."""
     machine, task = process.machine, None
     for _ in range(_TRIES):

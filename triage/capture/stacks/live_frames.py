@@ -1,12 +1,14 @@
 """Gives frames to the threads of a live process whose waits have been read."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
+from triage.capture.elf.call_frames import CallFrames
 from triage.capture.linux import obstacles, procfs
 from triage.capture.linux.descriptors import Descriptors
-from triage.capture.linux.pause import Copies, copy_threads
+from triage.capture.linux.pause import Copies, copy_threads, unstopped_copy
 from triage.capture.opened import OpenProcess
 from triage.capture.python.live import dead_children
 from triage.capture.python.reader import PythonProcess, PythonReader
@@ -19,6 +21,16 @@ from triage.capture.waits.shared_locks import polled_file_reading
 from triage.catalogue import Catalogue
 from triage.model.snapshot import Process, Thread
 from triage.names import listed
+
+_WALKED_AHEAD = 16  # threads
+
+
+def load_unwind_tables(live: LiveProcess, call_frames: CallFrames) -> None:
+    """Walks the first few waiting threads, so that the rules of their functions are at hand."""
+    waiting = (tid for tid, sample in live.samples.items() if sample.call)
+    for tid in islice(waiting, _WALKED_AHEAD):
+        if task := unstopped_copy(live, tid):
+            call_frames.with_frame_pointer(task)
 
 
 def with_frames(

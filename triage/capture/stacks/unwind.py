@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from triage.capture.elf.call_frames import CallFrames
 from triage.capture.elf.debug_info import DebugInfo
-from triage.capture.elf.image import AT_BASE, AT_PHDR, Image, Task, stack_from, stack_start
+from triage.capture.elf.image import AT_BASE, AT_PHDR, Task, stack_from, stack_start
 from triage.capture.elf.minicore import Chunk, write_core
 from triage.capture.elf.modules import Module
 from triage.capture.elf.symbol_table import section_size
@@ -46,11 +47,13 @@ class Unwound:
 
 
 class Unwinder:
-    def __init__(self, image: Image, catalogue: Catalogue, earlier: UnwoundStacks) -> None:
+    def __init__(
+        self, call_frames: CallFrames, catalogue: Catalogue, earlier: UnwoundStacks
+    ) -> None:
         """`earlier` is shared by the processes of a capture, since forks have the same stacks."""
-        self.image, self.catalogue, self._earlier = image, catalogue, earlier
-        self._is_code = cache(image.memory.is_code)
-        self.call_frames = CallFrames(image)
+        self.call_frames, self.image = call_frames, call_frames.image
+        self.catalogue, self._earlier = catalogue, earlier
+        self._is_code = cache(self.image.memory.is_code)
         self._debug_info: dict[Module, DebugInfo] = {}
         self._deadline = 0.0
         self._with_lines = cache(self._find_lines)
@@ -145,11 +148,7 @@ class Unwinder:
         others = (m for m in image.modules if m in mentioned and m is not executable)
         paths = {module: module.file for module in (executable, *others) if module.file}
         extra += [chunk for module in paths for chunk in module.variables()] if with_data else []
-        # The copy of the stacks has no name in any file system, so it cannot be left behind.
-        with (
-            os.fdopen(os.memfd_create("triage-snapshot"), "w+b") as core,
-            self._debug_folder(paths) as folder,
-        ):
+        with _nameless_file() as core, self._debug_folder(paths) as folder:
             os.fchmod(core.fileno(), 0o600)
             write_core(core, image, tasks, paths, extra)
             path = f"/proc/self/fd/{core.fileno()}"
@@ -300,3 +299,10 @@ class Unwinder:
             if frame.function or not module
             else module.function_start(frame.address - is_return),
         )
+
+
+def _nameless_file() -> BinaryIO:
+    """With no name, a copy of the stacks cannot be left behind."""
+    if hasattr(os, "memfd_create"):  # conda's Python is built without it
+        return os.fdopen(os.memfd_create("triage-snapshot"), "w+b")
+    return tempfile.TemporaryFile()
