@@ -47,13 +47,14 @@ too_new = [name for name, path, _ in analysis.binaries if glibc_needed(path) > N
 if too_new:
     raise SystemExit(f"These need a newer glibc than {NEWEST_GLIBC}: {too_new}")
 
+# This hook loads multiprocessing at every start, for workers that triage never spawns.
+scripts = [each for each in analysis.scripts if each[0] != "pyi_rth_multiprocessing"]
 EXE(
     PYZ(analysis.pure),
-    analysis.scripts,
+    scripts,
     analysis.binaries,
     analysis.datas,
     name="triage",
     strip=True,
-    # The libraries are unpacked at every start, which compression would make twice as slow.
     cdict={"BINARY": False, "EXTENSION": False, "DATA": False},
 )
