@@ -335,11 +335,17 @@ def watch(options, folder):
         row("audit of a training loop, against a plain run", ours[0], peer[0], "s", 1.5)
 
 
+def one_file(options, folder):
+    subprocess.run([HERE.parent / "build-binary", folder], check=True, capture_output=True)
+    for name, argument in {"a dump": DUMPS / "lock-order.gdb.txt", "version": "--version"}.items():
+        ours, peer = best([folder / "triage", argument], [TRIAGE, argument], rounds=15)
+        row(f"one file, {name}: against the installed command", ours[0], peer[0], "s", 1.5)
+
+
 if __name__ == "__main__":
-    sections = {
-        each.__name__: each
-        for each in (dumps, logs, distinct, tracker, ranks, attach, python, crowds, services, watch)
-    }
+    of_text = dumps, logs, distinct, tracker, ranks
+    of_processes = attach, python, crowds, services, watch
+    sections = {each.__name__: each for each in (*of_text, *of_processes, one_file)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--dump", type=Path, action="append", help="gdb dumps to grow; else the samples"
