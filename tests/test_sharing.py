@@ -139,8 +139,8 @@ def test_a_core_takes_no_name_from_a_rebuilt_program(tmp_path, built, linking):
     built(linking, "-O2", "-Dcompact=never_ran")
     found = report("core", core)
     assert first(found)[0] == "lock-order" and "never_ran" not in json.dumps(found)
-    (warning,) = found["warnings"]
-    assert "is not the build that the core was made of" in warning
+    warning, advice = found["warnings"]
+    assert "is not the build that the core was made of" in warning and "--exe" in advice
 
 
 def test_a_source_that_is_newer_than_its_program_is_not_shown(tmp_path, built):
