@@ -46,7 +46,8 @@ def test_the_one_file(tmp_path):
     assert first(report("/dump", **inside))[0] == "lock-order"
     assert first(report("/job", **inside))[0] == "collective-mismatch"
     assert triage("doctor", **inside).returncode == 0
-    assert [path.suffix for path in sorted((root / "tmp").iterdir())] == [".html", ".json"]
+    assert [path.suffix for path in sorted(root.glob("tmp/*lock-order*"))] == [".html", ".json"]
+    assert not list(root.glob("tmp/_MEI*")), "an unpacked copy was left behind"
 
     environment = {"PATH": os.defpath, "LD_LIBRARY_PATH": "/opt/lib"}
     seen = triage("run", "--", "env", base=[root / "triage"], env=environment).stdout
