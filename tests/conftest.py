@@ -10,5 +10,5 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["DEBUGINFOD_URLS"] = ""
-for name in ("GITHUB_STEP_SUMMARY", "TRIAGE_DEBUG", "RANK", "NO_COLOR"):
+for name in ("GITHUB_STEP_SUMMARY", "TRIAGE_DEBUG", "RANK", "NO_COLOR", "PYTHONUNBUFFERED"):
     os.environ.pop(name, None)

@@ -7,6 +7,7 @@ from textwrap import dedent
 import pytest
 
 from samples.hang import compiled, running
+from tests import runtimes
 from tests.support import DATA, first, opening, report, triage
 
 PRELUDE = "import asyncio, gc, multiprocessing, os, queue, select, threading, time\n"
@@ -16,7 +17,7 @@ PRELUDE = "import asyncio, gc, multiprocessing, os, queue, select, threading, ti
 def hung(tmp_path):
     """Installs `library` as the package shop 1.2, runs `script`, and returns JSON and text."""
 
-    def attach(library, script, version="shop-1.2"):
+    def attach(library, script, version="shop-1.2", python=sys.executable):
         installed = tmp_path / "site-packages"
         (installed / "shop").mkdir(parents=True)
         (installed / "shop/__init__.py").write_text(PRELUDE + dedent(library))
@@ -25,7 +26,7 @@ def hung(tmp_path):
         opening_lines = f"{PRELUDE}import shop\nprint('ready', flush=True)\n"
         (tmp_path / "app.py").write_text(opening_lines + dedent(script))
         environment = {**os.environ, "PYTHONPATH": str(installed)}
-        with running([sys.executable, tmp_path / "app.py"], env=environment, cwd=tmp_path) as app:
+        with running([python, tmp_path / "app.py"], env=environment, cwd=tmp_path) as app:
             found = report("attach", app.pid, "-o", tmp_path / "report.txt")
         return found, (tmp_path / "report.txt").read_text()
 
@@ -231,7 +232,8 @@ def test_a_weakref_finaliser_is_shown_by_what_it_runs(hung):
         def send(check):
             with lock: check()
         """
-    found, text = hung(library, "shop.Name()\nshop.send(gc.collect)")
+    with_symbols = runtimes.python("3.13")
+    found, text = hung(library, "shop.Name()\nshop.send(gc.collect)", python=with_symbols)
     assert found["summary"].startswith("The finaliser unregister waits in send")
     assert "runs the garbage collector\n    unregister" in text
 

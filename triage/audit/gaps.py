@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from triage.audit.frames import FrameReader
 from triage.audit.records import MOST_LOCKS, MOST_REQUESTS, Gap, Records
-from triage.capture.elf.symbol_table import section_data
+from triage.capture.elf.symbol_table import section_data, section_size
 from triage.names import listed, module_name
 
 _WORDS = {
@@ -27,6 +27,7 @@ _WORDS = {
         "and saw no signal handler."
     ),
 }
+_MOST_SEARCHED = 8 << 20  # bytes
 NOTHING_SEEN = (
     "The audit saw no threads to watch. It cannot see into a program that is linked statically, "
     "is setuid "
@@ -44,9 +45,7 @@ class Gaps:
         self._gaps |= records.gaps
         for _, path in records.modules:
             if path not in self._has_rust:
-                self._has_rust[path] = reader.may_read(path) and b"rustc" in section_data(
-                    path, ".comment"
-                )
+                self._has_rust[path] = reader.may_read(path) and _has_rust(path)
 
     def sentences(self) -> Iterator[str]:
         yield from (words for gap, words in _WORDS.items() if gap in self._gaps)
@@ -55,3 +54,11 @@ class Gaps:
                 "The audit cannot see Rust's Mutex, RwLock and Once, which call no library. There "
                 f"is Rust in {listed(in_rust)}."
             )
+
+
+def _has_rust(path: str) -> bool:
+    """An old rustc does not sign its work, but its library names a variable of its own."""
+    if b"rustc" in section_data(path, ".comment"):
+        return True
+    is_small = section_size(path, ".rodata") <= _MOST_SEARCHED
+    return is_small and b"RUST_BACKTRACE" in section_data(path, ".rodata")

@@ -63,6 +63,7 @@ def run_command_line(arguments: list[str]) -> int:
         if error.errno != errno.ENOSPC:
             return _internal_error(error)
         say(f"The output was cut short: {error.strerror}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would fail again as it exits
     except MemoryError:
         say("Out of memory. Cut the input down to the backtraces of one process.")
     except Exception as error:  # exit status 1 would be taken for a deadlock
