@@ -39,13 +39,16 @@ reprice(prices, stock)
 """
 
 
-def kernel_core(arguments, folder, cwd=None):
-    def allow_cores():
-        resource.setrlimit(resource.RLIMIT_CORE, (resource.RLIM_INFINITY,) * 2)
-
-    with running(arguments, settle=1, cwd=cwd or folder, preexec_fn=allow_cores) as process:
-        process.send_signal(signal.SIGABRT)
-        process.wait()
+def dumped(arguments, folder):
+    """The kernel's core; or gcore's under sudo, which forbids those."""
+    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+    with running(arguments, settle=1, cwd=folder) as process:
+        if most:
+            resource.prlimit(process.pid, resource.RLIMIT_CORE, (most, most))
+            process.send_signal(signal.SIGABRT)
+            process.wait()
+        else:
+            subprocess.run(["gcore", str(process.pid)], cwd=folder, check=True, capture_output=True)
     (core,) = folder.glob("core*")
     return core
 
@@ -68,7 +71,7 @@ def test_a_core_from_another_debian_release(tmp_path):
     for name, script in {"extension": HOLDS_A_LOCK, "objects": IN_OBJECTS}.items():
         (made_in / f"app/{name}.py").write_text(script)
         python = ["chroot", made_in, "/usr/bin/python3.13", f"/app/{name}.py"]
-        kernel_core(python, made_in).rename(tmp_path / name)
+        dumped(python, made_in).rename(tmp_path / name)
     made_in.rename(image)
 
     found = report("core", tmp_path / "extension", "--sysroot", image)
@@ -81,9 +84,8 @@ def test_a_core_from_another_debian_release(tmp_path):
     wanted = id_of(module := image / "app/gil_mutex_module.so")
     module.unlink()
     found = report("core", tmp_path / "extension", "--sysroot", image)
-    assert found["warnings"] == [
-        f"The file /app/{module.name} is missing, with the build id {wanted}."
-    ]
+    (warning,) = found["warnings"]
+    assert warning.endswith(f"/app/{module.name} is missing, with the build id {wanted}.")
     assert first(found)[0] == "gil-lock-order"
     bare = report("core", tmp_path / "extension")
     assert bare["verdict"] != "no-deadlock"
@@ -98,7 +100,7 @@ def stripped(tmp_path_factory):
     (folder / "symbols/v2").mkdir(parents=True)
     subprocess.run(["objcopy", "--only-keep-debug", built, folder / "symbols/v2/a.dbg"], check=True)
     subprocess.run(["strip", built, "-o", folder / "app"], check=True)
-    kernel_core([folder / "app"], folder).rename(folder / "dump")
+    dumped([folder / "app"], folder).rename(folder / "dump")
     return folder
 
 
