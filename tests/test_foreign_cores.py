@@ -14,9 +14,12 @@ import pytest
 from samples.hang import PROGRAMS, compiled, running
 from tests import runtimes
 from tests.support import DATA, blamed_frames, first, refusal, report
+from triage.capture.core import reader
 from triage.capture.core.files import CoreFiles, Search
 from triage.capture.core.unpacking import zstd
 from triage.capture.elf.builds import FIRST_PAGE, build_id
+from triage.model.snapshot import Reading
+from triage.pipeline.live import diagnose_core
 
 HOLDS_A_LOCK = """
 import threading
@@ -59,7 +62,7 @@ def id_of(path):
 
 
 @pytest.mark.root
-def test_a_core_from_another_debian_release(tmp_path):
+def test_a_core_from_another_debian_release(tmp_path, monkeypatch):
     made_in, image = tmp_path / "root", tmp_path / "image"
     # Not copytree, which would read the image's devices.
     subprocess.run(["cp", "-a", runtimes.trixie(), made_in], check=True)
@@ -75,11 +78,20 @@ def test_a_core_from_another_debian_release(tmp_path):
     made_in.rename(image)
 
     found = report("core", tmp_path / "extension", "--sysroot", image)
-    assert (first(found), found["warnings"]) == (("gil-lock-order", "proven"), [])
+    assert (found["verdict"], first(found)[0]) == ("deadlock", "gil-lock-order")
+    assert not found["warnings"]
     assert {"load", "refresh"} <= {frame["function"] for frame in blamed_frames(found)}
     found = report("core", tmp_path / "objects", "--sysroot", image)
     assert first(found)[0] == "python-lock" and found["verdict"] == "deadlock"
     assert "with second:" in {frame["source"] for frame in blamed_frames(found)}
+
+    # As if the GIL's waiter had been caught between two of its timed waits.
+    def reading(call, target, read=reader._reading):
+        return Reading(None) if (seen := read(call, target)).kind == "gil" else seen
+
+    monkeypatch.setattr(reader, "_reading", reading)
+    awake = diagnose_core(tmp_path / "extension", None, image, (), "auto", ())
+    assert (awake.verdict, awake.findings[0].rule) == ("deadlock", "gil-lock-order")
 
     wanted = id_of(module := image / "app/gil_mutex_module.so")
     module.unlink()

@@ -133,9 +133,10 @@ def _capture(
     python = reader.result() if reader else PythonProcess()
     threads.sort(key=lambda thread: (thread.tid != core.pid, thread.tid))
     thread_frames = ThreadFrames(image, catalogue, sources, target.tids)
+    framed = thread_frames.threads(tuple(threads), tasks, unwound.frames, python)
     process = Process(
         core.pid,
-        thread_frames.threads(tuple(threads), tasks, unwound.frames, python),
+        tuple(_between_wakeups(thread, catalogue) for thread in framed),
         origin="core",
         tools=tuple(filter(None, [unwound.tool])),
         command=core.command,
@@ -147,6 +148,14 @@ def _capture(
         (process,) = with_ranks([process], {process.pid: reader.rank})
     snapshot = Snapshot((process,), warnings=(*unwound.warnings, *sources.warnings()))
     return Capture(snapshot, [OpenProcess(sources.path, unwinder, tasks, reader)])
+
+
+def _between_wakeups(thread: Thread, catalogue: Catalogue) -> Thread:
+    """A waiter for the GIL wakes every 5 ms. If a core catches it so, only its stack counts."""
+    is_awake = thread.reading is not None and thread.reading.kind is None
+    if is_awake and any(catalogue.meaning(frame).waits == "gil" for frame in thread.frames):
+        return replace(thread, reading=None)
+    return thread
 
 
 def _sources_of(core: Core, path: Path, search: Search) -> SourceFiles:
