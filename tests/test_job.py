@@ -1,6 +1,8 @@
 import random
 import shlex
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -58,6 +60,21 @@ def test_launchers_that_fail():
     )
 
 
+@pytest.mark.parametrize("flags", [[], ["--tag-output"]])
+def test_large_messages_get_through_mpirun(flags):
+    sender = (
+        "import os, random; from triage.cluster.envelope import send; "
+        "rank = os.environ['OMPI_COMM_WORLD_RANK']; "
+        "send(rank * 13, random.Random(rank).randbytes(1 << 20))"
+    )
+    launch = [*MPIRUN, *flags, "-n", "3", sys.executable, "-c", sender]
+    done = subprocess.run(launch, capture_output=True, text=True, check=True)
+    collector = envelope.Collector()
+    lines = (done.stdout + done.stderr).splitlines()
+    received = {message for line in lines for message in collector.feed(line)}
+    assert len(received & {random.Random(rank).randbytes(1 << 20) for rank in "012"}) == 3
+
+
 def test_messages_survive_interleaving_and_prefixes():
     chance = random.Random(1)
     messages = {name: chance.randbytes(9000) for name in "abc"}
@@ -66,7 +83,7 @@ def test_messages_survive_interleaving_and_prefixes():
         for name, data in messages.items()
         for line in envelope.lines(name, data)
     ]
-    lines += ["noise", lines[0][:-40] + "AAAA" + lines[0][-36:]]
+    lines += ["noise", lines[0][:200] + "AAAA" + lines[0][204:]]
     chance.shuffle(lines)
     collector = envelope.Collector()
     assert {message for line in lines for message in collector.feed(line)} == set(messages.values())

@@ -1,4 +1,4 @@
-"""What `triage job` runs on each node: capture, and write the snapshot to standard output."""
+"""What `triage job` runs on each node: capture, and send the snapshot back."""
 
 import contextlib
 import fcntl
@@ -59,5 +59,4 @@ def _take_turn(pid: int) -> None:
 
 
 def _send(name: str, reply: Reply) -> None:
-    for line in envelope.lines(name, msgspec.json.encode(reply)):
-        os.write(1, line.encode())
+    envelope.send(name, msgspec.json.encode(reply))
