@@ -1,4 +1,4 @@
-"""A real core whose headers and notes can be damaged, for the tests and the fuzzer."""
+"""Real cores: as gcore takes them, and with damaged headers and notes, also for the fuzzer."""
 
 import os
 import subprocess
@@ -8,18 +8,38 @@ from elftools.elf.elffile import ELFFile
 from samples.hang import command, running
 from triage import TriageError, catalogue
 from triage.capture.core.files import Search
+from triage.capture.core.notes import parse_core
 from triage.capture.core.reader import opened_core
 from triage.pipeline.diagnose import diagnosis_of
 from triage.pipeline.follow_up import analysed_with_hints
 from triage.report import render
 
 
+def core_of(process, folder):
+    gcore = ["gcore", "-o", folder / "core", str(process.pid)]
+    subprocess.run(gcore, check=True, capture_output=True)
+    return folder / f"core.{process.pid}"
+
+
+def core_in_calls(process, folder):
+    """A waiter for the GIL leaves its system call for a moment every 5 ms; this core misses it."""
+    for _ in range(5):
+        core = parsed(path := core_of(process, folder))
+        words = [core.machine.words(registers) for _, _, registers in core.threads]
+        if not any(each[core.machine.call_number] >> 32 for each in words):
+            return path
+    raise AssertionError("a thread was running in every core")
+
+
+def parsed(path):
+    with path.open("rb") as file:
+        return parse_core(file, path)
+
+
 class DamagedCore:
     def __init__(self, folder):
         with running(command("lock-order")) as process:
-            gcore = ["gcore", "-o", folder / "core", str(process.pid)]
-            subprocess.run(gcore, check=True, capture_output=True)
-        self.path = folder / f"core.{process.pid}"
+            self.path = core_of(process, folder)
         with self.path.open("rb") as file:
             elf = ELFFile(file)
             notes = next(elf.iter_segments("PT_NOTE"))

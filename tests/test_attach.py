@@ -1,15 +1,18 @@
 """`triage attach` and `triage core` on programs that really hang."""
 
+import errno
 import os
 import re
 import resource
 import signal
+import struct
 import subprocess
 import sys
 
 import pytest
 
 from samples.hang import OF_OBJECTS, SAMPLES, command, compiled, running
+from tests.cores import core_in_calls, parsed
 from tests.support import DATA, TRIAGE, blamed_frames, first, program, refusal, report, triage
 
 LIVE = [
@@ -198,10 +201,7 @@ def test_children_and_match(tmp_path):
 )
 def test_gcore_cores(tmp_path, name, debugger):
     with running(command(name, "release")) as process:
-        subprocess.run(
-            ["gcore", "-o", tmp_path / "core", str(process.pid)], check=True, capture_output=True
-        )
-    (core,) = tmp_path.iterdir()
+        core = core_in_calls(process, tmp_path)
     found = report("core", core, "--debugger", debugger)
     assert (first(found), found["warnings"]) == ((name, "proven"), [])
     assert set(SAMPLES[name].blamed.split()) <= functions(found)
@@ -209,6 +209,21 @@ def test_gcore_cores(tmp_path, name, debugger):
     os.truncate(core, core.stat().st_size // 2)
     assert "truncated" in refusal("core", core)
     core.unlink()
+
+
+@pytest.mark.parametrize(("name", "still_waits"), [("gil-held-wait", True), ("lock-order", False)])
+def test_a_wait_that_has_just_timed_out_goes_on_only_for_the_gil(tmp_path, name, still_waits):
+    with running(command(name, "release")) as process:
+        path = core_in_calls(process, tmp_path)
+    data = path.read_bytes()
+    for _, _, registers in parsed(path).threads[1:]:
+        # rax, the call's result, is the eleventh word.
+        timed_out = registers[:80] + struct.pack("<q", -errno.ETIMEDOUT) + registers[88:]
+        data = data.replace(registers, timed_out)
+    path.write_bytes(data)
+    findings = report("core", path)["findings"]
+    assert any(finding["confidence"] == "proven" for finding in findings) == still_waits
+    path.unlink()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pytest
 
 from samples.hang import PROGRAMS, compiled, running
 from tests import runtimes
+from tests.cores import core_of
 from tests.support import DATA, blamed_frames, first, refusal, report
 from triage.capture.core import reader
 from triage.capture.core.files import CoreFiles, Search
@@ -51,7 +52,7 @@ def dumped(arguments, folder):
             process.send_signal(signal.SIGABRT)
             process.wait()
         else:
-            subprocess.run(["gcore", str(process.pid)], cwd=folder, check=True, capture_output=True)
+            core_of(process, folder)
     (core,) = folder.glob("core*")
     return core
 

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from samples.hang import PROGRAMS, command, compiled, running
+from tests.cores import core_of
 from tests.support import DATA, first, report, triage
 from triage import analyze
 from triage.capture.linux import procfs
@@ -35,9 +36,8 @@ def test_live(debugger):
 
 def test_core(tmp_path):
     with running([built("-g"), "accounts"]) as process:
-        gcore = ["gcore", "-o", tmp_path / "core", str(process.pid)]
-        subprocess.run(gcore, check=True, capture_output=True)
-    assert_names_the_line(triage("core", tmp_path / f"core.{process.pid}").stdout)
+        core = core_of(process, tmp_path)
+    assert_names_the_line(triage("core", core).stdout)
 
 
 def test_a_guard_variable_needs_no_source():

@@ -11,6 +11,7 @@ from samples.hang import DUMPS, command, running
 from samples.record_jobs import JOBS
 from tests import runtimes
 from tests.auditing import SCENES
+from tests.cores import core_of
 from tests.support import ROOT, first, report, triage
 
 GLIBC = ("ld-linux-x86-64.so.2", "libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0")
@@ -36,9 +37,7 @@ def test_the_one_file(tmp_path):
             assert name in (root / "r.html").read_text()
     with running([*command("lock-order"), str(tmp_path)]) as hung:
         assert triage("watch", hung.pid, "--once", "--dir", "/tmp", **inside).returncode == 1
-        subprocess.run(
-            ["gcore", "-o", root / "core", str(hung.pid)], check=True, capture_output=True
-        )
+        core_of(hung, root)
         assert first(report("core", f"/core.{hung.pid}", **inside))[0] == "lock-order"
         node = "--via", "env", "--match", f"lock_order 3 {tmp_path}$"
         assert first(report("job", *node, base=[root / "triage"]))[0] == "lock-order"

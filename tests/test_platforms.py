@@ -4,12 +4,12 @@ import os
 import re
 import shutil
 import struct
-import subprocess
 
 import pytest
 
 from samples.hang import PROGRAMS, SAMPLES, command, compiled, running
 from tests import runtimes
+from tests.cores import core_of
 from tests.support import DATA, blamed_frames, first, patched, program, report, triage
 from triage import analyze
 from triage.capture.elf.image import unsigned
@@ -125,9 +125,8 @@ def test_no_debugger_is_needed(no_debugger, name, flavour):
 
 def test_a_core_needs_no_debugger(no_debugger, tmp_path):
     with running(command("lock-order")) as process:
-        gcore = ["gcore", "-o", tmp_path / "core", str(process.pid)]
-        subprocess.run(gcore, check=True, capture_output=True)
-    found = report("core", tmp_path / f"core.{process.pid}", env=no_debugger)
+        core = core_of(process, tmp_path)
+    found = report("core", core, env=no_debugger)
     assert first(found) == ("lock-order", "proven")
     assert {"insert", "compact"} <= {
         f["function"] for f in blamed_frames(found) if not f["guessed"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from samples.hang import OF_OBJECTS, PROGRAMS, SAMPLES, command, running
+from tests.cores import core_of
 from tests.runtimes import python
 from tests.support import blamed_frames, first, opening, report, triage
 from triage import analyze
@@ -83,9 +84,7 @@ def test_a_cycle_is_found_among_ten_thousand_tasks():
 @pytest.mark.parametrize("name", ["task-cycle", "python-futures", "python-wrappers"])
 def test_a_core_gives_the_same(tmp_path, name):
     with running(command(name, python=python("3.11"))) as process:
-        gcore = ["gcore", "-o", tmp_path / "core", str(process.pid)]
-        subprocess.run(gcore, check=True, capture_output=True)
-    (core,) = tmp_path.iterdir()
+        core = core_of(process, tmp_path)
     assert first(report("core", core)) == expected([name])[name]
     core.unlink()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from samples.hang import PROGRAMS, running
+from tests.cores import core_of
 from tests.support import DATA, blamed_frames, first, gdb_dump, report, triage
 from triage.masking import masked, masked_command
 
@@ -23,11 +24,6 @@ def every_form(folder, *arguments, **options):
     files = [folder / f"report.{suffix}" for suffix in FORMS]
     triage(*arguments, *(f"-o{file}" for file in files), **options)
     return "".join(file.read_text() for file in files)
-
-
-def core_of(process, folder):
-    subprocess.run(["gcore", "-o", folder / "c", str(process.pid)], check=True, capture_output=True)
-    return folder / f"c.{process.pid}"
 
 
 @pytest.mark.parametrize(

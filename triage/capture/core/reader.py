@@ -1,5 +1,6 @@
 """Reads a kernel or gcore core as if it were the process."""
 
+import errno
 import os
 import signal
 from bisect import bisect_right
@@ -38,6 +39,7 @@ from triage.model.snapshot import Process, Reading, Snapshot, Thread
 from triage.names import base_name
 
 _INTERRUPTED = {(1 << 64) - code for code in (4, 512, 513, 514, 516)}  # EINTR and ERESTART*
+_TIMED_OUT = (1 << 64) - errno.ETIMEDOUT
 _SVC = bytes.fromhex("010000d4")
 
 
@@ -180,15 +182,19 @@ def _call(task: Task, target: Target) -> Call | None:
     machine = target.machine
     words = machine.words(task.registers)
     # On x86-64 rax says that a call was interrupted; on aarch64 the pc is moved back onto it.
-    in_call = (
-        words[10] in _INTERRUPTED
-        if machine is X86_64
-        else _SVC in target.memory.read(task.pc - 4, 8)
-    )
+    result = words[10] if machine is X86_64 else None
+    if result is None:
+        in_call = _SVC in target.memory.read(task.pc - 4, 8)
+    else:
+        in_call = result in _INTERRUPTED or result == _TIMED_OUT
     if not in_call or words[machine.call_number] >> 32:
         return None
     name = machine.calls.get(words[machine.call_number], "other")
-    return Call(name, tuple(words[i] for i in machine.call_arguments), words[machine.sp], task.pc)
+    call = Call(name, tuple(words[i] for i in machine.call_arguments), words[machine.sp], task.pc)
+    # A timeout ends a wait, except that for the GIL, which is made again until the GIL is free.
+    if result == _TIMED_OUT and call_reading(target, call).kind != "gil":
+        return None
+    return call
 
 
 def _reading(call: Call | None, target: Target) -> Reading:
