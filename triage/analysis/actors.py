@@ -73,6 +73,12 @@ class Actor(Struct, frozen=True, eq=False, gc=False):
         return self.kind == "sleep" or (self.timed and TRAITS[self.kind].signalled)
 
     @property
+    def wakes_to_retry(self) -> bool:
+        """Whether it runs now and then without leaving its wait, so that running is no progress."""
+        reading = self.thread.reading
+        return self.timed or bool(reading and (reading.attempt or reading.busy))
+
+    @property
     def since(self) -> float | None:
         """The seconds for which it has not run."""
         return self.thread.reading.since if self.thread.reading else None

@@ -19,18 +19,6 @@ from triage.cli.watch import watch
 from triage.errors import TriageError
 from triage.version import __version__
 
-_COMMANDS = {
-    "analyze",
-    "group",
-    "attach",
-    "core",
-    "run",
-    "watch",
-    "job",
-    "node",
-    "explain",
-    "doctor",
-}
 _OWN_OPTIONS = {"--help", "-h", "--version", "--install-completion", "--show-completion"}
 
 app = typer.Typer(
@@ -45,9 +33,10 @@ class _Interrupted(BaseException):
 
 
 def run_command_line(arguments: list[str]) -> int:
+    commands = {each.callback.__name__ for each in app.registered_commands if each.callback}
     if not arguments and sys.stdin and sys.stdin.isatty():
         arguments = ["--help"]
-    elif not arguments or arguments[0] not in _COMMANDS | _OWN_OPTIONS:
+    elif not arguments or arguments[0] not in commands | _OWN_OPTIONS:
         arguments = ["analyze", *arguments]
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)

@@ -13,6 +13,7 @@ from triage.cli.options import DebuggerName, FailOn, FormatName
 from triage.cli.output import EXIT_STATUS, Output, print_whole
 from triage.errors import TriageError
 from triage.names import counted, printable
+from triage.run.pace import USUAL_AFTER
 
 
 def watch(
@@ -26,7 +27,7 @@ def watch(
             callback=options.a_number,
             help="Report what is mid-task and has not moved for this long.",
         ),
-    ] = 20,
+    ] = USUAL_AFTER,
     folder: Annotated[
         Path, typer.Option("--dir", metavar="DIR", help="Where the reports go.")
     ] = Path("triage-reports"),

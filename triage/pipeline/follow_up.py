@@ -124,17 +124,14 @@ def undecided(analysis: Analysis) -> list[Actor]:
 def watch_for(actors: Sequence[Actor], elapsed: float) -> Watch:
     """Lasts until each has waited for LONG_WAIT, or until all have been woken."""
     # A task has no time of its own, and a poller's only tells of its latest sleep.
-    untimed = (a for a in actors if not (_polls(a) or a.thread.task or _works_when_it_has_gil(a)))
+    untimed = (
+        a for a in actors if not (a.wakes_to_retry or a.thread.task or _works_when_it_has_gil(a))
+    )
     timeable = [actor for actor in untimed if actor.motion is Motion.STILL]
     if len(timeable) < len(actors):
         return Watch(frozenset({None}), LONG_WAIT - elapsed)
     youngest = min((actor.since or 0 for actor in actors), default=LONG_WAIT)
     return Watch(frozenset(actor.thread.tid for actor in actors), LONG_WAIT - youngest - elapsed)
-
-
-def _polls(actor: Actor) -> bool:
-    reading = actor.thread.reading
-    return actor.timed or bool(reading and (reading.attempt or reading.busy))
 
 
 def _works_when_it_has_gil(actor: Actor) -> bool:

@@ -14,11 +14,10 @@ from triage.analysis import Analysis
 from triage.analysis.actors import Actor
 from triage.capture.glimpses import ActorId, Glimpse, ProcessGlimpses
 from triage.model.snapshot import LONG_WAIT
-from triage.run.pace import Pace
+from triage.run.pace import USUAL_AFTER, Pace
 
 _MOST_PLACES = 20_000
 _KERNELS_SHARE, _PYTHONS_SHARE = 0.002, 0.004  # of a core
-_USUAL_AFTER = 20  # seconds. Whoever asks for less is willing to spend more.
 
 
 class Place(Enum):
@@ -70,7 +69,8 @@ class Lookout:
         self._places: dict[Hashable, Place] = {}
         shortest = min(1.0, after / 4)
         self._kernel = Pace(_KERNELS_SHARE, shortest)
-        self._python = Pace(_PYTHONS_SHARE * max(1, _USUAL_AFTER / after), shortest)
+        # Whoever asks to hear sooner than usual is willing to spend more.
+        self._python = Pace(_PYTHONS_SHARE * max(1, USUAL_AFTER / after), shortest)
 
     @property
     def next_look(self) -> float:
@@ -164,5 +164,4 @@ def _is_still_there(actor: Actor, stay: Stay) -> bool:
 
 def _polls(actor: Actor) -> bool:
     reading = actor.thread.reading
-    wakes = reading is not None and bool(reading.attempt or reading.restless or reading.busy)
-    return wakes or actor.timed or actor.kind == "gil"
+    return actor.wakes_to_retry or actor.kind == "gil" or bool(reading and reading.restless)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+USUAL_AFTER = 20  # seconds before a stay is reported; gunicorn kills a worker after 30
+
 
 class Pace:
     def __init__(self, share: float, shortest: float) -> None:
