@@ -33,6 +33,12 @@ RELOCKS = (
 )
 
 
+def sleeps_until(pattern):
+    """Python that ends a second after a file matches, however long the report takes to come."""
+    wait = f"while not glob.glob({str(pattern)!r}): time.sleep(0.1)"
+    return f"import glob, time; exec({wait!r}); time.sleep(1)"
+
+
 def patched(patch):
     """The command, with a fault or another platform put in its way."""
     return [sys.executable, "-c", f"{patch}\nfrom triage.cli import main\nmain()"]

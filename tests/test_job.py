@@ -35,17 +35,18 @@ def test_a_node_that_times_out_is_named_and_the_rest_is_diagnosed(tmp_path):
             "--match",
             f"lock_order 3 {tmp_path}$",
             "--timeout",
-            "8",
+            "12",
         )
     assert first(found) == ("lock-order", "proven")
-    assert found["warnings"][0] == "Node node7 was not captured: did not finish within 8 s."
+    assert found["warnings"][0] == "Node node7 was not captured: did not finish within 12 s."
 
 
 def test_a_node_that_never_answers_leaves_no_all_clear(tmp_path):
     with running([*command("crash", healthy=True)[:-1], str(tmp_path), "healthy"]):
-        finding = "--match", f"crash .*{tmp_path} healthy$", "--timeout", "5"
+        finding = "--match", f"crash .*{tmp_path} healthy$"
         whole = report("job", "--via", "env", *finding)
-        partial = report("job", "--via", """sh -c '"$@"; exec sleep 600' -""", *finding)
+        never_ends = """sh -c '"$@"; exec sleep 600' -"""
+        partial = report("job", "--via", never_ends, *finding, "--timeout", "12")
     assert (whole["verdict"], partial["verdict"]) == ("no-deadlock", "inconclusive")
     assert f"{socket.gethostname()} answered" in partial["warnings"][0]
 

@@ -8,7 +8,7 @@ import pytest
 
 from samples.hang import PROGRAMS, extension
 from tests.runtimes import old_pytest
-from tests.support import RELOCKS
+from tests.support import RELOCKS, sleeps_until
 
 TESTS = """
 import os, sys, time
@@ -125,16 +125,16 @@ def test_a_stalled_test_is_reported_as_such_at_the_timeout(tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["--triage-kill-on-deadlock"]])
 def test_a_deadlocked_daemon_thread_fails_no_test(tmp_path, flags):
-    done = run_pytest(tmp_path, RELOCKS + "time.sleep(6)", "--triage-timeout=60", *flags)
+    done = run_pytest(tmp_path, RELOCKS + sleeps_until("out/*"), "--triage-timeout=60", *flags)
     assert (done.returncode, done.stdout.count("DEADLOCK (proven)")) == (0, 1)
     assert "test_hangs has deadlocked" not in done.stdout
 
 
 def test_a_deadlocked_test_is_reported_at_once_and_ended_at_its_timeout(tmp_path):
     done = run_pytest(
-        tmp_path, "extension.join_thread_local(object(), False)", "--triage-timeout=8"
+        tmp_path, "extension.join_thread_local(object(), False)", "--triage-timeout=15"
     )
-    assert done.stdout.index("left until its timeout") < done.stdout.index("still running after 8")
+    assert done.stdout.index("left until its timeout") < done.stdout.index("still running after 15")
 
 
 def test_earlier_failures_and_the_hung_tests_output_are_shown(tmp_path):

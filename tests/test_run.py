@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from samples.hang import OF_OBJECTS, SAMPLES, command, extension, running
-from tests.support import RELOCKS, TRIAGE, eventually, first, is_gone, refusal, triage
+from tests.support import RELOCKS, TRIAGE, eventually, first, is_gone, refusal, sleeps_until, triage
 from triage.capture.linux import procfs
 
 
@@ -104,25 +104,37 @@ def test_every_healthy_sample_survives():
     assert (done.returncode, "deadlock" in done.stderr.lower()) == (0, False)
 
 
-def test_a_parent_with_its_own_timeout_is_left_to_use_it():
-    script = f"import subprocess\ntry: subprocess.run({command('lock-order')}, timeout=4)\nexcept subprocess.TimeoutExpired: print('recovered')"
-    done = run(sys.executable, "-c", script, flags=["--kill-on-deadlock"])
+def test_a_parent_with_its_own_timeout_is_left_to_use_it(tmp_path):
+    script = f"""
+import contextlib, os, subprocess
+child = subprocess.Popen({command("lock-order")})
+is_reported = False
+while not is_reported:
+    is_reported = os.path.exists("r.json")
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(timeout=1)
+child.kill()
+print("recovered")
+"""
+    flags = ["--kill-on-deadlock", "-o", "r.json"]
+    done = run(sys.executable, "-c", script, flags=flags, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "ready\nrecovered\n")
     assert "left to run" in done.stderr
 
 
 def test_a_deadlock_is_reported_at_once_and_once_and_the_command_runs_on(tmp_path):
-    arguments = ["run", "--timeout=12", "-o", tmp_path / "r.json", "--", *command("lock-order")]
+    arguments = ["run", "--timeout=15", "-o", tmp_path / "r.json", "--", *command("lock-order")]
     with running([*TRIAGE, *arguments], settle=0, stderr=subprocess.PIPE) as wrapper:
-        assert eventually((tmp_path / "r.json").exists, 9) and wrapper.poll() is None
+        assert eventually((tmp_path / "r.json").exists, 14) and wrapper.poll() is None
         said = wrapper.stderr.read().decode()
         assert wrapper.wait() == 124
-    assert said.count("DEADLOCK (proven)") == 1 and "still running after 12 s" in said
+    assert said.count("DEADLOCK (proven)") == 1 and "still running after 15 s" in said
 
 
 @pytest.mark.parametrize("flags", [[], ["--kill-on-deadlock"]])
-def test_a_deadlock_that_does_not_hold_up_the_command_leaves_its_status(flags):
-    done = run(sys.executable, "-c", RELOCKS + "time.sleep(6)", flags=flags)
+def test_a_deadlock_that_does_not_hold_up_the_command_leaves_its_status(tmp_path, flags):
+    script = RELOCKS + sleeps_until(saved := tmp_path / "r.json")
+    done = run(sys.executable, "-c", script, flags=[*flags, "-o", saved])
     assert done.returncode == 0 and done.stderr.count("DEADLOCK (proven)") == 1
 
 

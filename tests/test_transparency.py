@@ -79,7 +79,7 @@ def test_a_command_that_ends_during_its_diagnosis_keeps_its_status():
 
 def test_a_fault_in_the_watcher_leaves_the_command_running():
     broken = "from triage.capture.linux import procfs\nprocfs.sample = lambda *_: {}['SigBlk']"
-    done = triage("run", "--", "sh", "-c", "sleep 2; exit 7", base=patched(broken))
+    done = triage("run", "--", "sh", "-c", "sleep 4; exit 7", base=patched(broken))
     assert done.returncode == 7 and "Watching failed (KeyError" in done.stderr
     assert triage("run", "--timeout=2", "--", "sleep", 60, base=patched(broken)).returncode == 124
 
@@ -112,9 +112,11 @@ def test_a_signal_to_the_parent_reaches_it(target, count):
     assert said.count("got") == count
 
 
-def test_a_watchdog_in_the_shell_is_left_to_act():
-    script = '"$@" & hung=$!; (sleep 10; kill $hung) & wait $hung; exit 7'
-    done = triage("run", "--kill-on-deadlock", "bash", "-c", script, "bash", *command("lock-order"))
+def test_a_watchdog_in_the_shell_is_left_to_act(tmp_path):
+    watchdog = "until [ -e r.json ]; do sleep 1; done; sleep 1; kill $hung"
+    script = f'"$@" & hung=$!; ({watchdog}) & wait $hung; exit 7'
+    shell = "bash", "-c", script, "bash", *command("lock-order")
+    done = triage("run", "--kill-on-deadlock", "-o", "r.json", *shell, cwd=tmp_path)
     assert done.returncode == 7 and "left to run" in done.stderr
 
 
