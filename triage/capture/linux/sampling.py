@@ -24,7 +24,9 @@ _ATTRIBUTES = struct.Struct("<2I5QI28xQI4x")  # PERF_ATTR_SIZE_VER3
 
 _PERIOD = 50_000  # nanoseconds of the thread's own running
 _STACK_BYTES, _RING_BYTES = 60 << 10, 64 << 10
-_PATIENCE = 0.1  # seconds; on a loaded machine, a runnable thread may not get a turn sooner
+_PATIENCE = 0.1  # seconds, for a thread that has gone back to sleep
+_PATIENCE_IF_RUNNABLE = 1.0  # on a loaded machine, its turn may be long in coming
+_RECHECK = 10  # milliseconds
 _MOST_THREADS = 256
 
 _libc = ctypes.CDLL(None)
@@ -48,14 +50,20 @@ def stack_samples(tids: Iterable[int], machine: Machine) -> dict[int, StackSampl
                 descriptor, ring = opened.enter_context(_event(tid, machine))
                 events[descriptor] = tid, ring
                 waiting.register(descriptor, select.POLLIN)
-        deadline = time.monotonic() + _PATIENCE
-        while events and (left := deadline - time.monotonic()) > 0:
-            for descriptor, _ in waiting.poll(left * 1000):
+        began = time.monotonic()
+        while events and _may_yet_run((tid for tid, _ in events.values()), began):
+            for descriptor, _ in waiting.poll(_RECHECK):
                 waiting.unregister(descriptor)
                 tid, ring = events.pop(descriptor)
                 if glimpse := _first_sample(ring[mmap.PAGESIZE :], machine):
                     found[tid] = glimpse
     return found
+
+
+def _may_yet_run(tids: Iterable[int], began: float) -> bool:
+    waited = time.monotonic() - began
+    runnable = (procfs.status(tid).get("State", "").startswith("R") for tid in tids)
+    return waited < _PATIENCE or (waited < _PATIENCE_IF_RUNNABLE and any(runnable))
 
 
 @contextlib.contextmanager
