@@ -160,9 +160,21 @@ class CallReader:
                 return None if self._is_backend else Call(kind, index)
             if "backs-off" in meaning.roles:
                 return Call("mutex", index, polls=True)
-            if not meaning.runtime:
+            if not (meaning.runtime or self._is_transport(index)):
                 break
         return None
+
+    def _is_transport(self, index: int) -> bool:
+        """Whether it is in a library that a native collective polls through, such as a network's.
+
+        A collective may also call the program back, for a reduction of its own.
+        """
+        frames, module = self._frames, self._frames[index].module
+        outer = range(index + 1, len(frames))
+        collective = next((i for i in outer if self._meanings[i].collective), None)
+        if module is None or collective is None or frames[collective].python:
+            return False
+        return all(caller.module != module for caller in frames[collective + 1 :])
 
     def _is_lost(self) -> bool:
         """Unwinding failed at once, so even the top frame's name is suspect."""
