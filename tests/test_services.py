@@ -128,7 +128,10 @@ def test_the_same_work_that_goes_on_is_healthy(environment, file):
     for scene in HANGS[file]:  # in turn, since busy programs would slow each other down
         arguments = command(file, scene, healthy=True)
         with running(arguments, 1, env=environment, stderr=subprocess.DEVNULL) as service:
-            verdicts[scene] = report("attach", service.pid)["verdict"]
+            # A look that catches a new task at a lock cannot tell who holds it. An alarm counts.
+            looks = (report("attach", service.pid)["verdict"] for _ in range(6))
+            decided = (verdict for verdict in looks if verdict != "inconclusive")
+            verdicts[scene] = next(decided, "inconclusive")
     assert {scene: each for scene, each in verdicts.items() if each != "no-deadlock"} == {}
 
 

@@ -8,6 +8,8 @@ static pthread_barrier_t each_has_one;
 static void take_both(pthread_mutex_t *first, pthread_mutex_t *second) {
     pthread_mutex_lock(first);
     pthread_barrier_wait(&each_has_one);
+    /* If both close the cycle at once, the kernel may refuse both. */
+    if (first == &sensor) usleep(100000);
     pthread_mutex_lock(second);
 }
 
