@@ -21,7 +21,7 @@ from triage.model.snapshot import DATABASE
 EXAMPLES: Examples = {
     "Python": """
         with connection:   # one transaction
-            ${site:record_payment}(connection, ...)   # passed down, not opened again
+            ${site:write_rows}(connection, ...)   # passed down, not opened again
     """,
 }
 ONCE: Examples = {

@@ -16,7 +16,7 @@ _GRAMMAR = FrameGrammar("apple")
 _FRAME = re.compile(
     r"(\d{1,4})\s+(?:([^\s#]\S*(?: \S+){0,3})\s+0x([0-9a-f]{1,16}) (?!in )|(?=[^#(]\S* \+ \d+$))"
 )
-# `4   Cookbook   Pantry::count() const + 28`, where people have dropped the address alone
+# `4   MyApp   Table::size() const + 28`, where people have dropped the address alone
 _WITH_IMAGE = re.compile(r"(\d{1,4})\s+((?:\S+ ){0,3}?\S+(?=\s\s|\t)|\S+)\s+(?=[^\s+\d#])")
 _OFFSET = re.compile(r" \+ \d|\(\S+:\d+\)")
 _HEADER = re.compile(r"Thread (\d{1,9})(?:( Crashed):|:|( name:)| Queue ?:)")
